@@ -1,0 +1,108 @@
+#include "core/job.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+
+#include "core/text.hpp"
+#include "etendue/error.hpp"
+
+namespace etendue {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+}  // namespace
+
+int default_threads() {
+  if (const char* setting = std::getenv("OMP_NUM_THREADS")) {
+    const long threads = std::strtol(setting, nullptr, 10);
+    if (threads > 0) return static_cast<int>(std::min<long>(threads, kMaxThreads));
+  }
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+Index machine_memory() {
+  static const Index bytes = [] {
+    const Index physical = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+    Index container = 0;
+    std::ifstream("/sys/fs/cgroup/memory.max") >> container;
+    return container > 0 ? std::min(container, physical) : physical;
+  }();
+  return bytes;
+}
+
+Index parse_memory(std::string_view text) {
+  double amount = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  const std::string unit = lower_case(trim(text.substr(end - text.data())));
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  double multiple = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    multiple *= 1024;
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") scale = multiple;
+  }
+  const double bytes = amount * scale;
+  if (error != std::errc{} || !(bytes >= 1 && bytes < 0x1p62)) {
+    throw ArgumentError(fmt::format("memory must be a size such as 2G or 500M, not '{}'", text));
+  }
+  return static_cast<Index>(bytes);
+}
+
+Job::Job(Execution execution) : execution_(std::move(execution)) {
+  if (execution_.threads < 0 || execution_.threads > kMaxThreads) {
+    throw ArgumentError(fmt::format("threads must be from 1 to {}, or 0 for all, not {}",
+                                    kMaxThreads, execution_.threads));
+  }
+  if (execution_.memory < 0) throw ArgumentError("memory cannot be negative");
+  if (execution_.threads == 0) execution_.threads = default_threads();
+  if (execution_.memory == 0) execution_.memory = machine_memory() / 2;
+}
+
+void Job::parallel_for(Index count, const Task& task) const {
+  parallel_for(count, threads(), task);
+}
+
+void Job::parallel_for(Index count, int workers, const Task& task) const {
+  run_in_pool(count, std::min(workers, threads()), [&](Index i, int worker) {
+    task(i, worker);
+    report();
+  });
+}
+
+void Job::expect(double work) const {
+  expected_ = work;
+  done_ = 0;
+}
+
+void Job::advance(double work) const {
+  done_ += work;
+  report();
+}
+
+void Job::report() const {
+  if (!execution_.progress || std::this_thread::get_id() != owner_) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_report_ < std::chrono::milliseconds(50)) return;
+  last_report_ = now;
+  execution_.progress(expected_ > 0 ? std::min(done_ / expected_, 1.0) : 0.0);
+}
+
+void Job::warn(const std::string& message) const {
+  if (execution_.warn) {
+    execution_.warn(message);
+  } else {
+    fmt::print(stderr, "etendue: warning: {}\n", message);
+  }
+}
+
+}  // namespace etendue

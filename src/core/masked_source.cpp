@@ -1,0 +1,70 @@
+#include "core/masked_source.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/rows.hpp"
+
+namespace etendue {
+namespace {
+
+template <class T>
+void blank_value(View<T> rows, double missing) {
+  for (Index y = 0; y < rows.height; ++y) {
+    std::replace(rows.row(y), rows.row(y) + rows.width, static_cast<T>(missing),
+                 std::numeric_limits<T>::quiet_NaN());
+  }
+}
+
+template <class T>
+void blank_masked(View<T> rows, View<const double> mask) {
+  for (Index y = 0; y < rows.height; ++y) {
+    T* pixels = rows.row(y);
+    const double* keep = mask.row(y);
+    for (Index x = 0; x < rows.width; ++x) {
+      pixels[x] = std::abs(keep[x]) > 0 ? pixels[x] : std::numeric_limits<T>::quiet_NaN();
+    }
+  }
+}
+
+}  // namespace
+
+MaskedSource::MaskedSource(const Source& image, const Source* mask, std::optional<double> missing)
+    : image_(image), mask_(mask), missing_(missing) {
+  if (mask) require_matching_shape(image, *mask, "the mask");
+  // -999.9 as typed must match -999.9 as a float32 file holds it.
+  if (missing && image.type() == PixelType::float32) missing_ = static_cast<float>(*missing);
+}
+
+PixelType MaskedSource::type() const {
+  return image_.type() == PixelType::float32 || size_of(image_.type()) <= 2 ? PixelType::float32
+                                                                            : PixelType::float64;
+}
+
+void MaskedSource::read(Index frame, Index first_row, AnyView rows) const {
+  image_.read(frame, first_row, rows);
+  const auto blank = [&](auto view) {
+    if (missing_) blank_value(view, *missing_);
+    if (!mask_) return;
+    RowReader mask(*mask_, PixelType::float64);
+    const Index mask_frame = mask_->shape().frames == 1 ? 0 : frame;
+    for (Index y = 0; y < view.height; y += 8) {
+      const Index count = std::min<Index>(8, view.height - y);
+      blank_masked(view.rows(y, count),
+                   mask.read(mask_frame, {first_row + y, count}).template as<const double>());
+    }
+  };
+  if (rows.type == PixelType::float32) {
+    blank(rows.as<float>());
+  } else {
+    blank(rows.as<double>());
+  }
+}
+
+std::optional<ConstAnyView> MaskedSource::in_memory(Index frame) const {
+  if (mask_ || missing_) return std::nullopt;
+  return image_.in_memory(frame);
+}
+
+}  // namespace etendue

@@ -1,0 +1,99 @@
+#include "core/pixels.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+#include "core/math.hpp"
+#include "etendue/error.hpp"
+
+namespace etendue {
+namespace {
+
+template <class To, class From>
+To convert_pixel(From value) {
+  using Limits = std::numeric_limits<To>;
+  if constexpr (std::is_floating_point_v<To>) {
+    return static_cast<To>(value);
+  } else if constexpr (std::is_floating_point_v<From>) {
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    return static_cast<To>(std::rint(value));
+  } else {
+    if (std::cmp_less(value, Limits::min())) return Limits::min();
+    if (std::cmp_greater(value, Limits::max())) return Limits::max();
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace
+
+Index size_of(PixelType type) {
+  return with_pixel_type(type, [](auto pixel) { return Index{sizeof pixel}; });
+}
+
+std::string_view name_of(PixelType type) {
+  static constexpr std::array<std::string_view, 10> kNames = {
+      "uint8", "int8",   "uint16", "int16",   "uint32",
+      "int32", "uint64", "int64",  "float32", "float64"};
+  return kNames.at(static_cast<std::size_t>(type));
+}
+
+void convert(ConstAnyView from, AnyView to) {
+  if (from.width != to.width || from.height != to.height) {
+    throw ArgumentError(fmt::format("cannot copy {} x {} pixels into {} x {}", from.width,
+                                    from.height, to.width, to.height));
+  }
+  if (from.width == 0) return;
+  if (from.type == to.type) {
+    const Index bytes = from.width * size_of(from.type);
+    for (Index y = 0; y < from.height; ++y) std::memcpy(to.row(y), from.row(y), bytes);
+    return;
+  }
+  with_pixel_type(from.type, [&]<class From>(From) {
+    with_pixel_type(to.type, [&]<class To>(To) {
+      for (Index y = 0; y < from.height; ++y) {
+        const From* in = from.as<const From>().row(y);
+        std::transform(in, in + from.width, to.as<To>().row(y), convert_pixel<To, From>);
+      }
+    });
+  });
+}
+
+std::string describe(const Shape& shape) {
+  return shape.frames == 1 ? fmt::format("{} x {}", shape.width, shape.height)
+                           : fmt::format("{} x {} x {}", shape.width, shape.height, shape.frames);
+}
+
+void detail::FreePixels::operator()(void* pixels) const {
+  std::free(pixels);
+}
+
+void* detail::allocate_pixels(Index width, Index height, Index pixel_size) {
+  constexpr Index kCacheLine = 64;
+  constexpr Index kHugePage = Index{2} << 20;
+  constexpr double kAddressSpace = 0x1p56;
+  if (width < 0 || height < 0 ||
+      static_cast<double>(width) * static_cast<double>(height) > kAddressSpace) {
+    throw ArgumentError(fmt::format("an image cannot be {} x {} pixels", width, height));
+  }
+  const Index bytes = std::max(width * height * pixel_size, Index{1});
+  // Faulting in small pages can cost more than the arithmetic that fills them.
+  const bool large = bytes >= 2 * kHugePage;
+  void* pixels = nullptr;
+  if (posix_memalign(&pixels, large ? kHugePage : kCacheLine, bytes) != 0) throw std::bad_alloc();
+  if (large) madvise(pixels, bytes, MADV_HUGEPAGE);
+  return pixels;
+}
+
+}  // namespace etendue

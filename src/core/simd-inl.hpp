@@ -1,0 +1,72 @@
+// Vector helpers that Highway 1.0 lacks. Include after hwy/highway.h in a *_simd.cpp file; like
+// that header, this one is compiled once for each target.
+#if defined(ETENDUE_CORE_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ETENDUE_CORE_SIMD_INL
+#undef ETENDUE_CORE_SIMD_INL
+#else
+#define ETENDUE_CORE_SIMD_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/simd.hpp"
+#include "etendue/image.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// A vector of `T` as wide as the target's, up to `kMaxLanes` 32-bit lanes.
+template <class T>
+using Wide = hn::CappedTag<T, kMaxLanes * 4 / sizeof(T)>;
+
+/// Loads up to `count` values; lanes past them are zero. Touches no memory beyond.
+template <class D>
+HWY_INLINE hn::Vec<D> load_some(D d, const hn::TFromD<D>* from, Index count) {
+  if (HWY_LIKELY(count >= static_cast<Index>(hn::Lanes(d)))) return hn::LoadU(d, from);
+  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D{})] = {};
+  std::copy_n(from, std::max<Index>(count, 0), lanes);
+  return hn::Load(d, lanes);
+}
+
+/// Stores up to `count` lanes. Touches no memory beyond.
+template <class D>
+HWY_INLINE void store_some(hn::Vec<D> values, D d, hn::TFromD<D>* to, Index count) {
+  if (HWY_LIKELY(count >= static_cast<Index>(hn::Lanes(d)))) return hn::StoreU(values, d, to);
+  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D{})];
+  hn::Store(values, d, lanes);
+  std::copy_n(lanes, std::max<Index>(count, 0), to);
+}
+
+/// atan2 of finite floats, to 3e-7 radians; 0 at the origin.
+template <class D>
+HWY_INLINE hn::Vec<D> atan2(D d, hn::Vec<D> y, hn::Vec<D> x) {
+  constexpr float kPi = std::numbers::pi_v<float>;
+  const auto zero = hn::Zero(d);
+  const auto small = hn::Min(hn::Abs(x), hn::Abs(y));
+  const auto large = hn::Max(hn::Abs(x), hn::Abs(y));
+  // Past 22.5 degrees, measure from the diagonal, so that the Taylor series converges quickly.
+  const auto diagonal = hn::Gt(small, hn::Mul(large, hn::Set(d, 0.41421356F)));
+  const auto rise = hn::IfThenElse(diagonal, hn::Sub(small, large), small);
+  const auto run = hn::IfThenElse(diagonal, hn::Add(small, large), large);
+  const auto t = hn::IfThenElseZero(hn::Gt(run, zero), hn::Div(rise, run));
+  const auto minus_t2 = hn::Neg(hn::Mul(t, t));
+  auto series = hn::Set(d, 1.0F / 15);
+  for (const float term : {1.0F / 13, 1.0F / 11, 1.0F / 9, 1.0F / 7, 1.0F / 5, 1.0F / 3, 1.0F}) {
+    series = hn::MulAdd(series, minus_t2, hn::Set(d, term));
+  }
+  auto angle = hn::MulAdd(series, t, hn::IfThenElseZero(diagonal, hn::Set(d, kPi / 4)));
+  angle =
+      hn::IfThenElse(hn::Gt(hn::Abs(y), hn::Abs(x)), hn::Sub(hn::Set(d, kPi / 2), angle), angle);
+  angle = hn::IfThenElse(hn::Lt(x, zero), hn::Sub(hn::Set(d, kPi), angle), angle);
+  return hn::CopySign(angle, y);
+}
+
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
