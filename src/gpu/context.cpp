@@ -1,0 +1,173 @@
+#include "gpu/context.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/simd.hpp"
+#include "gpu/kernel_cache.hpp"
+
+namespace etendue::gpu {
+namespace {
+
+// What `auto` assumes of a GPU.
+constexpr double kSecondsToOpen = 0.5;
+constexpr double kSecondsPerJob = 1e-3;
+constexpr double kBytesPerSecond = 15e9;
+constexpr double kSpeedInCpuThreads = 200;
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, Context*> contexts;
+  std::atomic<bool> any_open = false;
+};
+
+Registry& registry() {
+  static auto* instance = new Registry;  // Drivers may be gone by the time destructors run.
+  return *instance;
+}
+
+// Neither API survives a fork: a child that calls a driver its parent started hangs or crashes.
+void refuse_after_fork() {
+  static const pid_t first_user = getpid();
+  if (first_user != getpid()) {
+    throw DeviceError(
+        "a forked process cannot use a GPU once its parent has: start it with 'spawn', or use "
+        "the CPU");
+  }
+}
+
+std::vector<Properties> list(Backend api) {
+  refuse_after_fork();
+  // Some OpenCL drivers report no devices to a second thread while the first starts them.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  return api == Backend::cuda ? cuda_devices() : opencl_devices();
+}
+
+Context* first_gpu() {
+  for (const Backend api : {Backend::cuda, Backend::opencl}) {
+    try {
+      const Properties first = list(api).front();
+      if (!first.is_cpu) return &Context::open(first.device);
+    } catch (const DeviceError&) {
+      // Nobody asked for this one by name.
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Context::Context(Properties properties)
+    : properties_(std::move(properties)),
+      runtime_(properties_.device.backend == Backend::cuda
+                   ? open_cuda(properties_.device.index)
+                   : open_opencl(properties_.device.index)) {}
+
+Context& Context::open(Device device) {
+  const std::string name = device.to_string();
+  try {
+    refuse_after_fork();
+    const std::lock_guard lock(registry().mutex);
+    auto& contexts = registry().contexts;
+    if (!contexts.contains(name)) {
+      const std::vector<Properties> found = list(device.backend);
+      if (device.index < 0 || device.index >= std::ssize(found)) {
+        throw DeviceError(fmt::format("the last is {}", found.back().device.to_string()));
+      }
+      contexts.emplace(name, new Context(found[device.index]));
+      if (!found[device.index].is_cpu) registry().any_open = true;
+    }
+    return *contexts.at(name);
+  } catch (const DeviceError& error) {
+    throw DeviceError(fmt::format("device {} is unavailable: {}", name, error.what()));
+  }
+}
+
+std::vector<Program> Context::programs_built() {
+  std::vector<Program> programs;
+  const std::lock_guard lock(registry().mutex);
+  for (const auto& entry : registry().contexts) {
+    const std::lock_guard modules_lock(entry.second->modules_mutex_);
+    for (const auto& module : entry.second->modules_) programs.push_back(module.first);
+  }
+  return programs;
+}
+
+const Kernel& Context::kernel(const Program& program, const std::string& name) {
+  const std::lock_guard lock(modules_mutex_);
+  if (!modules_.contains(program)) {
+    const std::string source = assemble(program, properties_.device.backend);
+    modules_.emplace(program, Module{source, load_module(*runtime_, source)});
+  }
+  Module& module = modules_.at(program);
+  if (!module.kernels.contains(name)) {
+    const auto parameters = parameters_of_kernel(module.source, name);
+    module.kernels.emplace(name, Kernel{name, runtime_->function(module.handle, name), parameters});
+  }
+  return module.kernels.at(name);
+}
+
+std::shared_ptr<Context::Lane> Context::borrow_lane(bool with_staging) {
+  const auto give_back = [this](Lane* lane) {
+    const std::unique_ptr<Lane> owner(lane);
+    if (!lane->stream) return;
+    try {
+      runtime_->finish(lane->stream);
+    } catch (const DeviceError&) {
+      return;  // Whoever queued the work has heard of this already.
+    }
+    const std::lock_guard lock(lanes_mutex_);
+    idle_lanes_.push_back(*lane);
+  };
+  std::shared_ptr<Lane> lane(new Lane, give_back);
+  {
+    const std::lock_guard lock(lanes_mutex_);
+    const auto idle = std::find_if(idle_lanes_.begin(), idle_lanes_.end(), [&](const Lane& other) {
+      return (other.staging != nullptr) == with_staging;
+    });
+    if (idle != idle_lanes_.end()) {
+      *lane = *idle;
+      idle_lanes_.erase(idle);
+      return lane;
+    }
+  }
+  lane->stream = runtime_->create_stream();
+  if (with_staging) lane->staging = runtime_->allocate_pinned(kStagingBytes);
+  return lane;
+}
+
+Context* choose(const Job& job, const Cost& cost) {
+  if (job.device().backend == Backend::cpu) return nullptr;
+  if (job.device().backend != Backend::automatic) return &Context::open(job.device());
+  const double on_gpu = (registry().any_open ? kSecondsPerJob : kSecondsToOpen) +
+                        cost.bytes_moved / kBytesPerSecond + cost.cpu_seconds / kSpeedInCpuThreads;
+  return on_gpu < cost.cpu_seconds / job.threads() ? first_gpu() : nullptr;
+}
+
+}  // namespace etendue::gpu
+
+namespace etendue {
+
+std::vector<DeviceInfo> devices() {
+  std::vector<DeviceInfo> found = {
+      {{Backend::cpu},
+       true,
+       fmt::format("{} threads, {}", default_threads(), simd_targets().front()),
+       machine_memory()}};
+  for (const Backend api : {Backend::cuda, Backend::opencl}) {
+    try {
+      for (const gpu::Properties& each : gpu::list(api)) {
+        found.push_back({each.device, true, each.name, each.memory});
+      }
+    } catch (const DeviceError& error) {
+      found.push_back({{api}, false, error.what()});
+    }
+  }
+  return found;
+}
+
+}  // namespace etendue

@@ -1,0 +1,76 @@
+// An open GPU, and the choice of one.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "core/job.hpp"
+#include "gpu/kernel_source.hpp"
+#include "gpu/runtime.hpp"
+
+namespace etendue::gpu {
+
+struct Kernel {
+  std::string name;
+  Handle function = nullptr;
+  std::vector<KernelParameter> parameters;
+};
+
+/// Shared by every job and thread, and open until the process ends: opening is the slow part.
+class Context {
+ public:
+  /// `device` names CUDA or OpenCL. Throws `DeviceError` if it is absent.
+  static Context& open(Device device);
+
+  /// Every program that any context has built.
+  static std::vector<Program> programs_built();
+
+  const Properties& properties() const { return properties_; }
+  Runtime& runtime() const { return *runtime_; }
+
+  /// Compiles the program at its first use.
+  const Kernel& kernel(const Program& program, const std::string& name);
+
+  /// A stream and, once a transfer has needed it, a pinned block of `kStagingBytes`.
+  struct Lane {
+    Handle stream = nullptr;
+    std::byte* staging = nullptr;
+  };
+  static constexpr Index kStagingBytes = Index{4} << 20;
+
+  /// A lane for the holder's sole use. It drains and goes back to the context when dropped.
+  std::shared_ptr<Lane> borrow_lane(bool with_staging);
+
+ private:
+  struct Module {
+    std::string source;
+    Handle handle = nullptr;
+    std::map<std::string, Kernel> kernels = {};
+  };
+
+  explicit Context(Properties properties);
+
+  Properties properties_;
+  std::unique_ptr<Runtime> runtime_;
+  std::mutex modules_mutex_;
+  std::map<Program, Module> modules_;
+  std::mutex lanes_mutex_;
+  std::vector<Lane> idle_lanes_;
+};
+
+/// A rough size of a job, from which `auto` chooses.
+struct Cost {
+  double cpu_seconds = 0;  ///< On one thread.
+  double bytes_moved = 0;  ///< To the card and back.
+};
+
+/// The GPU that the job names or that should finish first; null means the CPU.
+Context* choose(const Job& job, const Cost& cost);
+
+/// What `choose` chose, to report to the caller.
+inline Device device_of(const Context* context) {
+  return context ? context->properties().device : Device{Backend::cpu};
+}
+
+}  // namespace etendue::gpu

@@ -1,0 +1,73 @@
+#include "gpu/nvrtc.hpp"
+
+#include <array>
+#include <memory>
+
+#include "gpu/runtime.hpp"
+#include "gpu/shared_library.hpp"
+
+namespace etendue::gpu {
+namespace {
+
+struct Nvrtc {
+  SharedLibrary library{{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"},
+                        "NVRTC (libnvrtc.so) was not found: install the CUDA toolkit, 11.2 or "
+                        "later, or use --device opencl"};
+  int (*version)(int*, int*) = library["nvrtcVersion"];
+  int (*create)(Handle*, const char*, const char*, int, const char* const*,
+                const char* const*) = library["nvrtcCreateProgram"];
+  int (*destroy)(Handle*) = library["nvrtcDestroyProgram"];
+  int (*compile)(Handle, int, const char* const*) = library["nvrtcCompileProgram"];
+  int (*log_size)(Handle, std::size_t*) = library["nvrtcGetProgramLogSize"];
+  int (*log)(Handle, char*) = library["nvrtcGetProgramLog"];
+  int (*code_size)(Handle, std::size_t*) = library["nvrtcGetCUBINSize"];
+  int (*code)(Handle, char*) = library["nvrtcGetCUBIN"];
+  const char* (*describe)(int) = library["nvrtcGetErrorString"];
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc api;
+  return api;
+}
+
+void check(int status) {
+  if (status != 0) throw DeviceError(fmt::format("NVRTC failed: {}", nvrtc().describe(status)));
+}
+
+std::string fetch(Handle program, int (*size_of)(Handle, std::size_t*), int (*get)(Handle, char*)) {
+  std::size_t size = 0;
+  check(size_of(program, &size));
+  std::string bytes(size, '\0');
+  check(get(program, bytes.data()));
+  return bytes;
+}
+
+}  // namespace
+
+std::string nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtc().version(&major, &minor));
+  return fmt::format("{}.{}", major, minor);
+}
+
+CudaBinary compile_with_nvrtc(const std::string& source, int architecture) {
+  const Nvrtc& api = nvrtc();
+  Handle program = nullptr;
+  check(api.create(&program, source.c_str(), "etendue.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, api.destroy);
+
+  const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
+  const std::array options = {target.c_str(), "--fmad=false", "--ptxas-options=-v",
+                              "--generate-line-info"};
+  const int status = api.compile(program, options.size(), options.data());
+  std::string log = fetch(program, api.log_size, api.log);
+  if (log.ends_with('\0')) log.pop_back();
+  if (status != 0) {
+    throw DeviceError(fmt::format("NVRTC {} cannot compile a kernel for sm_{}: {}", nvrtc_version(),
+                                  architecture, log));
+  }
+  return {fetch(program, api.code_size, api.code), log};
+}
+
+}  // namespace etendue::gpu

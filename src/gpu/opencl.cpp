@@ -1,0 +1,285 @@
+// The Runtime over OpenCL 1.2.
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "gpu/runtime.hpp"
+#include "gpu/shared_library.hpp"
+
+namespace etendue::gpu {
+namespace {
+
+constexpr std::string_view kRemedy =
+    "install your GPU's OpenCL driver, or pocl-opencl-icd to run on the CPU";
+
+struct Api {
+  SharedLibrary library{{"libOpenCL.so.1"},
+                        fmt::format("libOpenCL.so.1 was not found: {}", kRemedy)};
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name being declared.
+#define ETENDUE_LOAD(name) decltype(&::name) name = library[#name]
+  ETENDUE_LOAD(clGetPlatformIDs);
+  ETENDUE_LOAD(clGetDeviceIDs);
+  ETENDUE_LOAD(clGetDeviceInfo);
+  ETENDUE_LOAD(clCreateContext);
+  ETENDUE_LOAD(clCreateCommandQueue);
+  ETENDUE_LOAD(clCreateBuffer);
+  ETENDUE_LOAD(clReleaseMemObject);
+  ETENDUE_LOAD(clEnqueueMapBuffer);
+  ETENDUE_LOAD(clEnqueueWriteBuffer);
+  ETENDUE_LOAD(clEnqueueReadBuffer);
+  ETENDUE_LOAD(clEnqueueFillBuffer);
+  ETENDUE_LOAD(clEnqueueNDRangeKernel);
+  ETENDUE_LOAD(clFinish);
+  ETENDUE_LOAD(clCreateProgramWithSource);
+  ETENDUE_LOAD(clCreateProgramWithBinary);
+  ETENDUE_LOAD(clBuildProgram);
+  ETENDUE_LOAD(clGetProgramBuildInfo);
+  ETENDUE_LOAD(clGetProgramInfo);
+  ETENDUE_LOAD(clReleaseProgram);
+  ETENDUE_LOAD(clCreateKernel);
+  ETENDUE_LOAD(clSetKernelArg);
+  ETENDUE_LOAD(clGetEventProfilingInfo);
+  ETENDUE_LOAD(clReleaseEvent);
+#undef ETENDUE_LOAD
+};
+
+const Api& cl() {
+  static const Api api;
+  return api;
+}
+
+void check(cl_int status, std::string_view action) {
+  if (status == CL_SUCCESS) return;
+  const std::string message = fmt::format("OpenCL cannot {} (error {})", action, status);
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_INVALID_BUFFER_SIZE) {
+    throw OutOfMemory(message + ": out of device memory");
+  }
+  throw DeviceError(message);
+}
+
+template <class T>
+T device_value(cl_device_id device, cl_device_info which) {
+  T value{};
+  check(cl().clGetDeviceInfo(device, which, sizeof value, &value, nullptr), "query the device");
+  return value;
+}
+
+std::string device_text(cl_device_id device, cl_device_info which) {
+  return device_value<std::array<char, 1024>>(device, which).data();
+}
+
+bool is_cpu(cl_device_id device) {
+  return (device_value<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+}
+
+// GPUs come first, so that plain "opencl" means a GPU if there is one.
+std::vector<cl_device_id> usable_devices() {
+  std::array<cl_platform_id, 64> platforms{};
+  cl_uint platform_count = 0;
+  cl().clGetPlatformIDs(platforms.size(), platforms.data(), &platform_count);
+  std::vector<cl_device_id> found;
+  for (std::size_t p = 0; p < std::min<std::size_t>(platform_count, platforms.size()); ++p) {
+    std::array<cl_device_id, 64> devices{};
+    cl_uint count = 0;
+    cl().clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, devices.size(), devices.data(), &count);
+    found.insert(found.end(), devices.begin(),
+                 devices.begin() + std::min<std::size_t>(count, devices.size()));
+  }
+  if (found.empty()) throw DeviceError(fmt::format("no OpenCL device was found: {}", kRemedy));
+  std::erase_if(found, [](cl_device_id device) {
+    return device_value<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) == 0;
+  });
+  if (found.empty()) throw DeviceError("no OpenCL device here has double precision");
+  std::stable_partition(found.begin(), found.end(), [](cl_device_id d) { return !is_cpu(d); });
+  return found;
+}
+
+class OpenClRuntime final : public Runtime {
+ public:
+  explicit OpenClRuntime(cl_device_id device) : device_(device) {
+    cl_int status = CL_SUCCESS;
+    context_ = cl().clCreateContext(nullptr, 1, &device_, nullptr, nullptr, &status);
+    check(status, "open the device");
+    mapping_queue_ = queue(create_stream());
+    const auto floats = device_value<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
+    if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
+      options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+    }
+  }
+
+  Index free_memory() override {
+    return static_cast<Index>(device_value<cl_ulong>(device_, CL_DEVICE_GLOBAL_MEM_SIZE));
+  }
+
+  Handle allocate(Index bytes) override { return create_buffer(CL_MEM_READ_WRITE, bytes); }
+
+  void release(Handle buffer) noexcept override { cl().clReleaseMemObject(memory(buffer)); }
+
+  std::byte* allocate_pinned(Index bytes) override {
+    cl_int status = CL_SUCCESS;
+    void* mapped = cl().clEnqueueMapBuffer(
+        mapping_queue_, create_buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes), CL_TRUE,
+        CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status);
+    check(status, "pin host memory");
+    return static_cast<std::byte*>(mapped);
+  }
+
+  Handle create_stream() override {
+    cl_int status = CL_SUCCESS;
+    Handle stream =
+        cl().clCreateCommandQueue(context_, device_, CL_QUEUE_PROFILING_ENABLE, &status);
+    check(status, "create a queue");
+    return stream;
+  }
+
+  void copy_in(Handle stream, Handle to, Index offset, const void* from, Index bytes) override {
+    check(cl().clEnqueueWriteBuffer(queue(stream), memory(to), CL_FALSE, offset, bytes, from, 0,
+                                    nullptr, nullptr),
+          "copy to the device");
+  }
+
+  void copy_out(Handle stream, void* to, Handle from, Index offset, Index bytes) override {
+    check(cl().clEnqueueReadBuffer(queue(stream), memory(from), CL_FALSE, offset, bytes, to, 0,
+                                   nullptr, nullptr),
+          "copy to the host");
+  }
+
+  void fill(Handle stream, Handle buffer, Index bytes, std::uint8_t value) override {
+    check(cl().clEnqueueFillBuffer(queue(stream), memory(buffer), &value, 1, 0, bytes, 0, nullptr,
+                                   nullptr),
+          "fill memory");
+  }
+
+  void finish(Handle stream) override { check(cl().clFinish(queue(stream)), "finish its work"); }
+
+  std::string binary_format() override {
+    return fmt::format("{} {} {} {}", device_text(device_, CL_DEVICE_NAME),
+                       device_text(device_, CL_DEVICE_VERSION),
+                       device_text(device_, CL_DRIVER_VERSION), options_);
+  }
+
+  std::string compile(const std::string& source) override {
+    cl_int status = CL_SUCCESS;
+    const char* text = source.c_str();
+    const Program program(cl().clCreateProgramWithSource(context_, 1, &text, nullptr, &status),
+                          cl().clReleaseProgram);
+    check(status, "read a kernel");
+    build(program.get());
+    std::size_t size = 0;
+    check(
+        cl().clGetProgramInfo(program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
+        "export a kernel");
+    std::string binary(size, '\0');
+    char* bytes = binary.data();
+    check(cl().clGetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr),
+          "export a kernel");
+    return binary;
+  }
+
+  Handle load(const std::string& binary) override {
+    cl_int status = CL_SUCCESS;
+    const std::size_t size = binary.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    Program program(
+        cl().clCreateProgramWithBinary(context_, 1, &device_, &size, &bytes, nullptr, &status),
+        cl().clReleaseProgram);
+    check(status, "load a kernel");
+    build(program.get());
+    return program.release();
+  }
+
+  Handle function(Handle module, const std::string& name) override {
+    cl_int status = CL_SUCCESS;
+    Handle kernel = cl().clCreateKernel(static_cast<cl_program>(module), name.c_str(), &status);
+    check(status, "find kernel " + name);
+    return kernel;
+  }
+
+  void launch(Handle stream, Handle function, const Grid& grid,
+              std::span<const RawArgument> arguments, double* milliseconds) override {
+    const auto sizes = [](auto... n) { return std::array{static_cast<std::size_t>(n)...}; };
+    const auto& [groups, threads] = grid;
+    const auto local = sizes(threads.x, threads.y, threads.z);
+    const auto global = sizes(groups.x * threads.x, groups.y * threads.y, groups.z * threads.z);
+    auto* kernel = static_cast<cl_kernel>(function);
+    cl_event event = nullptr;
+    {
+      const std::lock_guard lock(arguments_mutex_);
+      for (cl_uint i = 0; i < arguments.size(); ++i) {
+        check(cl().clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value),
+              "set a kernel's argument");
+      }
+      check(cl().clEnqueueNDRangeKernel(queue(stream), kernel, 3, nullptr, global.data(),
+                                        local.data(), 0, nullptr, milliseconds ? &event : nullptr),
+            "launch a kernel");
+    }
+    if (!milliseconds) return;
+    const std::unique_ptr<_cl_event, decltype(Api::clReleaseEvent)> owner(event,
+                                                                          cl().clReleaseEvent);
+    finish(stream);
+    const auto clock = [&](cl_profiling_info which) {
+      cl_ulong nanoseconds = 0;
+      check(cl().clGetEventProfilingInfo(event, which, sizeof nanoseconds, &nanoseconds, nullptr),
+            "time a kernel");
+      return nanoseconds;
+    };
+    *milliseconds =
+        static_cast<double>(clock(CL_PROFILING_COMMAND_END) - clock(CL_PROFILING_COMMAND_START)) /
+        1e6;
+  }
+
+ private:
+  using Program = std::unique_ptr<_cl_program, decltype(Api::clReleaseProgram)>;
+
+  static cl_command_queue queue(Handle stream) { return static_cast<cl_command_queue>(stream); }
+  static cl_mem memory(Handle buffer) { return static_cast<cl_mem>(buffer); }
+
+  cl_mem create_buffer(cl_mem_flags flags, Index bytes) {
+    cl_int status = CL_SUCCESS;
+    cl_mem buffer = cl().clCreateBuffer(context_, flags, bytes, nullptr, &status);
+    check(status, "allocate memory");
+    return buffer;
+  }
+
+  void build(cl_program program) {
+    const cl_int status =
+        cl().clBuildProgram(program, 1, &device_, options_.c_str(), nullptr, nullptr);
+    if (status == CL_SUCCESS) return;
+    std::size_t size = 0;
+    cl().clGetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+    std::vector<char> log(size + 1);
+    cl().clGetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+    check(status, fmt::format("compile a kernel: {}", log.data()));
+  }
+
+  cl_device_id device_;
+  cl_context context_ = nullptr;
+  cl_command_queue mapping_queue_ = nullptr;
+  std::string options_ = "-w";
+  std::mutex arguments_mutex_;  // A kernel object holds its arguments until it is enqueued.
+};
+
+}  // namespace
+
+std::vector<Properties> opencl_devices() {
+  std::vector<Properties> found;
+  for (cl_device_id device : usable_devices()) {
+    found.push_back({
+        .device = {Backend::opencl, static_cast<int>(found.size())},
+        .name = device_text(device, CL_DEVICE_NAME),
+        .memory = device_value<Index>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
+        .largest_buffer = device_value<Index>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        .compute_units = device_value<int>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .is_cpu = is_cpu(device),
+    });
+  }
+  return found;
+}
+
+std::unique_ptr<Runtime> open_opencl(int index) {
+  return std::make_unique<OpenClRuntime>(usable_devices().at(index));
+}
+
+}  // namespace etendue::gpu

@@ -1,0 +1,121 @@
+// What a family's GPU code works with: buffers, kernel launches and transfers, the same on CUDA
+// and OpenCL.
+#pragma once
+
+#include <initializer_list>
+#include <variant>
+
+#include "core/rows.hpp"
+#include "gpu/context.hpp"
+
+namespace etendue::gpu {
+
+/// Memory on the device, uninitialised. An empty one is a null pointer to a kernel.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Context& context, Index bytes);
+
+  Index size() const { return size_; }
+  Handle handle() const { return memory_.get(); }
+
+ private:
+  std::shared_ptr<void> memory_;
+  Index size_ = 0;
+};
+
+/// A kernel's argument, given by the name that the kernel's source gives it. Any integer serves
+/// for an int, u32, i64 or u64 parameter if it fits, and a double for a float.
+struct Argument {
+  Argument(std::string_view parameter, const Buffer& buffer)
+      : name(parameter), value(buffer.handle()) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> Argument(std::string_view parameter, T number)
+      : name(parameter),
+        value(static_cast<std::conditional_t<std::is_integral_v<T>, Index, double>>(number)) {}
+
+  std::string_view name;
+  std::variant<Handle, Index, double> value;
+};
+
+/// Work on one device, done in the order given. Launches return at once; transfers wait for
+/// earlier work and return when done. For overlap, give each of several threads a queue.
+class Queue {
+ public:
+  Queue(Context& context, const Job& job);
+
+  Context& context() const { return context_; }
+  const Job& job() const { return job_; }
+
+  /// Bytes that this job's buffers may take on the device.
+  Index memory() const;
+
+  template <class T>
+  Buffer allocate(Index count) const {
+    return Buffer(context_, count * Index{sizeof(T)});
+  }
+
+  void launch(const Program& program, const std::string& kernel, const Grid& grid,
+              std::initializer_list<Argument> arguments);
+  void fill(const Buffer& buffer, std::uint8_t value);
+  void finish();
+
+  // Large transfers pass through pinned blocks on several threads: a plain copy from ordinary
+  // memory is several times slower. Offsets are in bytes.
+  void upload(const Buffer& to, const void* from, Index bytes, Index offset = 0);
+  void download(void* to, const Buffer& from, Index bytes, Index offset = 0);
+
+  template <class T>
+  Buffer upload(const std::vector<T>& values) {
+    Buffer buffer = allocate<T>(std::ssize(values));
+    upload(buffer, values.data(), buffer.size());
+    return buffer;
+  }
+
+  template <class T>
+  std::vector<T> download(const Buffer& from, Index count) {
+    std::vector<T> values(count);
+    download(values.data(), from, count * Index{sizeof(T)});
+    return values;
+  }
+
+  /// Reads rows of a source straight onto the device, as `type`, with no gaps between rows.
+  void upload_rows(const Buffer& to, const Source& source, Index frame, Rows rows, PixelType type,
+                   Index offset = 0);
+
+  /// Writes rows of `type`, which lie `width` apart on the device, straight to a sink.
+  void download_rows(Sink& sink, Index frame, Rows rows, const Buffer& from, PixelType type,
+                     Index width, Index offset = 0);
+
+ private:
+  enum class Direction { to_device, to_host };
+
+  /// Fills or empties `block`, which holds the units in `part`.
+  using Stage = std::function<void(std::byte* block, Rows part)>;
+  void transfer(Direction direction, const Buffer& buffer, Index offset, Index units,
+                Index unit_bytes, const Stage& stage);
+
+  Context& context_;
+  const Job& job_;
+  std::shared_ptr<Context::Lane> lane_;
+};
+
+/// Calls `attempt(budget)`, halving the budget for as long as the device runs out of memory.
+/// `attempt` should allocate what it needs and write no output.
+template <class Attempt>
+auto with_memory_that_fits(Index budget, const Attempt& attempt) {
+  for (;; budget /= 2) {
+    try {
+      return attempt(budget);
+    } catch (const OutOfMemory&) {
+      if (budget < Index{32} << 20) throw;
+    }
+  }
+}
+
+/// For benchmarks: between these calls every launch is timed on the device. The result is
+/// milliseconds by kernel name.
+void start_timing_kernels();
+std::map<std::string, double> stop_timing_kernels();
+
+}  // namespace etendue::gpu
