@@ -1,0 +1,36 @@
+// The bitmap and its masks on the CPU.
+#pragma once
+
+#include <vector>
+
+#include "rht/layout.hpp"
+
+namespace etendue::filaments {
+
+inline constexpr int kBitmapColumns = 64;
+inline constexpr int kBitmapBands = 8;
+
+/// A block of the bitmap: `kBitmapColumns` from column `x`, and `bands` bands from row `y`.
+struct BitmapBlock {
+  ConstAnyView pixels;  ///< Rows of the image, of type `Plan::pixel`; any others are missing.
+  Index first_row;      ///< The image row that `pixels` starts with.
+  Index image_height;
+  Index x;
+  Index y;
+  Index bands;
+  View<Word> on;  ///< From the block's corner.
+  View<Word> smoothed;
+};
+
+struct BitmapScratch {
+  std::vector<double> doubles;
+  std::vector<double> sums;
+  std::vector<float> floats;
+};
+
+void make_bitmap_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scratch);
+
+/// `kTileWidth` words of the usable plane. Both pointers are to the same place in their planes.
+void erode_tile(const std::vector<int>& disc, const Word* smoothed, Index pitch, Word* usable);
+
+}  // namespace etendue::filaments

@@ -1,0 +1,182 @@
+// Counts every line through 32 rows of one column per thread, and sums the power over angle.
+// rht/plan.hpp explains the method and rht/layout.hpp the planes.
+#define TILE_PITCH (TILE_WIDTH + 2 * RADIUS)
+#define TILE_ROWS (2 * RADIUS + 2)  // The last is all zeros, for lines that end in mid-step.
+
+// Adding 2^23 leaves a float's rounded value in its low bits.
+#define ROUNDER 0x1p23f
+
+typedef struct {
+  int steps;
+  int start;
+  float cut;
+  float sum_weight;
+  float q_weight;
+  float u_weight;
+} Line;
+
+// The word that a tile has at `row`: the bitmap at `column`, moved by row - RADIUS.
+FUNCTION u32 shifted(GLOBAL const u32* column, int pitch, int row) {
+  if (row == TILE_ROWS - 1) return 0;
+  const int dy = row - RADIUS;
+  GLOBAL const u32* low = column + (dy >> 5) * pitch;
+  return funnel_right(low[0], low[pitch], dy);
+}
+
+#if SHARED_TILE
+#define TAP(place) tile[THREAD_X + (place)]
+#else
+#define TAP(place) \
+  shifted(left + THREAD_X + (u32)(place) % TILE_PITCH, pitch, (u32)(place) / TILE_PITCH)
+#endif
+
+// Adds a and b to `sum`, and returns the carry.
+FUNCTION u32 full_add(u32* sum, u32 a, u32 b) {
+  const u32 carry = (a & b) | (*sum & (a | b));
+  *sum ^= a ^ b;
+  return carry;
+}
+
+FUNCTION void swap_bits(u32* words, int distance, u32 mask) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    if (i & distance) continue;
+    const u32 a = words[i];
+    const u32 b = words[i + distance];
+    words[i] = (a & mask) | ((b << distance) & ~mask);
+    words[i + distance] = ((a >> distance) & mask) | (b & ~mask);
+  }
+}
+
+// From up to eight bit planes to eight words, where byte b of word j is row 8b + j's value.
+FUNCTION void to_bytes(const u32* planes, int count, u32* words) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) words[i] = i < count ? planes[i] : 0;
+  swap_bits(words, 1, 0x55555555u);
+  swap_bits(words, 2, 0x33333333u);
+  swap_bits(words, 4, 0x0f0f0f0fu);
+}
+
+// `totals` gets the largest sum and the number of listed pixels. Any map may be null.
+KERNEL THREADS(TILE_WIDTH,
+               1) void count_lines(GLOBAL const u32* RESTRICT on, GLOBAL const u32* RESTRICT usable,
+                                   GLOBAL u32* RESTRICT listed, i64 origin, int pitch, int width,
+                                   int rows, GLOBAL const Line* RESTRICT lines, int angles,
+                                   GLOBAL const int4* RESTRICT taps, float angle_scale,
+                                   float unlisted_angle, GLOBAL u32* RESTRICT sums,
+                                   GLOBAL float* RESTRICT angle, GLOBAL float* RESTRICT stokes_q,
+                                   GLOBAL float* RESTRICT stokes_u, GLOBAL u32* RESTRICT excess,
+                                   int excess_bits, GLOBAL u32* totals) {
+  SHARED u32 group_totals[2];
+  if (THREAD_X < 2) group_totals[THREAD_X] = 0;
+  const i64 corner = origin + (i64)GROUP_Y * pitch + GROUP_X * TILE_WIDTH;
+  GLOBAL const u32* left = on + corner - RADIUS;
+#if SHARED_TILE
+  SHARED u32 tile[TILE_ROWS * TILE_PITCH];
+  for (int i = THREAD_X; i < TILE_PITCH; i += TILE_WIDTH) {
+#pragma unroll
+    for (int row = 0; row < TILE_ROWS; ++row) {
+      tile[row * TILE_PITCH + i] = shifted(left + i, pitch, row);
+    }
+  }
+#endif
+  BARRIER();
+
+  const int x = GROUP_X * TILE_WIDTH + THREAD_X;
+  const int own_rows = x < width ? min(32, rows - 32 * GROUP_Y) : 0;
+  const u32 wanted = own_rows > 0 ? usable[corner + THREAD_X] & (~0u >> (32 - own_rows)) : 0;
+  const i64 excess_block = (i64)GROUP_Y * GROUPS_X * (TILE_WIDTH / 16) + x / 16;
+
+  u32 sum[32];
+  float q[32];
+  float u[32];
+#pragma unroll
+  for (int row = 0; row < 32; ++row) q[row] = u[row] = sum[row] = 0;
+  u32 rounders = 0;
+  u32 listed_bits = 0;
+
+  // Each step's places are fetched during the step before.
+  int4 front = taps[0];
+  int4 back = taps[1];
+#pragma unroll 1
+  for (int k = wanted ? 0 : angles; k < angles; ++k) {
+    const Line line = lines[k];
+    u32 count[BITS + 1];
+#pragma unroll
+    for (int bit = 0; bit <= BITS; ++bit) count[bit] = 0 - (((u32)line.start >> bit) & 1);
+
+#pragma unroll 1
+    for (int step = 0; step < line.steps; ++step) {
+      const u32 two_a = full_add(&count[0], TAP(front.x), TAP(front.y));
+      const u32 two_b = full_add(&count[0], TAP(front.z), TAP(front.w));
+      const u32 two_c = full_add(&count[0], TAP(back.x), TAP(back.y));
+      const u32 two_d = full_add(&count[0], TAP(back.z), TAP(back.w));
+      taps += 2;
+      front = taps[0];
+      back = taps[1];
+      const u32 four_a = full_add(&count[1], two_a, two_b);
+      const u32 four_b = full_add(&count[1], two_c, two_d);
+      u32 carry = full_add(&count[2], four_a, four_b);
+#pragma unroll
+      for (int bit = 3; bit <= BITS; ++bit) carry = full_add(&count[bit], carry, 0);
+    }
+
+    u32 any = 0;
+#pragma unroll
+    for (int bit = 0; bit < BITS; ++bit) {
+      count[bit] &= count[BITS] & wanted;
+      any |= count[bit];
+    }
+    if (excess) {
+      GLOBAL u32* planes = excess + (excess_block * angles + k) * excess_bits * 16 + x % 16;
+#pragma unroll
+      for (int bit = 0; bit < BITS; ++bit) {
+        if (bit < excess_bits) planes[bit * 16] = count[bit];
+      }
+    }
+    if (any == 0) continue;
+    listed_bits |= any;
+    rounders += as_uint(ROUNDER);
+
+    u32 low[8];
+    to_bytes(count, BITS, low);
+#if BITS > 8
+    u32 high[8];
+    to_bytes(count + 8, BITS - 8, high);
+#endif
+#pragma unroll
+    for (int row = 0; row < 32; ++row) {
+#if BITS > 8
+      const float counts =
+          (u8)(low[row % 8] >> (row / 8 * 8)) + 256 * (u8)(high[row % 8] >> (row / 8 * 8));
+#else
+      const float counts = (u8)(low[row % 8] >> (row / 8 * 8));
+#endif
+      const float power = saturate(fma(counts, 1.0f / (1 << BITS), -line.cut));
+      sum[row] += as_uint(fma(power, line.sum_weight, ROUNDER));
+      q[row] = fma(power, line.q_weight, q[row]);
+      u[row] = fma(power, line.u_weight, u[row]);
+    }
+  }
+
+  listed[corner + THREAD_X] = listed_bits;
+  u32 peak = 0;
+#pragma unroll
+  for (int row = 0; row < 32; ++row) {
+    if (row >= own_rows) continue;
+    const i64 at = (i64)(32 * GROUP_Y + row) * width + x;
+    peak = max(peak, sum[row] - rounders);
+    if (sums) sums[at] = sum[row] - rounders;
+    if (stokes_q) stokes_q[at] = q[row];
+    if (stokes_u) stokes_u[at] = u[row];
+    if (angle)
+      angle[at] = (listed_bits >> row) & 1 ? angle_scale * atan2(u[row], q[row]) : unlisted_angle;
+  }
+  atomic_max(&group_totals[0], peak);
+  atomic_add(&group_totals[1], (u32)popcount(listed_bits));
+  BARRIER();
+  if (THREAD_X == 0) {
+    atomic_max(&totals[0], group_totals[0]);
+    atomic_add(&totals[1], group_totals[1]);
+  }
+}

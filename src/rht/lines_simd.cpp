@@ -1,0 +1,253 @@
+#include "rht/lines_simd.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "rht/lines_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+namespace {
+
+using namespace filaments;
+using Words = hn::Vec<Wide<Word>>;
+using Floats = hn::Vec<Wide<float>>;
+constexpr Wide<Word> kWords;
+constexpr Wide<float> kFloats;
+constexpr Index kLanes = hn::MaxLanes(kWords);
+
+// Row dy + radius of the tile is the bitmap moved by dy, so that any tap is one plain load.
+void shift_bitmap(const Plan& plan, const Word* on, Index pitch, Word* tile) {
+  const int width = plan.tile_pitch();
+  for (int dy = -plan.radius; dy <= plan.radius; ++dy, tile += width) {
+    const Word* low = on + (dy >> 5) * pitch - plan.radius;
+    const int shift = dy & 31;
+    for (int x = 0; x < width; ++x) tile[x] = low[x] >> shift | low[x + pitch] << 1 << (31 - shift);
+  }
+  std::fill_n(tile, width, 0);
+}
+
+// Adds a and b to `sum`, and returns the carry.
+HWY_INLINE Words full_add(Words& sum, Words a, Words b) {
+  const Words differ = hn::Xor(a, b);
+  const Words carry = hn::Xor(a, hn::And(differ, hn::Xor(a, sum)));
+  sum = hn::Xor(sum, differ);
+  return carry;
+}
+
+template <int kBits>
+HWY_INLINE void count_line(const Line& line, const Word* tile, const std::int32_t* taps,
+                           Words (&count)[kBits + 1]) {
+  for (int bit = 0; bit <= kBits; ++bit) count[bit] = hn::Set(kWords, -((line.start >> bit) & 1));
+  for (int step = 0; step < line.steps; ++step, taps += kTapsPerStep) {
+    const auto two = [&](int i) HWY_ATTR {
+      return full_add(count[0], hn::LoadU(kWords, tile + taps[i]),
+                      hn::LoadU(kWords, tile + taps[i + 1]));
+    };
+    const auto four = [&](int i) HWY_ATTR {
+      const Words first = two(i);
+      return full_add(count[1], first, two(i + 2));
+    };
+    const Words first = four(0);
+    Words carry = full_add(count[2], first, four(4));
+    for (int bit = 3; bit <= kBits; ++bit) {
+      const Words next = hn::And(count[bit], carry);
+      count[bit] = hn::Xor(count[bit], carry);
+      carry = next;
+    }
+  }
+}
+
+template <int kDistance>
+HWY_INLINE void swap_bits(Words (&words)[8], Word mask) {
+  for (int i = 0; i < 8; ++i) {
+    if (i & kDistance) continue;
+    Words& other = words[i + kDistance];
+    const Words moved =
+        hn::And(hn::Xor(hn::ShiftRight<kDistance>(words[i]), other), hn::Set(kWords, mask));
+    other = hn::Xor(other, moved);
+    words[i] = hn::Xor(words[i], hn::ShiftLeft<kDistance>(moved));
+  }
+}
+
+// From up to eight bit planes to eight vectors, where byte b of vector j is row 8b + j's value.
+template <int kCount>
+HWY_INLINE void store_as_bytes(const Words* planes, Word* to) {
+  Words words[8];
+  for (int i = 0; i < 8; ++i) words[i] = i < kCount ? planes[i] : hn::Zero(kWords);
+  swap_bits<1>(words, 0x55555555);
+  swap_bits<2>(words, 0x33333333);
+  swap_bits<4>(words, 0x0f0f0f0f);
+  for (int i = 0; i < 8; ++i) hn::StoreU(words[i], kWords, to + i * kLanes);
+}
+
+// The angles at which some pixel of a vector of columns has power.
+struct Hits {
+  Word* angles;
+  Word* bytes;  // For each of them, 8 vectors of low bytes and, for 11 bits, 8 of high.
+  int count = 0;
+  Words listed;
+};
+
+template <int kBits>
+constexpr Index kWordsPerHit = (kBits > 8 ? 16 : 8) * kLanes;
+
+template <int kBits>
+void find_hits(const Plan& plan, const Word* tile, Words usable, Word* excess, Hits& hits) {
+  const std::int32_t* taps = plan.taps.data();
+  for (int k = 0; k < plan.angles(); ++k) {
+    Words count[kBits + 1];
+    count_line<kBits>(plan.lines[k], tile, taps, count);
+    taps += Index{plan.lines[k].steps} * kTapsPerStep;
+
+    const Words reached = hn::And(count[kBits], usable);
+    Words any = hn::Zero(kWords);
+    for (int bit = 0; bit < kBits; ++bit) {
+      count[bit] = hn::And(count[bit], reached);
+      any = hn::Or(any, count[bit]);
+      if (excess && bit < plan.excess_bits) {
+        hn::StoreU(count[bit], kWords, excess + (k * plan.excess_bits + bit) * kExcessColumns);
+      }
+    }
+    if (hn::AllTrue(kWords, hn::Eq(any, hn::Zero(kWords)))) continue;
+    hits.listed = hn::Or(hits.listed, any);
+    Word* bytes = hits.bytes + hits.count * kWordsPerHit<kBits>;
+    store_as_bytes<std::min(kBits, 8)>(count, bytes);
+    if constexpr (kBits > 8) store_as_bytes<kBits - 8>(count + 8, bytes + 8 * kLanes);
+    hits.angles[hits.count++] = k;
+  }
+}
+
+struct Moments {
+  Words sum;
+  Floats q;
+  Floats u;
+};
+
+// Rows `row` and `row + 1` together, so that their additions overlap.
+template <int kBits>
+HWY_INLINE void sum_over_angles(const Line* lines, const Hits& hits, int row, Moments (&sums)[2]) {
+  // Adding 2^23 leaves a float's rounded value in its low bits; the rest is taken off up front.
+  constexpr float kRounder = 0x1p23F;
+  const Word offset = 0 - hits.count * std::bit_cast<Word>(kRounder);
+  for (Moments& m : sums) m = {hn::Set(kWords, offset), hn::Zero(kFloats), hn::Zero(kFloats)};
+
+  const Word* bytes = hits.bytes + row % 8 * kLanes;
+  const auto byte_at = [shift = row / 8 * 8](const Word* at) HWY_ATTR {
+    return hn::And(hn::ShiftRightSame(hn::LoadU(kWords, at), shift), hn::Set(kWords, 255));
+  };
+  for (int hit = 0; hit < hits.count; ++hit, bytes += kWordsPerHit<kBits>) {
+    const Line& line = lines[hits.angles[hit]];
+    for (int i = 0; i < 2; ++i) {
+      Words excess = byte_at(bytes + i * kLanes);
+      if constexpr (kBits > 8) {
+        excess = hn::Or(excess, hn::ShiftLeft<8>(byte_at(bytes + (8 + i) * kLanes)));
+      }
+      const Floats counts = hn::ConvertTo(kFloats, hn::BitCast(Wide<std::int32_t>{}, excess));
+      const Floats x = hn::Max(
+          hn::MulSub(counts, hn::Set(kFloats, 1.0F / (1 << kBits)), hn::Set(kFloats, line.cut)),
+          hn::Zero(kFloats));
+      const Floats term =
+          hn::MulAdd(x, hn::Set(kFloats, line.sum_weight), hn::Set(kFloats, kRounder));
+      sums[i].sum = hn::Add(sums[i].sum, hn::BitCast(kWords, term));
+      sums[i].q = hn::MulAdd(x, hn::Set(kFloats, line.q_weight), sums[i].q);
+      sums[i].u = hn::MulAdd(x, hn::Set(kFloats, line.u_weight), sums[i].u);
+    }
+  }
+}
+
+HWY_INLINE void store_row(const Plan& plan, const HostPass& pass, const Moments& moments,
+                          Words listed, Index y, Index x, Index columns) {
+  if (pass.sums.data) store_some(moments.sum, kWords, pass.sums.row(y) + x, columns);
+  if (pass.q.data) store_some(moments.q, kFloats, pass.q.row(y) + x, columns);
+  if (pass.u.data) store_some(moments.u, kFloats, pass.u.row(y) + x, columns);
+  if (!pass.angle.data) return;
+  const auto has_power =
+      hn::RebindMask(kFloats, hn::TestBit(listed, hn::Set(kWords, Word{1} << (y % kBandRows))));
+  const Floats angle =
+      hn::Mul(atan2(kFloats, moments.u, moments.q), hn::Set(kFloats, pass.rays ? 1.0F : 0.5F));
+  store_some(hn::IfThenElse(has_power, angle, hn::Set(kFloats, unlisted_angle(plan))), kFloats,
+             pass.angle.row(y) + x, columns);
+}
+
+template <int kBits>
+Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
+                  const HostPass& pass, std::vector<Word>& scratch) {
+  scratch.resize(plan.tile_words() + plan.angles() * (1 + kWordsPerHit<kBits>));
+  Word* angles = &scratch[plan.tile_words()];
+  const Index corner = tile.band * layout.pitch + tile.x;
+  shift_bitmap(plan, tile.on + corner, layout.pitch, scratch.data());
+  const Line* lines = pass.rays ? plan.ray_lines.data() : plan.lines.data();
+  const Words in_strip = hn::Set(kWords, ~Word{0} >> (kBandRows - tile.rows));
+
+  Words peak = hn::Zero(kWords);
+  const Index columns = std::min<Index>(kTileWidth, layout.width - tile.x);
+  for (Index i = 0; i < columns; i += kLanes) {
+    const Index x = tile.x + i;
+    const Words usable = hn::And(hn::LoadU(kWords, tile.usable + corner + i), in_strip);
+    Hits hits{angles, angles + plan.angles(), 0, hn::Zero(kWords)};
+    if (!hn::AllTrue(kWords, hn::Eq(usable, hn::Zero(kWords)))) {
+      Word* excess = pass.excess ? pass.excess + layout.excess_at(tile.band, x) : nullptr;
+      find_hits<kBits>(plan, &scratch[i], usable, excess, hits);
+    }
+    hn::StoreU(hits.listed, kWords, tile.listed + corner + i);
+    for (int row = 0; row < tile.rows; row += 2) {
+      Moments moments[2];
+      sum_over_angles<kBits>(lines, hits, row, moments);
+      for (int j = 0; j < 2 && row + j < tile.rows; ++j) {
+        peak = hn::Max(peak, moments[j].sum);
+        store_row(plan, pass, moments[j], hits.listed, tile.band * kBandRows + row + j, x,
+                  columns - i);
+      }
+    }
+  }
+  Totals totals{hn::GetLane(hn::MaxOfLanes(kWords, peak))};
+  for (Index i = 0; i < columns; ++i) totals.listed += std::popcount(tile.listed[corner + i]);
+  return totals;
+}
+
+Totals count_any_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
+                      const HostPass& pass, std::vector<Word>& scratch) {
+  if (plan.count_bits == 6) return count_tile<6>(plan, layout, tile, pass, scratch);
+  if (plan.count_bits == 8) return count_tile<8>(plan, layout, tile, pass, scratch);
+  return count_tile<11>(plan, layout, tile, pass, scratch);
+}
+
+void scale_rows(View<Word> sums, double factor) {
+  for (Index y = 0; y < sums.height; ++y) {
+    Word* row = sums.row(y);
+    for (Index x = 0; x < sums.width; ++x) {
+      const auto value = static_cast<float>(row[x] * factor);
+      std::memcpy(row + x, &value, sizeof value);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace etendue {
+
+HWY_EXPORT(count_any_tile);
+HWY_EXPORT(scale_rows);
+
+filaments::Totals filaments::count_lines(const Plan& plan, const Layout& layout,
+                                         const LineTile& tile, const HostPass& pass,
+                                         std::vector<Word>& scratch) {
+  return HWY_DYNAMIC_DISPATCH(count_any_tile)(plan, layout, tile, pass, scratch);
+}
+
+void filaments::scale_sums(View<Word> sums, double factor) {
+  HWY_DYNAMIC_DISPATCH(scale_rows)(sums, factor);
+}
+
+}  // namespace etendue
+#endif
