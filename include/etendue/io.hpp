@@ -1,0 +1,78 @@
+// Image and table files. docs/formats.md lists what is read and written.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "etendue/header.hpp"
+#include "etendue/image.hpp"
+#include "etendue/stream.hpp"
+
+namespace etendue {
+
+/// The lengths of an array's axes, slowest first, as NumPy lists them.
+using Axes = std::vector<Index>;
+
+/// Ignoring dummy axes of length 1: the last two axes are a frame, and the rest count frames.
+Shape shape_of(const Axes& axes);
+
+/// An open image, stack or cube.
+class ImageFile : public Source {
+ public:
+  Shape shape() const final { return shape_of(axes()); }
+
+  /// The axes as stored, dummy ones too.
+  virtual const Axes& axes() const = 0;
+
+  /// Metadata, without the cards that describe how pixels are stored.
+  virtual const Header& header() const = 0;
+
+  /// Whether viewers of this format show row 0 at the bottom, as they do for FITS.
+  virtual bool rows_run_upward() const { return false; }
+};
+
+/// Opens `path`. `part` picks an HDU by number or name; if empty, the first with an image.
+std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path,
+                                      const std::string& part = {});
+
+struct Column {
+  std::string name;
+  PixelType type = PixelType::float64;
+  Index repeat = 1;  ///< Values in each row.
+  std::string unit;
+};
+
+/// A table that grows by rows. Use it from one thread at a time.
+class TableSink {
+ public:
+  virtual ~TableSink() = default;
+
+  /// Takes a view for each column, `repeat` wide and all equally high, converting types.
+  virtual void append(std::span<const ConstAnyView> columns) = 0;
+};
+
+/// A file being written. Nothing appears under its name until `commit`; if it is destroyed
+/// before that, nothing is left behind. Parts keep the order in which they are added, and the
+/// references returned live as long as the file.
+class OutputFile {
+ public:
+  virtual ~OutputFile() = default;
+
+  /// The first image is the file's main one, and its name may be empty.
+  virtual Sink& add_image(const std::string& name, const Axes& axes, PixelType type,
+                          const Header& header) = 0;
+  virtual TableSink& add_table(const std::string& name, const std::vector<Column>& columns,
+                               const Header& header) = 0;
+  virtual void commit() = 0;
+};
+
+enum class IfExists { fail, replace };
+
+/// Starts a file in the format that the extension names.
+std::unique_ptr<OutputFile> create_output(const std::filesystem::path& path,
+                                          IfExists if_exists = IfExists::fail);
+
+}  // namespace etendue

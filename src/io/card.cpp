@@ -1,0 +1,160 @@
+#include "io/card.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "etendue/error.hpp"
+
+namespace etendue::io {
+namespace {
+
+constexpr std::size_t kKeywordLength = 8;
+constexpr std::size_t kValueColumn = 10;
+constexpr std::string_view kKeywordLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    result += c >= ' ' && c <= '~' ? std::string(1, c)
+                                   : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  }
+  return result;
+}
+
+std::string finish_card(std::string card, std::string_view comment) {
+  if (!comment.empty() && card.size() + 3 < kCardLength) {
+    card = fmt::format("{:<30} / {}", card, printable(comment));
+  }
+  card.resize(kCardLength, ' ');
+  return card;
+}
+
+CardValue parse_quoted(std::string_view field) {
+  CardValue value{"", true, false};
+  for (std::size_t i = 1; i < field.size(); ++i) {
+    if (field[i] == '\'' && field.substr(++i, 1) != "'") {
+      const std::string_view rest = trim(field.substr(i));
+      value.well_formed = rest.empty() || rest.starts_with('/');
+      break;
+    }
+    value.text += field[i];
+  }
+  value.text.erase(value.text.find_last_not_of(' ') + 1);
+  return value;
+}
+
+std::vector<std::string> format_text(std::string opening, std::string_view text,
+                                     std::string_view comment) {
+  constexpr std::size_t kRoom = kCardLength - kValueColumn - 3;  // Two quotes and '&'.
+  std::vector<std::string> cards;
+  std::string piece;
+  for (const char c : printable(text)) {
+    const std::size_t copies = c == '\'' ? 2 : 1;
+    if (piece.size() + copies > kRoom) {
+      cards.push_back(finish_card(fmt::format("{}'{}&'", opening, piece), {}));
+      opening = "CONTINUE  ";
+      piece.clear();
+    }
+    piece.append(copies, c);
+  }
+  cards.push_back(finish_card(fmt::format("{}'{:<8}'", opening, piece), comment));
+  return cards;
+}
+
+}  // namespace
+
+std::string_view keyword_of(std::string_view card) {
+  return trim(card.substr(0, kKeywordLength));
+}
+
+std::optional<double> parse_card_number(std::string_view text) {
+  std::string digits(trim(text));
+  if (digits.starts_with('+')) digits.erase(0, 1);
+  std::replace(digits.begin(), digits.end(), 'D', 'E');
+  double number = 0;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, number);
+  if (error != std::errc{} || end != last || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::optional<CardValue> value_of(std::string_view card) {
+  const std::string_view keyword = keyword_of(card);
+  if (keyword.empty() || keyword == "COMMENT" || keyword == "HISTORY") return std::nullopt;
+  if (card.size() <= kValueColumn || (card[kKeywordLength] != '=' && keyword != "CONTINUE")) {
+    return std::nullopt;
+  }
+  const std::string_view field = trim(card.substr(kKeywordLength + 1));
+  if (field.starts_with('\'')) return parse_quoted(field);
+  const std::string_view text = trim(field.substr(0, field.find('/')));
+  const bool number = parse_card_number(text) && text.find('e') == std::string_view::npos;
+  const bool complex = text.starts_with('(') && text.ends_with(')');
+  return CardValue{std::string(text), false,
+                   number || complex || text.empty() || text == "T" || text == "F"};
+}
+
+bool is_valid_card(std::string_view card) {
+  const std::string_view keyword = keyword_of(card);
+  if (!card.starts_with(keyword) || keyword == "END" ||
+      keyword.find_first_not_of(kKeywordLetters) != std::string_view::npos) {
+    return false;
+  }
+  const auto value = value_of(card);
+  return !value || (value->well_formed && card[kKeywordLength + 1] == ' ');
+}
+
+bool is_structural(std::string_view keyword) {
+  static constexpr std::array kWhole = {
+      "SIMPLE",   "XTENSION", "BITPIX",   "EXTEND",   "PCOUNT",   "GCOUNT",   "GROUPS",  "BLOCKED",
+      "BSCALE",   "BZERO",    "BLANK",    "DATAMIN",  "DATAMAX",  "CHECKSUM", "DATASUM", "EXTNAME",
+      "EXTVER",   "EXTLEVEL", "HDUNAME",  "INHERIT",  "NEXTEND",  "LONGSTRN", "TFIELDS", "THEAP",
+      "ZIMAGE",   "ZSIMPLE",  "ZTENSION", "ZEXTEND",  "ZBLOCKED", "ZBITPIX",  "ZPCOUNT", "ZGCOUNT",
+      "ZCMPTYPE", "ZMASKCMP", "ZQUANTIZ", "ZDITHER0", "ZHECKSUM", "ZDATASUM", "ZBLANK",  "END"};
+  static constexpr std::array kNumbered = {"NAXIS", "ZNAXIS", "ZTILE", "ZNAME",
+                                           "ZVAL",  "TTYPE",  "TFORM"};
+  const std::string_view stem = keyword.substr(0, keyword.find_last_not_of("0123456789") + 1);
+  return std::find(kWhole.begin(), kWhole.end(), keyword) != kWhole.end() ||
+         std::find(kNumbered.begin(), kNumbered.end(), stem) != kNumbered.end();
+}
+
+std::vector<std::string> format_cards(std::string_view keyword, const Header::Value& value,
+                                      std::string_view comment) {
+  if (keyword.empty() || keyword.size() > kKeywordLength ||
+      keyword.find_first_not_of(kKeywordLetters) != std::string_view::npos) {
+    throw ArgumentError(fmt::format("'{}' cannot be a FITS keyword", keyword));
+  }
+  const std::string opening = fmt::format("{:<8}= ", keyword);
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return format_text(opening, *text, comment);
+  }
+  std::string field;
+  if (const auto* flag = std::get_if<bool>(&value)) {
+    field = *flag ? "T" : "F";
+  } else if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+    field = std::to_string(*integer);
+  } else {
+    const double number = std::get<double>(value);
+    field = upper_case(fmt::format("{}", number));
+    if (!std::isfinite(number)) return format_text(opening, field, comment);
+    if (field.find('.') == std::string::npos)
+      field.insert(std::min(field.find('E'), field.size()), ".0");
+  }
+  return {finish_card(fmt::format("{}{:>20}", opening, field), comment)};
+}
+
+std::vector<std::string> format_commentary(std::string_view keyword, std::string_view text) {
+  constexpr std::size_t kRoom = kCardLength - kKeywordLength;
+  const std::string clean = printable(text);
+  std::vector<std::string> cards;
+  for (std::size_t start = 0; start < clean.size(); start += kRoom) {
+    cards.push_back(finish_card(fmt::format("{:<8}{}", keyword, clean.substr(start, kRoom)), {}));
+  }
+  return cards;
+}
+
+}  // namespace etendue::io

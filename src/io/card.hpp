@@ -1,0 +1,42 @@
+// The syntax of one 80-character FITS card (FITS Standard 4.0, section 4).
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "etendue/header.hpp"
+
+namespace etendue::io {
+
+inline constexpr std::size_t kCardLength = 80;
+
+std::string_view keyword_of(std::string_view card);
+
+struct CardValue {
+  std::string text;  ///< Without quotes or comment.
+  bool quoted = false;
+  bool well_formed = true;
+};
+
+/// Empty if the card is commentary. A CONTINUE card has a value.
+std::optional<CardValue> value_of(std::string_view card);
+
+/// Reads a FITS integer or real number.
+std::optional<double> parse_card_number(std::string_view text);
+
+/// Whether a strict reader would accept the card.
+bool is_valid_card(std::string_view card);
+
+/// Whether the keyword says how data are stored, and so cannot pass from one file to another.
+bool is_structural(std::string_view keyword);
+
+/// The card for a value, with CONTINUE cards after it if it is long text.
+std::vector<std::string> format_cards(std::string_view keyword, const Header::Value& value,
+                                      std::string_view comment);
+
+/// `text` on as many COMMENT or HISTORY cards as it needs.
+std::vector<std::string> format_commentary(std::string_view keyword, std::string_view text);
+
+}  // namespace etendue::io

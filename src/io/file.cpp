@@ -1,0 +1,125 @@
+#include "io/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+#include <utility>
+
+namespace etendue::io {
+namespace {
+
+FileError system_error(std::string_view action, const fs::path& path) {
+  return file_error(action, path, std::generic_category().message(errno));
+}
+
+FileError already_exists(const fs::path& path) {
+  return FileError{fmt::format("{} already exists: use --force to replace it", path.string())};
+}
+
+fs::path hidden_beside(const fs::path& path) {
+  std::random_device random;
+  return path.parent_path() / fmt::format(".etendue-{:08x}{:08x}.part", random(), random());
+}
+
+std::unique_ptr<File> create(const fs::path& path, const fs::path& name) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) throw system_error("write", name);
+  return std::make_unique<File>(descriptor, name);
+}
+
+}  // namespace
+
+FileError file_error(std::string_view action, const fs::path& path, std::string_view cause) {
+  return FileError{fmt::format("cannot {} {}: {}", action, path.string(), cause)};
+}
+
+File::File(const fs::path& path)
+    : File(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path) {
+  struct stat status {};
+  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) throw system_error("read", path);
+  if (!S_ISREG(status.st_mode)) {
+    throw file_error("read", path,
+                     S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a plain file");
+  }
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+Index File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) throw system_error("read", name_);
+  return status.st_size;
+}
+
+void File::read(Index offset, void* to, Index bytes) const {
+  for (Index done = 0; done < bytes;) {
+    const Index count =
+        pread(descriptor_, static_cast<char*>(to) + done, bytes - done, offset + done);
+    if (count == 0) throw file_error("read", name_, "the file is truncated");
+    if (count < 0 && errno != EINTR) throw system_error("read", name_);
+    if (count > 0) done += count;
+  }
+}
+
+void File::write(Index offset, const void* from, Index bytes) const {
+  for (Index done = 0; done < bytes;) {
+    const Index count =
+        pwrite(descriptor_, static_cast<const char*>(from) + done, bytes - done, offset + done);
+    if (count < 0 && errno != EINTR) throw system_error("write", name_);
+    if (count > 0) done += count;
+  }
+}
+
+void File::resize(Index bytes) const {
+  if (ftruncate(descriptor_, bytes) != 0) throw system_error("write", name_);
+}
+
+void File::close() {
+  if (::close(std::exchange(descriptor_, -1)) != 0) throw system_error("write", name_);
+}
+
+Draft::Draft(const fs::path& path, IfExists if_exists)
+    : path_(path), if_exists_(if_exists), temporary_(hidden_beside(path)) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    throw file_error("write", path, "it is not a plain file");
+  }
+  if (if_exists == IfExists::fail && fs::is_regular_file(status)) throw already_exists(path);
+  file_ = create(temporary_, path);
+}
+
+Draft::~Draft() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+std::unique_ptr<File> Draft::make_spool() const {
+  const fs::path path = hidden_beside(path_);
+  auto spool = create(path, path_);
+  ::unlink(path.c_str());
+  return spool;
+}
+
+void Draft::commit() {
+  file_->close();
+  if (if_exists_ == IfExists::fail) {
+    // Unlike rename, link refuses a file that has appeared meanwhile. Not every disk has links.
+    if (::link(temporary_.c_str(), path_.c_str()) == 0) {
+      ::unlink(std::exchange(temporary_, {}).c_str());
+      return;
+    }
+    if (errno == EEXIST || ::access(path_.c_str(), F_OK) == 0) throw already_exists(path_);
+  }
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw system_error("write", path_);
+  temporary_.clear();
+}
+
+}  // namespace etendue::io

@@ -1,0 +1,68 @@
+// Files as bytes. Every failure is a FileError that names the file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "etendue/error.hpp"
+#include "etendue/io.hpp"
+
+namespace etendue::io {
+
+namespace fs = std::filesystem;
+
+/// "cannot read a.fits: cause".
+FileError file_error(std::string_view action, const fs::path& path, std::string_view cause);
+
+/// An open file. Reads and writes say where they go, so threads can share one.
+class File {
+ public:
+  /// Opens a regular file for reading.
+  explicit File(const fs::path& path);
+
+  /// Takes over a descriptor; `name` is for messages.
+  File(int descriptor, fs::path name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  const fs::path& name() const { return name_; }
+  Index size() const;
+  void read(Index offset, void* to, Index bytes) const;
+  void write(Index offset, const void* from, Index bytes) const;
+  void resize(Index bytes) const;
+
+  /// Some file systems report a full disk only here.
+  void close();
+
+ private:
+  int descriptor_;
+  fs::path name_;
+};
+
+/// An output under a hidden name beside its final one. It is removed unless committed.
+class Draft {
+ public:
+  /// Fails at once if `path` exists and may not be replaced.
+  Draft(const fs::path& path, IfExists if_exists);
+  ~Draft();
+
+  const File& file() const { return *file_; }
+
+  /// For libraries that want to open the file themselves.
+  const fs::path& temporary_path() const { return temporary_; }
+
+  /// A nameless scratch file on the same disk.
+  std::unique_ptr<File> make_spool() const;
+
+  void commit();
+
+ private:
+  fs::path path_;
+  IfExists if_exists_;
+  fs::path temporary_;
+  std::unique_ptr<File> file_;
+};
+
+}  // namespace etendue::io

@@ -1,0 +1,19 @@
+// The axes and header of a result, from those of its input.
+#pragma once
+
+#include "core/parameters.hpp"
+#include "etendue/io.hpp"
+
+namespace etendue::io {
+
+/// The input's axes without the slowest dummy ones, which the WCS can do without.
+Axes result_axes(const ImageFile& input);
+
+/// The input's WCS and metadata, for an image with `result_axes`. BUNIT is kept: set or erase it
+/// if the result has other units.
+Header result_header(const ImageFile& input);
+
+/// Records Etendue's version, the command, and each parameter that has a keyword and a value.
+void record(Header& header, std::string_view command, const Parameters& parameters);
+
+}  // namespace etendue::io
