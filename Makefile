@@ -1,0 +1,52 @@
+# `make demo` and `make test` set up whatever is missing first.
+PYTHON ?= python3
+BUILD ?= build
+VENV := .venv
+CONFIGURE := cmake -S . -G Ninja -DETENDUE_PYTHON=ON -DETENDUE_DEVELOPER=ON \
+	-DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python \
+	$(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+JOBS ?= $(shell nproc)
+
+.PHONY: build packages demo test sanitize lint format bench clean
+
+build: packages $(VENV)/ready
+	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) -j $(JOBS)
+	@echo $(abspath $(BUILD))/python > $$($(VENV)/bin/python -c \
+		'import sysconfig; print(sysconfig.get_path("purelib"))')/etendue.pth
+
+packages:
+	@scripts/install-packages scripts/packages.txt
+
+$(VENV)/ready: scripts/requirements.txt | packages
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+demo: build
+	$(VENV)/bin/python scripts/demo.py $(BUILD)/bin/etendue demo
+
+test: build
+	$(BUILD)/bin/etendue_tests --gtest_brief=1
+	$(VENV)/bin/pytest -n $(JOBS) $(TESTS)
+
+# The same tests, on a build with AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitize: packages $(VENV)/ready
+	@test -f build-sanitize/build.ninja || $(CONFIGURE) -B build-sanitize \
+		-DETENDUE_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+	cmake --build build-sanitize -j $(JOBS)
+	build-sanitize/bin/etendue_tests --gtest_brief=1
+	scripts/with-sanitizers build-sanitize $(VENV)/bin/pytest -n $(JOBS) -m 'not unsanitized' $(TESTS)
+
+lint: build
+	@scripts/install-packages scripts/lint-packages.txt
+	scripts/lint $(BUILD) $(FILES)
+
+format: $(VENV)/ready
+	scripts/lint --format $(FILES)
+
+bench: build
+	$(VENV)/bin/python -m bench $(BENCH)
+
+clean:
+	rm -rf build build-sanitize demo $(VENV)

@@ -1,0 +1,122 @@
+"""Timing and reporting. A suite checks each result before it reports the time."""
+
+import ctypes
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import etendue
+from etendue import _native
+
+BUILD = Path(_native.__file__).parents[2]
+
+
+def seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> float:
+    """The median wall time."""
+    if warm:
+        work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def kernel_milliseconds(work: Callable[[], object], repeats: int = 5) -> dict[str, float]:
+    """Time on the device by kernel, in the warm run of `work` whose total is the median."""
+    work()
+    runs: list[dict[str, float]] = []
+    for _ in range(repeats):
+        _native.start_timing_kernels()
+        work()
+        runs.append(_native.stop_timing_kernels())
+    return sorted(runs, key=lambda run: sum(run.values()))[repeats // 2]
+
+
+def cupy_or_none() -> Any:
+    """CuPy runs the direct methods and the peers on a GPU, where it is installed."""
+    try:
+        import cupy
+    except ImportError:
+        print("CuPy is not installed: its rows are left out.")
+        return None
+    return cupy
+
+
+def cupy_milliseconds(cupy: Any, work: Callable[[], object], repeats: int = 5) -> float:
+    """The median time of warm CuPy work, until the device has finished it."""
+
+    def finished() -> None:
+        work()
+        cupy.cuda.Device().synchronize()
+
+    return 1e3 * seconds(finished, repeats)
+
+
+def call_direct(name: str, *arguments: Any) -> None:
+    """Call a function of bench/direct. Arrays go as pointers, ints as int and floats as double."""
+
+    def as_c(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return ctypes.c_void_p(value.ctypes.data)
+        return ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int(value)
+
+    ctypes.CDLL(str(BUILD / "lib" / "libetendue_direct.so"))[name](*map(as_c, arguments))
+
+
+def command(*arguments: object) -> None:
+    """Run the etendue program."""
+    subprocess.run([BUILD / "bin" / "etendue", *map(str, arguments), "--quiet"], check=True)
+
+
+def ram_disk() -> "tempfile.TemporaryDirectory[str]":
+    """A scratch folder in memory."""
+    return tempfile.TemporaryDirectory(dir="/dev/shm")
+
+
+class Bench:
+    """What to measure on this machine, and the table of results."""
+
+    def __init__(self, only: str | None) -> None:
+        self.cpu = only != "gpu"
+        self.cores = len(os.sched_getaffinity(0))
+        present = {d.device: d.description for d in etendue.devices() if d.available}
+        # OpenCL on a CPU is for testing, and its times would mean nothing.
+        names = [name for name in ("cuda:0", "opencl:0") if name in present and only != "cpu"]
+        on_cpu = ("pthread", "cpu", "basic")
+        self.gpus = [n.split(":")[0] for n in names if not present[n].startswith(on_cpu)]
+
+    def row(
+        self,
+        job: str,
+        value: float,
+        unit: str,
+        *,
+        at_most: float | None = None,
+        at_least: float | None = None,
+        note: str = "",
+    ) -> None:
+        """Print one result, and whether it meets its target."""
+        verdict = ""
+        if at_most is not None:
+            verdict = f"{'meets' if value <= at_most else 'MISSES'} <= {at_most:.3g}"
+        if at_least is not None:
+            verdict = f"{'meets' if value >= at_least else 'MISSES'} >= {at_least:.4g}"
+        print(f"{job:<58}{value:>9.4g} {unit:<5} {verdict:<16}{note}".rstrip(), flush=True)
+
+    def kernel_rows(self, job: str, work: Callable[[str], object], at_most: float) -> None:
+        """Time the kernels of `work(device)` on each GPU. OpenCL may take 1.5 times CUDA's time."""
+        for device in self.gpus:
+            kernels = kernel_milliseconds(lambda: work(device))  # noqa: B023
+            total = sum(kernels.values())
+            note = ", ".join(f"{name} {time:.3g}" for name, time in kernels.items())
+            self.row(f"{job}, {device} kernels", total, "ms", at_most=at_most, note=note)
+            at_most = 1.5 * total

@@ -1,0 +1,110 @@
+"""The Rolling Hough Transform, at its default settings."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from numpy.testing import assert_allclose
+from numpy.typing import NDArray
+from scipy import ndimage
+
+import etendue
+from bench import harness
+from bench.harness import Bench
+from tests.reference import rht as twin
+
+WLEN, SMR, THRESH = 55, 15, 0.7
+
+
+def make_map(side: int) -> NDArray[np.float32]:
+    """Noise, smoothed until about half of its pixels have power at some angle."""
+    noise = np.random.default_rng(0).standard_normal((side, side), np.float32)
+    return np.asarray(ndimage.gaussian_filter(noise, 1.2), np.float32)
+
+
+def direct_arguments(image: Any, array: Any) -> tuple[Any, ...]:
+    """For the direct method; `array` makes an array where that runs. The last two are results."""
+    height, width = image.shape
+    lines = twin.lines(WLEN)
+    disc = np.array(twin.disc(SMR)) @ [width, 1]
+    taps = np.concatenate(lines) @ [width, 1]
+    starts = np.cumsum([0, *map(len, lines)])
+    phase = 2 * twin.angles(WLEN)
+    return (
+        *(array(image), width, height, SMR, WLEN // 2),
+        *(array(disc, np.int32), len(disc), array(taps, np.int32), array(starts, np.int32)),
+        *(len(lines), array(np.cos(phase)), array(np.sin(phase)), THRESH),
+        *(array(np.zeros_like(image)), array(np.zeros_like(image))),
+    )
+
+
+def check(backprojection: NDArray[Any], direct_sums: NDArray[Any]) -> None:
+    assert_allclose(backprojection, direct_sums / direct_sums.max(), rtol=0, atol=3e-7)
+
+
+def cpu_rows(bench: Bench) -> None:
+    image = make_map(2048)
+    arguments = direct_arguments(image, np.asarray)
+    direct = harness.seconds(lambda: harness.call_direct("direct_rht", *arguments), 1, warm=False)
+    bench.row("RHT 2048², direct in C++, 1 thread", direct, "s")
+    times = {}
+    for threads in sorted({1, 2, bench.cores}):
+        work = partial(etendue.rht, image, device="cpu", threads=threads)
+        check(work().backprojection, arguments[-2])
+        times[threads] = harness.seconds(work, 9)
+        bench.row(f"RHT 2048², cpu, {threads} threads", 1e3 * times[threads], "ms")
+    bench.row("RHT 2048², 1 thread over direct", direct / times[1], "times", at_least=200)
+    bench.row("RHT 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+
+
+def direct_on_gpu(bench: Bench, cupy: Any, image: NDArray[Any], ours: NDArray[Any]) -> None:
+    module = cupy.RawModule(code=(Path(__file__).parent / "direct" / "rht.cu").read_text())
+    given = direct_arguments(image, cupy.asarray)
+    arguments = (
+        *(np.int32(v) if isinstance(v, int) else v for v in given),
+        cupy.zeros(image.shape, "u1"),
+    )
+    grid = (-(-image.shape[1] // 32), -(-image.shape[0] // 8))
+
+    def work() -> None:
+        for kernel in ("direct_bitmap", "direct_lines"):
+            module.get_function(kernel)(grid, (32, 8), arguments)
+
+    time = harness.cupy_milliseconds(cupy, work, 3)
+    check(ours, given[-2].get())
+    bench.row("RHT 9504², direct in CUDA", time, "ms")
+
+
+def gpu_rows(bench: Bench, image: NDArray[Any]) -> None:
+    expected = etendue.rht(image, device="cpu")
+    for device in bench.gpus:
+        result = etendue.rht(image, device=device)
+        assert np.abs(result.backprojection - expected.backprojection).max() <= 2e-7
+        assert np.nanmax(np.abs(np.sin(result.angle - expected.angle))) < 1e-3
+    bench.row("RHT 9504², pixels with power", 100 * expected.listed / image.size, "%")
+    bench.kernel_rows("RHT 9504²", lambda device: etendue.rht(image, device=device), at_most=12)
+    if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
+        direct_on_gpu(bench, cupy, image, expected.backprojection)
+
+
+def whole_job_rows(bench: Bench, image: NDArray[Any]) -> None:
+    expected = etendue.rht(image, device="cpu").backprojection
+    with harness.ram_disk() as folder:
+        source, output = Path(folder, "in.fits"), Path(folder, "out.fits")
+        fits.writeto(source, image)
+        for device in ["auto", *bench.gpus]:
+            work = partial(harness.command, "rht", source, "-fo", output, "--device", device)
+            time = harness.seconds(work, 3)
+            assert np.abs(fits.getdata(output) - expected).max() <= 2e-7
+            bench.row(f"etendue rht 9500², file to file, {device}", time, "s", at_most=2)
+
+
+def run(bench: Bench) -> None:
+    if bench.cpu:
+        cpu_rows(bench)
+    image = make_map(9504)
+    if bench.gpus:
+        gpu_rows(bench, image)
+    whole_job_rows(bench, image[:9500, :9500])

@@ -1,0 +1,25 @@
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+etendue_require(Python_FOUND "Python's headers" python3-dev)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${bindings})
+target_link_libraries(_native PRIVATE etendue etendue_internal)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
+
+if(SKBUILD)
+  install(TARGETS _native LIBRARY DESTINATION etendue)
+  return()
+endif()
+
+# In the build tree the package is the extension beside links to the Python sources.
+set(package ${PROJECT_BINARY_DIR}/python/etendue)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS etendue/*.py)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,88 @@
+#include "binding.hpp"
+
+#include <fmt/format.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+
+#include <algorithm>
+
+#include "core/pixels.hpp"
+
+namespace etendue::python {
+namespace {
+
+nb::dlpack::dtype dtype_of(PixelType type) {
+  return with_pixel_type(type, []<class T>(T) { return nb::dtype<T>(); });
+}
+
+template <class Byte, class Array>
+BasicAnyView<Byte> view_of(const Array& array) {
+  for (int code = 0; code <= static_cast<int>(PixelType::float64); ++code) {
+    const auto type = static_cast<PixelType>(code);
+    if (array.dtype() == dtype_of(type)) {
+      return {static_cast<Byte*>(array.data()), type, static_cast<Index>(array.shape(2)),
+              static_cast<Index>(array.shape(0) * array.shape(1))};
+    }
+  }
+  throw nb::type_error("pixels must be integers or floating-point numbers");
+}
+
+std::string python_type(const Parameter& parameter) {
+  switch (parameter.kind()) {
+    case Parameter::Kind::flag:
+      return "bool";
+    case Parameter::Kind::integer:
+      return "int";
+    case Parameter::Kind::number:
+      return "float";
+    case Parameter::Kind::numbers:
+      return "sequence of float";
+    case Parameter::Kind::choice:
+      break;
+  }
+  return fmt::format("{{'{}'}}", fmt::join(parameter.info().choices, "', '"));
+}
+
+}  // namespace
+
+std::unique_ptr<Source> source_of(const std::optional<InputArray>& array) {
+  if (!array) return nullptr;
+  return std::make_unique<MemorySource>(view_of<const std::byte>(*array), array->shape(0));
+}
+
+std::unique_ptr<Sink> sink_of(const std::optional<OutputArray>& array) {
+  if (!array) return nullptr;
+  return std::make_unique<MemorySink>(view_of<std::byte>(*array), array->shape(0));
+}
+
+nb::object copy_to_array(ConstAnyView pixels) {
+  nb::object array = nb::module_::import_("numpy").attr("empty")(
+      nb::make_tuple(1, pixels.height, pixels.width), name_of(pixels.type));
+  convert(pixels, view_of<std::byte>(nb::cast<OutputArray>(array)));
+  return array[nb::int_(0)];
+}
+
+void assign(const Parameters& table, const nb::dict& keywords) {
+  for (const auto [key, given] : keywords) {
+    const auto name = nb::cast<std::string>(key);
+    const auto parameter = std::find_if(table.begin(), table.end(),
+                                        [&](const Parameter& p) { return p.info().name == name; });
+    if (parameter == table.end()) {
+      throw nb::type_error(fmt::format("unexpected keyword argument '{}'", name).c_str());
+    }
+    ParameterValue value;
+    if (!nb::try_cast(given, value)) value = nb::cast<std::string>(nb::repr(given));
+    parameter->set(value);
+  }
+}
+
+nb::list describe(const Parameters& table) {
+  nb::list entries;
+  for (const Parameter& parameter : table) {
+    entries.append(nb::make_tuple(parameter.info().name, parameter.get(), parameter.info().help,
+                                  python_type(parameter)));
+  }
+  return entries;
+}
+
+}  // namespace etendue::python

@@ -1,0 +1,62 @@
+// What the bindings share. Each family binds itself in a file of its own. The Python package
+// checks arguments and allocates results; arrays arrive here as [frame, y, x], in C order.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/parameters.hpp"
+#include "etendue/execution.hpp"
+#include "etendue/stream.hpp"
+
+namespace etendue::python {
+
+namespace nb = nanobind;
+
+using InputArray = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+using OutputArray = nb::ndarray<nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+
+/// Null for None. The array must outlive the result.
+std::unique_ptr<Source> source_of(const std::optional<InputArray>& array);
+std::unique_ptr<Sink> sink_of(const std::optional<OutputArray>& array);
+
+/// A new two-dimensional NumPy array with a copy of the pixels.
+nb::object copy_to_array(ConstAnyView pixels);
+
+/// Sets parameters from keywords. An unknown one is a TypeError.
+void assign(const Parameters& table, const nb::dict& keywords);
+
+/// A (name, default, help, type) tuple for each parameter.
+nb::list describe(const Parameters& table);
+
+template <class Options>
+Options options_from(const nb::dict& keywords) {
+  Options options;
+  assign(parameters_of(options), keywords);
+  return options;
+}
+
+template <class Options>
+nb::list describe_options() {
+  Options options;
+  return describe(parameters_of(options));
+}
+
+/// Adds `bind` to what the module runs when it is imported.
+struct Registration {
+  explicit Registration(void (*bind)(nb::module_&)) { all().push_back(bind); }
+
+  static std::vector<void (*)(nb::module_&)>& all() {
+    static std::vector<void (*)(nb::module_&)> binders;
+    return binders;
+  }
+};
+
+}  // namespace etendue::python

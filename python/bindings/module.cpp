@@ -1,0 +1,61 @@
+// The extension module: errors, devices and the settings of a call.
+#include "binding.hpp"
+#include "core/job.hpp"
+#include "etendue/error.hpp"
+
+namespace etendue::python {
+namespace {
+
+void bind_errors(nb::module_& module) {
+  nb::exception<DataError>(module, "DataError", PyExc_ValueError).attr("__module__") = "etendue";
+  nb::exception<DeviceError>(module, "DeviceError", PyExc_RuntimeError).attr("__module__") =
+      "etendue";
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const ArgumentError& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    } catch (const FileError& error) {
+      PyErr_SetObject(PyExc_OSError, nb::steal(PyUnicode_DecodeFSDefault(error.what())).ptr());
+    }
+  });
+}
+
+// Operations run without the GIL, and take it back only for these two calls.
+Execution make_execution(const std::string& device, int threads, const std::string& memory) {
+  Execution execution;
+  execution.device = Device::parse(device);
+  execution.threads = threads;
+  execution.memory = memory.empty() ? 0 : parse_memory(memory);
+  execution.progress = [](double /*fraction*/) {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  execution.warn = [](const std::string& message) {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 3) != 0) throw nb::python_error();
+  };
+  return execution;
+}
+
+nb::list list_devices() {
+  nb::list found;
+  for (const DeviceInfo& info : devices()) {
+    found.append(
+        nb::make_tuple(info.device.to_string(), info.available, info.description, info.memory));
+  }
+  return found;
+}
+
+}  // namespace
+}  // namespace etendue::python
+
+NB_MODULE(_native, module) {
+  using namespace etendue::python;
+  bind_errors(module);
+  const nb::class_<etendue::Execution> execution(module, "Execution");
+  module.def("execution", &make_execution);
+  module.def("devices", &list_devices);
+  module.attr("version") = std::string(etendue::version());
+  for (const auto bind : Registration::all()) bind(module);
+}

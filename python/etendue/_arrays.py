@@ -1,0 +1,47 @@
+"""From arrays as users have them to the [frame, y, x] arrays that the extension takes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+def frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """The (frames, height, width) of an array, ignoring dummy axes."""
+    axes = list(shape)
+    while len(axes) > 2 and 1 in axes:
+        axes.remove(1)
+    return math.prod(axes[:-2]), axes[-2], axes[-1]
+
+
+def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """`array` as native-endian [frame, y, x] in C order, copied only if it is not so already.
+
+    The masked pixels of a masked array become NaN.
+    """
+    pixels = np.asanyarray(array)
+    if pixels.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
+    if pixels.ndim < 2 or pixels.size == 0:
+        raise ValueError(f"{name} must have rows and columns, but its shape is {pixels.shape}")
+    dtype = pixels.dtype.newbyteorder("=")
+    if dtype.kind == "b":
+        dtype = np.dtype(np.uint8)
+    elif dtype.kind == "f":
+        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    if np.ma.is_masked(pixels):
+        dtype = np.promote_types(dtype, np.float32)
+        pixels = np.ma.filled(pixels.astype(dtype), np.nan)
+    plain = np.require(np.asarray(pixels), dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    return plain.reshape(frame_shape(plain.shape))
+
+
+def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
+    """`as_frames`, passing None through."""
+    return None if array is None else as_frames(array, name)
+
+
+def new_frames(like: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """An uninitialised result with the shape of `like`, which came from `as_frames`."""
+    return np.empty(like.shape, dtype)

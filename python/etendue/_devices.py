@@ -1,0 +1,24 @@
+"""What Etendue can run on."""
+
+from typing import NamedTuple
+
+from . import _native
+
+__all__ = ["DeviceInfo", "devices"]
+
+
+class DeviceInfo(NamedTuple):
+    """A device, or a back end that has none."""
+
+    device: str
+    """What to pass as ``device``."""
+    available: bool
+    description: str
+    """What it is, or why it is unavailable and how to get it."""
+    memory: int
+    """Bytes."""
+
+
+def devices() -> list[DeviceInfo]:
+    """List every device here, and each back end that has none."""
+    return [DeviceInfo(*entry) for entry in _native.devices()]

@@ -1,0 +1,92 @@
+"""What every operation shares: keywords from its parameter table, and where it runs."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from . import _native
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+_EXECUTION_HELP = """\
+device : str, default 'auto'
+    'auto', 'cpu', 'cuda[:N]' or 'opencl[:N]'. One that is named and absent is an error.
+threads : int, optional
+    CPU threads; all by default.
+memory : str or int, optional
+    Working memory to stay within, as in '2G'."""
+
+
+def execution(device: str, threads: int | None, memory: str | int | None) -> Any:
+    """The settings of one call, for the extension."""
+    return _native.execution(device, threads or 0, "" if memory is None else str(memory))
+
+
+def operation(
+    table: Iterable[tuple[str, Any, str, str]], without: Collection[str] = (), **defaults: Any
+) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
+    """Give a function that takes ``**options`` the keywords of a family's parameter table.
+
+    They join its signature, and its docstring at ``{parameters}``. The function receives every
+    one of them as a plain Python value. `without` leaves some out; `defaults` overrides some.
+    """
+    entries = [
+        (name, defaults.get(name, default), text, kind)
+        for name, default, text, kind in table
+        if name not in without
+    ]
+    usual = {name: default for name, default, _, _ in entries}
+
+    def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+        own = inspect.signature(function)
+        fixed = [p for p in own.parameters.values() if p.kind != p.VAR_KEYWORD]
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in usual.items()
+        ]
+        signature = own.replace(parameters=sorted(fixed + added, key=lambda p: p.kind))
+
+        @functools.wraps(function)
+        def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+            for name in keywords.keys() - signature.parameters.keys():
+                raise TypeError(f"{function.__name__}() has no parameter {name!r}")
+            for name, default in usual.items():
+                value = keywords.get(name, default)
+                keywords[name] = (
+                    value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+                )
+            return function(*args, **keywords)
+
+        lines = [
+            f"{name} : {kind}, {'optional' if default in (None, []) else f'default {default!r}'}\n"
+            f"    {text}."
+            for name, default, text, kind in entries
+        ]
+        call.__doc__ = inspect.cleandoc(function.__doc__ or "").replace(
+            "{parameters}", "\n".join([*lines, _EXECUTION_HELP])
+        )
+        call.__dict__["__signature__"] = signature
+        return call
+
+    return decorate
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """Named results, shown by shape and not by value."""
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            if isinstance(value, np.ndarray):
+                return f"<{value.dtype} {' x '.join(map(str, value.shape))}>"
+            return repr(value)
+
+        fields = (
+            f"{name}={show(value)}" for name, value in vars(self).items() if value is not None
+        )
+        return f"{type(self).__name__}({', '.join(fields)})"

@@ -1,0 +1,58 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cl)
+
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=${embedded}
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  VERBATIM)
+
+# What the library's own front ends and tests need to use its private headers.
+add_library(etendue_internal INTERFACE)
+target_include_directories(etendue_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(etendue_internal INTERFACE fmt::fmt)
+
+add_library(etendue SHARED ${sources} ${embedded})
+add_library(etendue::etendue ALIAS etendue)
+set_target_properties(etendue PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+target_compile_features(etendue PUBLIC cxx_std_20)
+target_include_directories(etendue
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${OPENCL_INCLUDE_DIR})
+target_link_libraries(etendue
+  PRIVATE $<BUILD_INTERFACE:etendue_internal> PkgConfig::libhwy ${ETENDUE_LIBRARIES})
+# Every target costs build time. Instrumented builds keep AVX2 and the portable one.
+if(ETENDUE_SANITIZE)
+  set(unused_targets "(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL)")
+else()
+  set(unused_targets "(HWY_SSSE3|HWY_AVX3_DL)")
+endif()
+target_compile_definitions(etendue PRIVATE HWY_DISABLED_TARGETS=${unused_targets})
+set_source_files_properties(core/execution.cpp PROPERTIES
+  COMPILE_DEFINITIONS ETENDUE_VERSION="${PROJECT_VERSION}")
+
+add_executable(etendue_cli ${cli_sources})
+target_link_libraries(etendue_cli
+  PRIVATE etendue etendue_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(etendue_cli PRIVATE -O1)  # It only parses and prints.
+set_target_properties(etendue_cli PROPERTIES
+  OUTPUT_NAME etendue INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+
+if(SKBUILD)
+  install(TARGETS etendue LIBRARY DESTINATION etendue NAMELINK_SKIP)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/etendue)
+install(TARGETS etendue EXPORT etendue)
+install(TARGETS etendue_cli)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
+install(EXPORT etendue NAMESPACE etendue:: FILE etendueConfig.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(etendueConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/etendueConfigVersion.cmake DESTINATION ${package_dir})

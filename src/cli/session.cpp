@@ -1,0 +1,149 @@
+#include "cli/session.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <utility>
+
+#include "core/job.hpp"
+#include "core/text.hpp"
+
+namespace etendue::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kSecondsBeforeBar = 0.5;
+constexpr int kBarLength = 40;
+
+std::atomic<bool> interrupted = false;
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;  // A second one ends the process at once.
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  std::signal(SIGXFSZ, SIG_IGN);  // Past a limit on file size, let the write fail instead.
+}
+
+void throw_if_interrupted() {
+  if (interrupted) throw Interrupted{};
+}
+
+void print_message(std::string_view message) {
+  std::string line(message);
+  std::replace_if(
+      line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  fmt::print(stderr, "etendue: {}\n", line);
+}
+
+Session::Session(std::string command, SharedFlags flags)
+    : command_(std::move(command)), flags_(std::move(flags)) {
+  execution_.device = Device::parse(flags_.device);
+  execution_.threads = flags_.threads;
+  if (!flags_.memory.empty()) execution_.memory = parse_memory(flags_.memory);
+  execution_.progress = [this](double fraction) { show_progress(fraction); };
+  execution_.warn = [this](const std::string& message) { warn(message); };
+  if (wants_preview() && lower_case(fs::path(flags_.preview).extension().string()) != ".png") {
+    throw ArgumentError(fmt::format("the preview {} must end in .png", flags_.preview));
+  }
+}
+
+Session::~Session() {
+  clear_progress();
+}
+
+std::unique_ptr<ImageFile> Session::open(const std::string& path) {
+  protect(path);
+  return open_image(path, flags_.hdu);
+}
+
+std::unique_ptr<ImageFile> Session::open_optional(const std::string& path) {
+  if (path.empty()) return nullptr;
+  protect(path);
+  return open_image(path);
+}
+
+void Session::protect(const std::string& path) {
+  inputs_.push_back(path);
+}
+
+void Session::refuse_if_input(const std::string& path) const {
+  std::error_code ignored;
+  if (!fs::exists(path, ignored)) return;
+  for (const std::string& input : inputs_) {
+    if (fs::equivalent(path, input, ignored)) {
+      throw ArgumentError(fmt::format("{} is an input, and inputs are never replaced", path));
+    }
+  }
+}
+
+std::string Session::output_path(std::string_view extension) const {
+  if (!flags_.output.empty()) return flags_.output;
+  fs::path name = fs::path(inputs_.at(0)).filename();
+  if (name.extension() == ".gz" || name.extension() == ".fz") name = name.stem();
+  return fmt::format("{}_{}{}", name.stem().string(), command_, extension);
+}
+
+std::unique_ptr<OutputFile> Session::create_output(std::string_view extension) {
+  const std::string path = output_path(extension);
+  refuse_if_input(path);
+  if (wants_preview() && fs::weakly_canonical(fs::absolute(path)) ==
+                             fs::weakly_canonical(fs::absolute(flags_.preview))) {
+    throw ArgumentError("the output and the preview need different names");
+  }
+  auto output = etendue::create_output(path, if_exists());
+  start_preview();
+  return output;
+}
+
+void Session::start_preview() {
+  if (!wants_preview() || preview_) return;
+  refuse_if_input(flags_.preview);
+  preview_ = std::make_unique<io::Draft>(flags_.preview, if_exists());
+}
+
+void Session::save_preview(const io::Picture& picture) {
+  start_preview();
+  io::write_png(picture, preview_->file());
+  preview_->commit();
+}
+
+void Session::note(const std::string& message) {
+  if (flags_.quiet) return;
+  const std::lock_guard lock(messages_mutex_);
+  clear_progress();
+  print_message(message);
+}
+
+void Session::warn(const std::string& message) {
+  const std::lock_guard lock(messages_mutex_);
+  warnings_.push_back(message);
+  clear_progress();
+  print_message("warning: " + message);
+}
+
+double Session::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
+void Session::show_progress(double fraction) {
+  throw_if_interrupted();
+  if (flags_.quiet || seconds() < kSecondsBeforeBar || isatty(STDERR_FILENO) == 0) return;
+  const std::lock_guard lock(messages_mutex_);
+  const std::string done(static_cast<std::size_t>(fraction * kBarLength), '#');
+  fmt::print(stderr, "\r{} [{:<{}}] {:3.0f}%", command_, done, kBarLength, 100 * fraction);
+  bar_showing_ = true;
+}
+
+void Session::clear_progress() {
+  if (std::exchange(bar_showing_, false)) std::fputs("\r\033[K", stderr);
+}
+
+}  // namespace etendue::cli

@@ -1,0 +1,93 @@
+// One run of one command: the shared flags, its files, and its messages to the user.
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "etendue/execution.hpp"
+#include "etendue/io.hpp"
+#include "io/picture.hpp"
+
+namespace etendue::cli {
+
+struct SharedFlags {
+  std::string output;
+  std::string preview;
+  std::string hdu;
+  std::string device = "auto";
+  std::string memory;
+  int threads = 0;
+  bool json = false;
+  bool force = false;
+  bool quiet = false;
+};
+
+/// Thrown on Ctrl-C or SIGTERM, so that unfinished outputs are removed on the way out.
+struct Interrupted : std::exception {};
+
+void catch_interrupts();
+void throw_if_interrupted();
+
+/// "etendue: ..." on standard error, as one line.
+void print_message(std::string_view message);
+
+class Session {
+ public:
+  Session(std::string command, SharedFlags flags);
+  ~Session();
+
+  const SharedFlags& flags() const { return flags_; }
+  IfExists if_exists() const { return flags_.force ? IfExists::replace : IfExists::fail; }
+
+  /// From the flags, with the progress bar and warnings attached.
+  const Execution& execution() const { return execution_; }
+
+  /// Opens an input at --hdu.
+  std::unique_ptr<ImageFile> open(const std::string& path);
+
+  /// Opens a mask or its like at its first image. Null if `path` is empty.
+  std::unique_ptr<ImageFile> open_optional(const std::string& path);
+
+  /// Notes a file that was opened in some other way, so that no output replaces it.
+  void protect(const std::string& path);
+  void refuse_if_input(const std::string& path) const;
+
+  /// --output, or else the first input's name with "_COMMAND" and `extension`, in this folder.
+  std::string output_path(std::string_view extension = ".fits") const;
+
+  /// Starts the output and the preview, so that a bad name fails before the work. Call it after
+  /// opening the inputs.
+  std::unique_ptr<OutputFile> create_output(std::string_view extension = ".fits");
+
+  /// For a command that has a preview but may have no output; `create_output` does it too.
+  void start_preview();
+  bool wants_preview() const { return !flags_.preview.empty(); }
+  void save_preview(const io::Picture& picture);
+
+  // On standard error, from any thread. --quiet silences notes only.
+  void note(const std::string& message);
+  void warn(const std::string& message);
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+  double seconds() const;
+
+ private:
+  void show_progress(double fraction);
+  void clear_progress();
+
+  std::string command_;
+  SharedFlags flags_;
+  Execution execution_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::vector<std::string> inputs_;
+  std::unique_ptr<io::Draft> preview_;
+  std::mutex messages_mutex_;
+  std::vector<std::string> warnings_;
+  bool bar_showing_ = false;
+};
+
+}  // namespace etendue::cli
