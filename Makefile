@@ -46,6 +46,7 @@ format: $(VENV)/ready
 	scripts/lint --format $(FILES)
 
 bench: build
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r scripts/bench-requirements.txt
 	$(VENV)/bin/python -m bench $(BENCH)
 
 clean:
