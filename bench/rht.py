@@ -20,8 +20,9 @@ WLEN, SMR, THRESH = 55, 15, 0.7
 
 def make_map(side: int) -> NDArray[np.float32]:
     """Noise, smoothed until about half of its pixels have power at some angle."""
-    noise = np.random.default_rng(0).standard_normal((side, side), np.float32)
-    return np.asarray(ndimage.gaussian_filter(noise, 1.2), np.float32)
+    noise = np.random.default_rng(0).standard_normal((2048, 2048), np.float32)
+    tile = ndimage.gaussian_filter(noise, 0.7, mode="wrap")
+    return np.pad(np.asarray(tile, np.float32), (0, side - 2048), mode="wrap")
 
 
 def direct_arguments(image: Any, array: Any) -> tuple[Any, ...]:

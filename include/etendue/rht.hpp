@@ -14,7 +14,7 @@ namespace etendue {
 
 enum class RhtMethod {
   clark,   ///< Lines are the pixels within half a pixel of a diameter.
-  juvela,  ///< Lines are `wlen` steps of one pixel; zero is missing (Juvela 2019, A&A 622, A110).
+  juvela,  ///< Lines are `wlen` steps of one pixel; zero is missing, as in Juvela's program.
 };
 
 struct RhtOptions {

@@ -33,6 +33,11 @@ void shift_bitmap(const Plan& plan, const Word* on, Index pitch, Word* tile) {
   std::fill_n(tile, width, 0);
 }
 
+HWY_INLINE Words tap(const Word* tile, std::int32_t bytes) {
+  return hn::LoadU(kWords,
+                   reinterpret_cast<const Word*>(reinterpret_cast<const char*>(tile) + bytes));
+}
+
 // Adds a and b to `sum`, and returns the carry.
 HWY_INLINE Words full_add(Words& sum, Words a, Words b) {
   const Words differ = hn::Xor(a, b);
@@ -47,8 +52,7 @@ HWY_INLINE void count_line(const Line& line, const Word* tile, const std::int32_
   for (int bit = 0; bit <= kBits; ++bit) count[bit] = hn::Set(kWords, -((line.start >> bit) & 1));
   for (int step = 0; step < line.steps; ++step, taps += kTapsPerStep) {
     const auto two = [&](int i) HWY_ATTR {
-      return full_add(count[0], hn::LoadU(kWords, tile + taps[i]),
-                      hn::LoadU(kWords, tile + taps[i + 1]));
+      return full_add(count[0], tap(tile, taps[i]), tap(tile, taps[i + 1]));
     };
     const auto four = [&](int i) HWY_ATTR {
       const Words first = two(i);
@@ -150,9 +154,9 @@ HWY_INLINE void sum_over_angles(const Line* lines, const Hits& hits, int row, Mo
         excess = hn::Or(excess, hn::ShiftLeft<8>(byte_at(bytes + (8 + i) * kLanes)));
       }
       const Floats counts = hn::ConvertTo(kFloats, hn::BitCast(Wide<std::int32_t>{}, excess));
-      const Floats x = hn::Max(
-          hn::MulSub(counts, hn::Set(kFloats, 1.0F / (1 << kBits)), hn::Set(kFloats, line.cut)),
-          hn::Zero(kFloats));
+      const Floats x =
+          hn::Max(hn::MulSub(counts, hn::Set(kFloats, kExcessUnit), hn::Set(kFloats, line.cut)),
+                  hn::Zero(kFloats));
       const Floats term =
           hn::MulAdd(x, hn::Set(kFloats, line.sum_weight), hn::Set(kFloats, kRounder));
       sums[i].sum = hn::Add(sums[i].sum, hn::BitCast(kWords, term));

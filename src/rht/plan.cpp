@@ -130,19 +130,18 @@ Plan::Plan(const RhtOptions& chosen, PixelType type)
   // A term has to fit a float's mantissa, and the sum a word.
   if (largest_power > 0) sum_scale = 0.99 * std::min(0x1p23, 0x1p32 / count) / largest_power;
 
-  const int zeros = (2 * radius + 1) * tile_pitch();
-  const int range = 1 << count_bits;
+  const auto place = [&](Offset p) { return 4 * ((p.dy + radius) * tile_pitch() + p.dx + radius); };
+  const int zeros = place({-radius, radius + 1});
   for (int k = 0; k < count; ++k) {
-    for (const Offset p : offsets[k])
-      taps.push_back((p.dy + radius) * tile_pitch() + p.dx + radius);
+    for (const Offset p : offsets[k]) taps.push_back(place(p));
     taps.resize(round_up(std::ssize(taps), kTapsPerStep), zeros);
 
     const double cut = juvela ? 0 : std::max(options.thresh * lengths_[k] - floors_[k], 0.0);
-    const double gain = static_cast<double>(range) / lengths_[k];
+    const double gain = 1.0 / lengths_[k] / kExcessUnit;
     const auto line = [&](double phase) {
       return Line{static_cast<int>(ceil_div(lengths_[k], kTapsPerStep)),
-                  range - floors_[k],
-                  static_cast<float>(cut / range),
+                  (1 << count_bits) - floors_[k],
+                  static_cast<float>(cut * kExcessUnit),
                   static_cast<float>(gain * sum_scale),
                   static_cast<float>(gain * std::cos(phase)),
                   static_cast<float>(gain * std::sin(phase))};

@@ -19,6 +19,9 @@ inline constexpr int kBandRows = 32;    ///< Rows in a word.
 inline constexpr int kTileWidth = 128;  ///< Columns whose lines are counted together.
 inline constexpr int kTapsPerStep = 8;  ///< Words added in one step.
 
+/// What an integer below 2^23 becomes if its bits are read as a float and multiplied by 2^127.
+inline constexpr float kExcessUnit = 0x1p-22F;
+
 /// For each |dy| up to `radius`, the largest |dx| in the disc.
 std::vector<int> disc_half_widths(int radius);
 
@@ -27,7 +30,7 @@ struct Line {
   std::int32_t steps;  ///< The line takes this many steps from `Plan::taps`.
   std::int32_t start;  ///< The counter's first value.
 
-  /// With x = max(excess * 2^-count_bits - cut, 0), the power is x * gain.
+  /// With x = max(excess * kExcessUnit - cut, 0), the power is x * gain.
   float cut;
   float sum_weight;  ///< gain * `Plan::sum_scale`.
   float q_weight;    ///< gain * cos 2θ.
@@ -61,7 +64,7 @@ struct Plan {
 
   std::vector<Line> lines;
   std::vector<Line> ray_lines;     ///< For `drht`: the same, with θ in place of 2θ.
-  std::vector<std::int32_t> taps;  ///< Places in a tile, line after line, and one spare step.
+  std::vector<std::int32_t> taps;  ///< Bytes into a tile, line after line, and one spare step.
   int count_bits = 0;              ///< Planes of a counter, the top one aside: 6, 8 or 11.
   int excess_bits = 0;             ///< How many of them an excess can fill.
 

@@ -33,5 +33,6 @@ typedef long long i64;
 #define atomic_max(pointer, value) atomicMax(pointer, value)
 #define atomic_or(pointer, value) atomicOr(pointer, value)
 
+#define HAS_PTX 1
 #define HAS_SHUFFLE 1
 #define shuffle_xor(bits, mask) __shfl_xor_sync(0xffffffffu, bits, mask)

@@ -34,7 +34,8 @@ typedef long i64;
 
 // saturate: clamps to [0, 1]. funnel_right: the low word of (high:low) >> (shift mod 32).
 // shuffle_xor, where HAS_SHUFFLE: the value held by thread (THREAD_X ^ mask), for mask < 32.
-#ifdef cl_nv_pragma_unroll  // NVIDIA's compiler takes PTX.
+// Where HAS_PTX, the device is NVIDIA's: a kernel may use asm(), and floats have denormals.
+#ifdef cl_nv_pragma_unroll
 FUNCTION float saturate(float value) {
   asm("cvt.sat.f32.f32 %0, %0;" : "+f"(value));
   return value;
@@ -43,6 +44,7 @@ FUNCTION u32 funnel_right(u32 low, u32 high, u32 shift) {
   asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(shift));
   return low;
 }
+#define HAS_PTX 1
 #define HAS_SHUFFLE 1
 FUNCTION u32 shuffle_xor(u32 bits, int mask) {
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(bits) : "r"(mask));
@@ -55,5 +57,6 @@ FUNCTION float saturate(float value) {
 FUNCTION u32 funnel_right(u32 low, u32 high, u32 shift) {
   return (u32)((((u64)high << 32) | low) >> (shift & 31));
 }
+#define HAS_PTX 0
 #define HAS_SHUFFLE 0
 #endif

@@ -24,11 +24,33 @@ FUNCTION u32 shifted(GLOBAL const u32* column, int pitch, int row) {
 }
 
 #if SHARED_TILE
-#define TAP(place) tile[THREAD_X + (place)]
+#define TAP(bytes) (*(IN_SHARED const u32*)((IN_SHARED const char*)(tile + THREAD_X) + (bytes)))
 #else
-#define TAP(place) \
-  shifted(left + THREAD_X + (u32)(place) % TILE_PITCH, pitch, (u32)(place) / TILE_PITCH)
+#define TAP(bytes) \
+  shifted(left + THREAD_X + (u32)(bytes) / 4 % TILE_PITCH, pitch, (u32)(bytes) / 4 / TILE_PITCH)
 #endif
+
+// The bits of a where `mask` is set, and of b elsewhere.
+FUNCTION u32 blend(u32 mask, u32 a, u32 b) {
+#if HAS_PTX
+  asm("lop3.b32 %0, %1, %0, %2, 0xca;" : "+r"(a) : "r"(mask), "r"(b));
+  return a;
+#else
+  return (a & mask) | (b & ~mask);
+#endif
+}
+
+// The power, before its gain, of the excess whose halves are byte `byte` of `low` and of `high`.
+FUNCTION float power_of(u32 low, u32 high, int byte, float cut) {
+#if HAS_PTX
+  // Read as a denormal, the excess needs no conversion. High bytes have no sign bit to spread.
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(0xcc40 + 0x1111 * byte));
+  return saturate(fma(as_float(low), 0x1p127f, -cut));
+#else
+  const u32 excess = ((low >> 8 * byte) & 255) + 256 * ((high >> 8 * byte) & 255);
+  return saturate(fma((float)excess, 0x1p-22f, -cut));
+#endif
+}
 
 // Adds a and b to `sum`, and returns the carry.
 FUNCTION u32 full_add(u32* sum, u32 a, u32 b) {
@@ -43,8 +65,8 @@ FUNCTION void swap_bits(u32* words, int distance, u32 mask) {
     if (i & distance) continue;
     const u32 a = words[i];
     const u32 b = words[i + distance];
-    words[i] = (a & mask) | ((b << distance) & ~mask);
-    words[i + distance] = ((a >> distance) & mask) | (b & ~mask);
+    words[i] = blend(mask, a, b << distance);
+    words[i + distance] = blend(mask, a >> distance, b);
   }
 }
 
@@ -92,20 +114,19 @@ KERNEL THREADS(TILE_WIDTH,
   float u[32];
 #pragma unroll
   for (int row = 0; row < 32; ++row) q[row] = u[row] = sum[row] = 0;
-  u32 rounders = 0;
   u32 listed_bits = 0;
 
   // Each step's places are fetched during the step before.
   int4 front = taps[0];
   int4 back = taps[1];
 #pragma unroll 1
-  for (int k = wanted ? 0 : angles; k < angles; ++k) {
+  for (int k = 0; k < angles; ++k) {
     const Line line = lines[k];
     u32 count[BITS + 1];
 #pragma unroll
-    for (int bit = 0; bit <= BITS; ++bit) count[bit] = 0 - (((u32)line.start >> bit) & 1);
+    for (int bit = 0; bit <= BITS; ++bit) count[bit] = (int)((u32)line.start << (31 - bit)) >> 31;
 
-#pragma unroll 1
+#pragma unroll 2
     for (int step = 0; step < line.steps; ++step) {
       const u32 two_a = full_add(&count[0], TAP(front.x), TAP(front.y));
       const u32 two_b = full_add(&count[0], TAP(front.z), TAP(front.w));
@@ -136,26 +157,22 @@ KERNEL THREADS(TILE_WIDTH,
     }
     if (any == 0) continue;
     listed_bits |= any;
-    rounders += as_uint(ROUNDER);
 
     u32 low[8];
-    to_bytes(count, BITS, low);
-#if BITS > 8
     u32 high[8];
-    to_bytes(count + 8, BITS - 8, high);
-#endif
+    to_bytes(count, BITS, low);
+    to_bytes(count + (BITS > 8 ? 8 : 0), BITS - 8, high);
 #pragma unroll
-    for (int row = 0; row < 32; ++row) {
-#if BITS > 8
-      const float counts =
-          (u8)(low[row % 8] >> (row / 8 * 8)) + 256 * (u8)(high[row % 8] >> (row / 8 * 8));
-#else
-      const float counts = (u8)(low[row % 8] >> (row / 8 * 8));
-#endif
-      const float power = saturate(fma(counts, 1.0f / (1 << BITS), -line.cut));
-      sum[row] += as_uint(fma(power, line.sum_weight, ROUNDER));
-      q[row] = fma(power, line.q_weight, q[row]);
-      u[row] = fma(power, line.u_weight, u[row]);
+    for (int byte = 0; byte < 4; ++byte) {
+      if (((any >> 8 * byte) & 255) == 0) continue;
+#pragma unroll
+      for (int j = 0; j < 8; ++j) {
+        const int row = 8 * byte + j;
+        const float power = power_of(low[j], high[j], byte, line.cut);
+        sum[row] += as_uint(fma(power, line.sum_weight, ROUNDER)) - as_uint(ROUNDER);
+        q[row] = fma(power, line.q_weight, q[row]);
+        u[row] = fma(power, line.u_weight, u[row]);
+      }
     }
   }
 
@@ -165,8 +182,8 @@ KERNEL THREADS(TILE_WIDTH,
   for (int row = 0; row < 32; ++row) {
     if (row >= own_rows) continue;
     const i64 at = (i64)(32 * GROUP_Y + row) * width + x;
-    peak = max(peak, sum[row] - rounders);
-    if (sums) sums[at] = sum[row] - rounders;
+    peak = max(peak, sum[row]);
+    if (sums) sums[at] = sum[row];
     if (stokes_q) stokes_q[at] = q[row];
     if (stokes_u) stokes_u[at] = u[row];
     if (angle)
