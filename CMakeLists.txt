@@ -3,6 +3,7 @@ project(etendue VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ETENDUE_PYTHON "Build the Python extension" OFF)
 option(ETENDUE_DEVELOPER "Build tests and benchmarks, and make warnings errors" OFF)
+option(ETENDUE_UNITY "Compile each folder as one unit, which halves a full build" OFF)
 set(ETENDUE_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,6 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 
 # A multiply and an add fuse only where the code says so, as on the GPU.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition -Wall -Wextra)

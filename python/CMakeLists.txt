@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${bindings})
+etendue_group_by_folder(_native ${bindings})
 target_link_libraries(_native PRIVATE etendue etendue_internal)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
 

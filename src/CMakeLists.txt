@@ -17,6 +17,7 @@ target_include_directories(etendue_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(etendue_internal INTERFACE fmt::fmt)
 
 add_library(etendue SHARED ${sources} ${embedded})
+etendue_group_by_folder(etendue ${sources})
 add_library(etendue::etendue ALIAS etendue)
 set_target_properties(etendue PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(etendue PUBLIC cxx_std_20)
@@ -37,9 +38,11 @@ set_source_files_properties(core/execution.cpp PROPERTIES
   COMPILE_DEFINITIONS ETENDUE_VERSION="${PROJECT_VERSION}")
 
 add_executable(etendue_cli ${cli_sources})
+etendue_group_by_folder(etendue_cli ${cli_sources})
 target_link_libraries(etendue_cli
   PRIVATE etendue etendue_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_options(etendue_cli PRIVATE -O1)  # It only parses and prints.
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to build.
+target_compile_options(etendue_cli PRIVATE -O1)
 set_target_properties(etendue_cli PROPERTIES
   OUTPUT_NAME etendue INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 

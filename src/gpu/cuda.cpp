@@ -50,7 +50,7 @@ const Driver& driver() {
   return api;
 }
 
-void check(int status, std::string_view action) {
+void check_cuda(int status, std::string_view action) {
   if (status == 0) return;
   const char* cause = nullptr;
   driver().describe(status, &cause);
@@ -62,13 +62,13 @@ void check(int status, std::string_view action) {
 
 int device_at(int index) {
   int device = 0;
-  check(driver().device(&device, index), "find the device");
+  check_cuda(driver().device(&device, index), "find the device");
   return device;
 }
 
 int attribute(int device, int which) {
   int value = 0;
-  check(driver().attribute(&value, which, device), "query the device");
+  check_cuda(driver().attribute(&value, which, device), "query the device");
   return value;
 }
 
@@ -90,7 +90,7 @@ class CudaRuntime final : public Runtime {
       : architecture_(10 * attribute(device, kCapabilityMajor) +
                       attribute(device, kCapabilityMinor)) {
     // The primary context is the one that CuPy and PyTorch use.
-    check(api_.retain_context(&context_, device), "open the device");
+    check_cuda(api_.retain_context(&context_, device), "open the device");
   }
 
   Index free_memory() override {
@@ -139,7 +139,7 @@ class CudaRuntime final : public Runtime {
 
   std::string binary_format() override {
     int version = 0;
-    check(api_.version(&version), "report its version");
+    check_cuda(api_.version(&version), "report its version");
     return fmt::format("CUDA {} NVRTC {} sm_{}", version, nvrtc_version(), architecture_);
   }
 
@@ -172,12 +172,12 @@ class CudaRuntime final : public Runtime {
     const Current current(context_);
     const Event before = make_event();
     const Event after = make_event();
-    check(api_.record_event(before.get(), stream), "time a kernel");
+    check_cuda(api_.record_event(before.get(), stream), "time a kernel");
     start();
-    check(api_.record_event(after.get(), stream), "time a kernel");
+    check_cuda(api_.record_event(after.get(), stream), "time a kernel");
     finish(stream);
     float elapsed = 0;
-    check(api_.elapsed(&elapsed, before.get(), after.get()), "time a kernel");
+    check_cuda(api_.elapsed(&elapsed, before.get(), after.get()), "time a kernel");
     *milliseconds = elapsed;
   }
 
@@ -193,7 +193,7 @@ class CudaRuntime final : public Runtime {
   template <class... Parameters, class... Values>
   void call(std::string_view action, int (*entry)(Parameters...), Values... values) {
     const Current current(context_);
-    check(entry(static_cast<Parameters>(values)...), action);
+    check_cuda(entry(static_cast<Parameters>(values)...), action);
   }
 
   const Driver& api_ = driver();
@@ -205,9 +205,9 @@ class CudaRuntime final : public Runtime {
 
 std::vector<Properties> cuda_devices() {
   const Driver& api = driver();
-  check(api.init(0), "start");
+  check_cuda(api.init(0), "start");
   int count = 0;
-  check(api.device_count(&count), "count devices");
+  check_cuda(api.device_count(&count), "count devices");
   if (count == 0) throw DeviceError("the NVIDIA driver finds no device");
   nvrtc_version();
 
@@ -216,8 +216,8 @@ std::vector<Properties> cuda_devices() {
     const int device = device_at(index);
     std::array<char, 256> name{};
     std::size_t memory = 0;
-    check(api.device_name(name.data(), name.size() - 1, device), "query the device");
-    check(api.device_memory(&memory, device), "query the device");
+    check_cuda(api.device_name(name.data(), name.size() - 1, device), "query the device");
+    check_cuda(api.device_memory(&memory, device), "query the device");
     found.push_back({.device = {Backend::cuda, index},
                      .name = name.data(),
                      .memory = static_cast<Index>(memory),

@@ -30,15 +30,15 @@ const Nvrtc& nvrtc() {
   return api;
 }
 
-void check(int status) {
+void check_nvrtc(int status) {
   if (status != 0) throw DeviceError(fmt::format("NVRTC failed: {}", nvrtc().describe(status)));
 }
 
 std::string fetch(Handle program, int (*size_of)(Handle, std::size_t*), int (*get)(Handle, char*)) {
   std::size_t size = 0;
-  check(size_of(program, &size));
+  check_nvrtc(size_of(program, &size));
   std::string bytes(size, '\0');
-  check(get(program, bytes.data()));
+  check_nvrtc(get(program, bytes.data()));
   return bytes;
 }
 
@@ -47,14 +47,14 @@ std::string fetch(Handle program, int (*size_of)(Handle, std::size_t*), int (*ge
 std::string nvrtc_version() {
   int major = 0;
   int minor = 0;
-  check(nvrtc().version(&major, &minor));
+  check_nvrtc(nvrtc().version(&major, &minor));
   return fmt::format("{}.{}", major, minor);
 }
 
 CudaBinary compile_with_nvrtc(const std::string& source, int architecture) {
   const Nvrtc& api = nvrtc();
   Handle program = nullptr;
-  check(api.create(&program, source.c_str(), "etendue.cu", 0, nullptr, nullptr));
+  check_nvrtc(api.create(&program, source.c_str(), "etendue.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Handle, int (*)(Handle*)> owner(&program, api.destroy);
 
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);

@@ -50,7 +50,7 @@ const Api& cl() {
   return api;
 }
 
-void check(cl_int status, std::string_view action) {
+void check_opencl(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;
   const std::string message = fmt::format("OpenCL cannot {} (error {})", action, status);
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_INVALID_BUFFER_SIZE) {
@@ -62,7 +62,8 @@ void check(cl_int status, std::string_view action) {
 template <class T>
 T device_value(cl_device_id device, cl_device_info which) {
   T value{};
-  check(cl().clGetDeviceInfo(device, which, sizeof value, &value, nullptr), "query the device");
+  check_opencl(cl().clGetDeviceInfo(device, which, sizeof value, &value, nullptr),
+               "query the device");
   return value;
 }
 
@@ -101,7 +102,7 @@ class OpenClRuntime final : public Runtime {
   explicit OpenClRuntime(cl_device_id device) : device_(device) {
     cl_int status = CL_SUCCESS;
     context_ = cl().clCreateContext(nullptr, 1, &device_, nullptr, nullptr, &status);
-    check(status, "open the device");
+    check_opencl(status, "open the device");
     mapping_queue_ = queue(create_stream());
     const auto floats = device_value<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
     if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
@@ -122,7 +123,7 @@ class OpenClRuntime final : public Runtime {
     void* mapped = cl().clEnqueueMapBuffer(
         mapping_queue_, create_buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes), CL_TRUE,
         CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status);
-    check(status, "pin host memory");
+    check_opencl(status, "pin host memory");
     return static_cast<std::byte*>(mapped);
   }
 
@@ -130,29 +131,31 @@ class OpenClRuntime final : public Runtime {
     cl_int status = CL_SUCCESS;
     Handle stream =
         cl().clCreateCommandQueue(context_, device_, CL_QUEUE_PROFILING_ENABLE, &status);
-    check(status, "create a queue");
+    check_opencl(status, "create a queue");
     return stream;
   }
 
   void copy_in(Handle stream, Handle to, Index offset, const void* from, Index bytes) override {
-    check(cl().clEnqueueWriteBuffer(queue(stream), memory(to), CL_FALSE, offset, bytes, from, 0,
-                                    nullptr, nullptr),
-          "copy to the device");
+    check_opencl(cl().clEnqueueWriteBuffer(queue(stream), memory(to), CL_FALSE, offset, bytes, from,
+                                           0, nullptr, nullptr),
+                 "copy to the device");
   }
 
   void copy_out(Handle stream, void* to, Handle from, Index offset, Index bytes) override {
-    check(cl().clEnqueueReadBuffer(queue(stream), memory(from), CL_FALSE, offset, bytes, to, 0,
-                                   nullptr, nullptr),
-          "copy to the host");
+    check_opencl(cl().clEnqueueReadBuffer(queue(stream), memory(from), CL_FALSE, offset, bytes, to,
+                                          0, nullptr, nullptr),
+                 "copy to the host");
   }
 
   void fill(Handle stream, Handle buffer, Index bytes, std::uint8_t value) override {
-    check(cl().clEnqueueFillBuffer(queue(stream), memory(buffer), &value, 1, 0, bytes, 0, nullptr,
-                                   nullptr),
-          "fill memory");
+    check_opencl(cl().clEnqueueFillBuffer(queue(stream), memory(buffer), &value, 1, 0, bytes, 0,
+                                          nullptr, nullptr),
+                 "fill memory");
   }
 
-  void finish(Handle stream) override { check(cl().clFinish(queue(stream)), "finish its work"); }
+  void finish(Handle stream) override {
+    check_opencl(cl().clFinish(queue(stream)), "finish its work");
+  }
 
   std::string binary_format() override {
     return fmt::format("{} {} {} {}", device_text(device_, CL_DEVICE_NAME),
@@ -165,16 +168,17 @@ class OpenClRuntime final : public Runtime {
     const char* text = source.c_str();
     const Program program(cl().clCreateProgramWithSource(context_, 1, &text, nullptr, &status),
                           cl().clReleaseProgram);
-    check(status, "read a kernel");
+    check_opencl(status, "read a kernel");
     build(program.get());
     std::size_t size = 0;
-    check(
+    check_opencl(
         cl().clGetProgramInfo(program.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
         "export a kernel");
     std::string binary(size, '\0');
     char* bytes = binary.data();
-    check(cl().clGetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr),
-          "export a kernel");
+    check_opencl(
+        cl().clGetProgramInfo(program.get(), CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr),
+        "export a kernel");
     return binary;
   }
 
@@ -185,7 +189,7 @@ class OpenClRuntime final : public Runtime {
     Program program(
         cl().clCreateProgramWithBinary(context_, 1, &device_, &size, &bytes, nullptr, &status),
         cl().clReleaseProgram);
-    check(status, "load a kernel");
+    check_opencl(status, "load a kernel");
     build(program.get());
     return program.release();
   }
@@ -193,7 +197,7 @@ class OpenClRuntime final : public Runtime {
   Handle function(Handle module, const std::string& name) override {
     cl_int status = CL_SUCCESS;
     Handle kernel = cl().clCreateKernel(static_cast<cl_program>(module), name.c_str(), &status);
-    check(status, "find kernel " + name);
+    check_opencl(status, "find kernel " + name);
     return kernel;
   }
 
@@ -208,12 +212,13 @@ class OpenClRuntime final : public Runtime {
     {
       const std::lock_guard lock(arguments_mutex_);
       for (cl_uint i = 0; i < arguments.size(); ++i) {
-        check(cl().clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value),
-              "set a kernel's argument");
+        check_opencl(cl().clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value),
+                     "set a kernel's argument");
       }
-      check(cl().clEnqueueNDRangeKernel(queue(stream), kernel, 3, nullptr, global.data(),
-                                        local.data(), 0, nullptr, milliseconds ? &event : nullptr),
-            "launch a kernel");
+      check_opencl(
+          cl().clEnqueueNDRangeKernel(queue(stream), kernel, 3, nullptr, global.data(),
+                                      local.data(), 0, nullptr, milliseconds ? &event : nullptr),
+          "launch a kernel");
     }
     if (!milliseconds) return;
     const std::unique_ptr<_cl_event, decltype(Api::clReleaseEvent)> owner(event,
@@ -221,8 +226,9 @@ class OpenClRuntime final : public Runtime {
     finish(stream);
     const auto clock = [&](cl_profiling_info which) {
       cl_ulong nanoseconds = 0;
-      check(cl().clGetEventProfilingInfo(event, which, sizeof nanoseconds, &nanoseconds, nullptr),
-            "time a kernel");
+      check_opencl(
+          cl().clGetEventProfilingInfo(event, which, sizeof nanoseconds, &nanoseconds, nullptr),
+          "time a kernel");
       return nanoseconds;
     };
     *milliseconds =
@@ -239,7 +245,7 @@ class OpenClRuntime final : public Runtime {
   cl_mem create_buffer(cl_mem_flags flags, Index bytes) {
     cl_int status = CL_SUCCESS;
     cl_mem buffer = cl().clCreateBuffer(context_, flags, bytes, nullptr, &status);
-    check(status, "allocate memory");
+    check_opencl(status, "allocate memory");
     return buffer;
   }
 
@@ -251,7 +257,7 @@ class OpenClRuntime final : public Runtime {
     cl().clGetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     std::vector<char> log(size + 1);
     cl().clGetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-    check(status, fmt::format("compile a kernel: {}", log.data()));
+    check_opencl(status, fmt::format("compile a kernel: {}", log.data()));
   }
 
   cl_device_id device_;

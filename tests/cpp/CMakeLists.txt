@@ -1,6 +1,7 @@
 etendue_find(GTest libgtest-dev)
 file(GLOB tests CONFIGURE_DEPENDS *.cpp)
 add_executable(etendue_tests ${tests})
+etendue_group_by_folder(etendue_tests ${tests})
 target_link_libraries(etendue_tests PRIVATE etendue etendue_internal GTest::gtest_main)
 target_compile_options(etendue_tests PRIVATE -O0)
 add_test(NAME cpp COMMAND etendue_tests)
