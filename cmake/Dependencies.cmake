@@ -24,8 +24,13 @@ etendue_find(Eigen3 libeigen3-dev NO_MODULE)
 etendue_find(PNG libpng-dev)
 etendue_find_with_pkg_config(libhwy libhwy-dev)
 etendue_find_with_pkg_config(cfitsio libcfitsio-dev)
+etendue_find_with_pkg_config(hdf5 libhdf5-dev)
+etendue_find(JPEG libjpeg-dev)
+etendue_find(TIFF libtiff-dev 4.5)
+etendue_find(ZLIB zlib1g-dev)
 
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 etendue_require(OPENCL_INCLUDE_DIR "CL/cl.h" opencl-headers)
 
-set(ETENDUE_LIBRARIES PkgConfig::cfitsio PNG::PNG Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})
+set(ETENDUE_LIBRARIES PkgConfig::cfitsio PkgConfig::hdf5 JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
+                      Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})

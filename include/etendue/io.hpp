@@ -32,9 +32,14 @@ class ImageFile : public Source {
 
   /// Whether viewers of this format show row 0 at the bottom, as they do for FITS.
   virtual bool rows_run_upward() const { return false; }
+
+  /// NXtomo's `image_key`, one for each frame: 0 projection, 1 flat, 2 dark, 3 invalid. Empty if
+  /// the file has none.
+  virtual std::vector<int> frame_keys() const { return {}; }
 };
 
-/// Opens `path`. `part` picks an HDU by number or name; if empty, the first with an image.
+/// Opens `path`. `part` picks a FITS HDU or a series of TIFF pages by number or name, or an HDF5
+/// dataset by its path. If it is empty, the file's main image is taken.
 std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path,
                                       const std::string& part = {});
 
@@ -61,7 +66,8 @@ class OutputFile {
  public:
   virtual ~OutputFile() = default;
 
-  /// The first image is the file's main one, and its name may be empty.
+  /// The first image is the file's main one, and its name may be empty. A part that the format
+  /// cannot hold is an `ArgumentError`.
   virtual Sink& add_image(const std::string& name, const Axes& axes, PixelType type,
                           const Header& header) = 0;
   virtual TableSink& add_table(const std::string& name, const std::vector<Column>& columns,

@@ -14,14 +14,12 @@ class InfoCommand final : public Command {
 
   Outcome run(Session& session) override {
     const auto image = session.open(input_);
-    const Shape shape = image->shape();
     const filters::PixelSummary pixels = filters::summarise(Job(session.execution()), *image);
     const auto value = [&](double number) {
       const bool whole = !is_float(image->type()) && std::abs(number) < 0x1p53;
       return whole ? Json(static_cast<Index>(number)) : Json(number);
     };
-    return {{{"shape", shape.frames == 1 ? Axes{shape.height, shape.width}
-                                         : Axes{shape.frames, shape.height, shape.width}},
+    return {{{"shape", image->axes()},
              {"dtype", name_of(image->type())},
              {"min", value(pixels.min)},
              {"max", value(pixels.max)},

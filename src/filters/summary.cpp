@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/math.hpp"
 #include "core/rows.hpp"
 
 namespace etendue::filters {
@@ -13,8 +14,8 @@ namespace {
 PixelSummary summarise_row(std::span<const double> row) {
   PixelSummary summary;
   for (const double value : row) {
-    if (std::isnan(value)) {
-      ++summary.nan_count;
+    if (!std::isfinite(value)) {
+      summary.nan_count += std::isnan(value) ? 1 : 0;
       continue;
     }
     summary.min = std::min(summary.min, value);
@@ -24,27 +25,35 @@ PixelSummary summarise_row(std::span<const double> row) {
   return summary;
 }
 
+void merge(PixelSummary& total, const PixelSummary& part) {
+  total = {std::min(total.min, part.min), std::max(total.max, part.max), total.sum + part.sum,
+           total.nan_count + part.nan_count};
+}
+
 }  // namespace
 
 PixelSummary summarise(const Job& job, const Source& source) {
   const Shape shape = source.shape();
-  job.expect(static_cast<double>(shape.frames * shape.height));
-  // Rows are added in order, so that the sum does not depend on the threads.
-  std::vector<PixelSummary> by_row(shape.height);
+  const Index step = std::max<Index>((1 << 16) / std::max<Index>(shape.width, 1), 1);
+  const Index per_frame = ceil_div(shape.height, step);
+  const Index pieces = shape.frames * per_frame;
+  job.expect(static_cast<double>(pieces));
+  // Pieces are added in order, so that the sum does not depend on the threads.
+  std::vector<PixelSummary> batch;
   PixelSummary total;
-  for (Index frame = 0; frame < shape.frames; ++frame) {
-    for_each_chunk(job, {0, shape.height}, shape.width * 8, [&](Rows rows, int /*worker*/) {
+  for (Index first = 0; first < pieces; first += std::ssize(batch)) {
+    batch.assign(std::min<Index>(pieces - first, 4096), {});
+    job.parallel_for(std::ssize(batch), [&](Index i, int /*worker*/) {
+      const Index top = (first + i) % per_frame * step;
+      const Rows rows{top, std::min(step, shape.height - top)};
       RowReader reader(source, PixelType::float64);
-      const auto pixels = reader.read(frame, rows).as<const double>();
+      const auto pixels = reader.read((first + i) / per_frame, rows).as<const double>();
       for (Index y = 0; y < rows.count; ++y) {
-        by_row[rows.first + y] = summarise_row({pixels.row(y), pixels.row(y) + shape.width});
+        merge(batch[i], summarise_row({pixels.row(y), pixels.row(y) + shape.width}));
       }
-      job.advance(static_cast<double>(rows.count));
+      job.advance(1);
     });
-    for (const PixelSummary& row : by_row) {
-      total = {std::min(total.min, row.min), std::max(total.max, row.max), total.sum + row.sum,
-               total.nan_count + row.nan_count};
-    }
+    for (const PixelSummary& piece : batch) merge(total, piece);
   }
   return total;
 }

@@ -8,7 +8,7 @@
 
 namespace etendue::filters {
 
-/// NaN is counted and otherwise left out. With no other pixel, `min` exceeds `max`.
+/// Of the finite pixels; NaN is counted. With no finite pixel, `min` exceeds `max`.
 struct PixelSummary {
   double min = std::numeric_limits<double>::infinity();
   double max = -std::numeric_limits<double>::infinity();

@@ -17,11 +17,18 @@ constexpr std::size_t kKeywordLength = 8;
 constexpr std::size_t kValueColumn = 10;
 constexpr std::string_view kKeywordLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
 
+bool starts_with_escape(std::string_view text) {
+  return text.size() >= 4 && text.starts_with("\\x") &&
+         text.substr(2, 2).find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    result += c >= ' ' && c <= '~' ? std::string(1, c)
-                                   : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const char c = text.front();
+    result += c >= ' ' && c <= '~' && !starts_with_escape(text)
+                  ? std::string(1, c)
+                  : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
   }
   return result;
 }
@@ -98,6 +105,23 @@ std::optional<CardValue> value_of(std::string_view card) {
                    number || complex || text.empty() || text == "T" || text == "F"};
 }
 
+std::string unescape(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const bool escape = starts_with_escape(text);
+    unsigned char byte = text.front();
+    if (escape) std::from_chars(text.data() + 2, text.data() + 4, byte, 16);
+    result += static_cast<char>(byte);
+    text.remove_prefix(escape ? 4 : 1);
+  }
+  return result;
+}
+
+bool is_keyword(std::string_view name) {
+  return !name.empty() && name.size() <= kKeywordLength &&
+         name.find_first_not_of(kKeywordLetters) == std::string_view::npos;
+}
+
 bool is_valid_card(std::string_view card) {
   const std::string_view keyword = keyword_of(card);
   if (!card.starts_with(keyword) || keyword == "END" ||
@@ -124,8 +148,7 @@ bool is_structural(std::string_view keyword) {
 
 std::vector<std::string> format_cards(std::string_view keyword, const Header::Value& value,
                                       std::string_view comment) {
-  if (keyword.empty() || keyword.size() > kKeywordLength ||
-      keyword.find_first_not_of(kKeywordLetters) != std::string_view::npos) {
+  if (!is_keyword(keyword)) {
     throw ArgumentError(fmt::format("'{}' cannot be a FITS keyword", keyword));
   }
   const std::string opening = fmt::format("{:<8}= ", keyword);

@@ -26,6 +26,25 @@ std::optional<CardValue> value_of(std::string_view card);
 /// Reads a FITS integer or real number.
 std::optional<double> parse_card_number(std::string_view text);
 
+/// Undoes the \xNN escapes that stand for bytes a card cannot hold.
+std::string unescape(std::string_view text);
+
+/// A card's name and value, as formats with named attributes hold them.
+struct Attribute {
+  std::string name;
+  Header::Value value;
+};
+
+/// One for each keyword, HIERARCH ones too. The lines of COMMENT and of HISTORY are joined, and
+/// cards that cannot be parsed count as comments.
+std::vector<Attribute> attributes_of(const Header& header);
+
+/// The reverse. A name that cannot be a keyword gets a HIERARCH card, or failing that a comment.
+void add_attribute(Header& header, const Attribute& attribute);
+
+/// Whether `name` can be the keyword of a card with a value.
+bool is_keyword(std::string_view name);
+
 /// Whether a strict reader would accept the card.
 bool is_valid_card(std::string_view card);
 

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -27,8 +28,8 @@ fs::path hidden_beside(const fs::path& path) {
   return path.parent_path() / fmt::format(".etendue-{:08x}{:08x}.part", random(), random());
 }
 
-std::unique_ptr<File> create(const fs::path& path, const fs::path& name) {
-  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+std::unique_ptr<File> create(const fs::path& path, const fs::path& name, mode_t mode = 0666) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) throw system_error("write", name);
   return std::make_unique<File>(descriptor, name);
 }
@@ -82,8 +83,37 @@ void File::resize(Index bytes) const {
   if (ftruncate(descriptor_, bytes) != 0) throw system_error("write", name_);
 }
 
+void File::reserve(Index offset, Index bytes) const {
+  errno = posix_fallocate(descriptor_, offset, bytes);
+  if (errno != 0) throw system_error("write", name_);
+}
+
+fs::path File::reopening_path() const {
+  return fmt::format("/proc/self/fd/{}", descriptor_);
+}
+
 void File::close() {
   if (::close(std::exchange(descriptor_, -1)) != 0) throw system_error("write", name_);
+}
+
+std::unique_ptr<File> make_scratch(const fs::path& name) {
+  const char* chosen = std::getenv("TMPDIR");
+  const fs::path folder = chosen && *chosen ? chosen : "/tmp";
+  const fs::path path = hidden_beside(folder / "");
+  auto scratch =
+      create(path, fmt::format("a copy of {} in {}", name.string(), folder.string()), 0600);
+  ::unlink(path.c_str());
+  return scratch;
+}
+
+void copy_contents(const File& from, const File& to, Index offset) {
+  Image<std::byte> chunk(1 << 20, 1);
+  const Index size = from.size();
+  for (Index done = 0; done < size; done += chunk.size()) {
+    const Index count = std::min(chunk.size(), size - done);
+    from.read(done, chunk.data(), count);
+    to.write(offset + done, chunk.data(), count);
+  }
 }
 
 Draft::Draft(const fs::path& path, IfExists if_exists)

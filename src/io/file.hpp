@@ -33,6 +33,12 @@ class File {
   void write(Index offset, const void* from, Index bytes) const;
   void resize(Index bytes) const;
 
+  /// Takes disk space now, so that writing there cannot fail for lack of it.
+  void reserve(Index offset, Index bytes) const;
+
+  /// A path by which a library can open this file, even if it is nameless.
+  fs::path reopening_path() const;
+
   /// Some file systems report a full disk only here.
   void close();
 
@@ -40,6 +46,12 @@ class File {
   int descriptor_;
   fs::path name_;
 };
+
+/// A nameless file in $TMPDIR, for the unpacked contents of the input `name`.
+std::unique_ptr<File> make_scratch(const fs::path& name);
+
+/// Copies all of `from` into `to`, starting at `offset` there.
+void copy_contents(const File& from, const File& to, Index offset);
 
 /// An output under a hidden name beside its final one. It is removed unless committed.
 class Draft {

@@ -13,7 +13,7 @@
 #include "core/text.hpp"
 #include "io/bytes_simd.hpp"
 #include "io/card.hpp"
-#include "io/fits.hpp"
+#include "io/formats.hpp"
 
 namespace etendue::io {
 namespace {

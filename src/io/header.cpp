@@ -1,7 +1,10 @@
 #include "etendue/header.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <set>
 
+#include "core/text.hpp"
 #include "io/card.hpp"
 
 namespace etendue {
@@ -14,6 +17,33 @@ auto find_card(const std::vector<std::string>& cards, std::string_view keyword) 
 
 bool is_continuation(const std::string& card) {
   return io::keyword_of(card) == "CONTINUE";
+}
+
+// `text`, the value of `card`, with what the CONTINUE cards after it add.
+template <class Iterator>
+std::string continued(std::string text, Iterator card, Iterator end) {
+  while (text.ends_with('&') && ++card != end && is_continuation(*card)) {
+    text.pop_back();
+    text += io::value_of(*card).value_or(io::CardValue{}).text;
+  }
+  return text;
+}
+
+Header::Value typed_value(const std::string& text, bool quoted) {
+  if (quoted) return io::unescape(text);
+  if (text == "T" || text == "F") return text == "T";
+  std::int64_t integer = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, integer);
+  if (error == std::errc{} && end == last) return integer;
+  if (const auto number = io::parse_card_number(text)) return *number;
+  return text;
+}
+
+void add_line(std::string& lines, std::string_view line) {
+  if (trim(line).empty()) return;
+  if (!lines.empty()) lines += '\n';
+  lines += io::unescape(line.substr(0, line.find_last_not_of(' ') + 1));
 }
 
 }  // namespace
@@ -39,12 +69,7 @@ std::optional<std::string> Header::text(std::string_view keyword) const {
   auto card = find_card(cards_, keyword);
   const auto value = card == cards_.end() ? std::nullopt : io::value_of(*card);
   if (!value) return std::nullopt;
-  std::string whole = value->text;
-  while (whole.ends_with('&') && ++card != cards_.end() && is_continuation(*card)) {
-    whole.pop_back();
-    whole += io::value_of(*card).value_or(io::CardValue{}).text;
-  }
-  return whole;
+  return continued(value->text, card, cards_.end());
 }
 
 void Header::set(std::string_view keyword, const Value& value, std::string_view comment) {
@@ -67,6 +92,57 @@ void Header::add_comment(std::string_view text) {
 
 void Header::add_history(std::string_view text) {
   for (const std::string& card : io::format_commentary("HISTORY", text)) cards_.push_back(card);
+}
+
+std::vector<io::Attribute> io::attributes_of(const Header& header) {
+  std::vector<Attribute> attributes;
+  std::set<std::string> names = {"", "COMMENT", "HISTORY"};
+  std::string comments;
+  std::string history;
+  const auto end = header.cards().end();
+  for (auto card = header.cards().begin(); card != end; ++card) {
+    std::string name(keyword_of(*card));
+    auto value = value_of(*card);
+    if (name == "CONTINUE" || is_structural(name)) continue;
+    if (const auto equals = card->find('='); name == "HIERARCH" && equals != std::string::npos) {
+      name = trim(std::string_view(*card).substr(8, equals - 8));
+      value = value_of("VALUE   = " + card->substr(equals + 1) + ' ');
+    }
+    if (value && names.insert(name).second) {
+      attributes.push_back({name, typed_value(continued(value->text, card, end), value->quoted)});
+    } else if (name == "COMMENT" || name == "HISTORY") {
+      add_line(name == "COMMENT" ? comments : history, card->substr(8));
+    } else {
+      add_line(comments, *card);
+    }
+  }
+  if (!comments.empty()) attributes.push_back({"COMMENT", comments});
+  if (!history.empty()) attributes.push_back({"HISTORY", history});
+  return attributes;
+}
+
+void io::add_attribute(Header& header, const Attribute& attribute) {
+  const auto& [name, value] = attribute;
+  const auto* text = std::get_if<std::string>(&value);
+  if (text && (name == "COMMENT" || name == "HISTORY")) {
+    for (std::size_t start = 0, stop = 0; start < text->size(); start = stop + 1) {
+      stop = std::min(text->find('\n', start), text->size());
+      for (const std::string& card : format_commentary(name, text->substr(start, stop - start))) {
+        header.append(card);
+      }
+    }
+  } else if (is_keyword(name) && name != "CONTINUE") {
+    if (!is_structural(name)) header.set(name, value);
+  } else {
+    const std::vector<std::string> cards = format_cards("VALUE", value, {});
+    const std::string line = name + " = " + std::string(trim(cards.front().substr(10)));
+    if (cards.size() == 1 && line.size() + 9 <= kCardLength &&
+        name.find('=') == std::string::npos) {
+      header.append("HIERARCH " + line);
+    } else {
+      header.add_comment(text ? name + " = " + *text : line);
+    }
+  }
 }
 
 }  // namespace etendue

@@ -1,0 +1,24 @@
+// The reader and the writer of each format. `open_image` and `create_output` choose among them.
+#pragma once
+
+#include "io/file.hpp"
+
+namespace etendue::io {
+
+std::unique_ptr<ImageFile> open_fits(std::unique_ptr<File> file, const std::string& hdu);
+std::unique_ptr<ImageFile> open_tiff(std::unique_ptr<File> file, const std::string& series);
+std::unique_ptr<ImageFile> open_hdf5(std::unique_ptr<File> file, const std::string& dataset);
+std::unique_ptr<ImageFile> open_png(std::unique_ptr<File> file);
+std::unique_ptr<ImageFile> open_jpeg(std::unique_ptr<File> file);
+std::unique_ptr<ImageFile> open_npy(std::unique_ptr<File> file);
+
+std::unique_ptr<OutputFile> create_fits(const fs::path& path, IfExists if_exists);
+std::unique_ptr<OutputFile> create_tiff(const fs::path& path, IfExists if_exists);
+std::unique_ptr<OutputFile> create_hdf5(const fs::path& path, IfExists if_exists);
+std::unique_ptr<OutputFile> create_npy(const fs::path& path, IfExists if_exists);
+std::unique_ptr<OutputFile> create_csv(const fs::path& path, IfExists if_exists);
+
+/// For a writer to throw: "a.npy cannot hold `what`: use `remedy`".
+ArgumentError cannot_hold(const File& output, std::string_view what, std::string_view remedy);
+
+}  // namespace etendue::io

@@ -1,0 +1,168 @@
+// TIFF images and stacks. libtiff finds the pages and decodes what is compressed, with a handle
+// for each thread; plain strips are read directly.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "io/formats.hpp"
+#include "io/tiff_page.hpp"
+#include "io/tiff_tags.hpp"
+
+namespace etendue::io {
+namespace {
+
+// Consecutive pages of one size and type.
+struct TiffSeries {
+  std::vector<TiffPage> pages;
+  std::string name;
+  bool deliberate = false;  // Etendue wrote it as a part of its own.
+};
+
+bool stack_together(const TiffPage& a, const TiffPage& b) {
+  return a.width == b.width && a.height == b.height && a.channels == b.channels && a.type == b.type;
+}
+
+std::vector<TiffSeries> list_series(TiffCursor& cursor) {
+  std::vector<TiffSeries> all;
+  do {
+    if (!all.empty() && cursor.is_thumbnail_or_mask()) continue;
+    const bool deliberate = cursor.text(kCardsTag).starts_with(kCardsTitle);
+    TiffPage page = cursor.layout();
+    if (all.empty() || deliberate || !stack_together(all.back().pages.front(), page)) {
+      all.push_back({{}, cursor.text(TIFFTAG_PAGENAME), deliberate});
+    }
+    all.back().pages.push_back(std::move(page));
+  } while (cursor.next());
+  return all;
+}
+
+// The shape that ImageJ or tifffile says a series has. Empty if neither does.
+Axes described_axes(std::string_view description, const TiffPage& page) {
+  Axes axes;
+  if (description.starts_with(kShapeOpening)) {
+    const char* end = description.data() + description.size();
+    for (const char* at = description.data() + kShapeOpening.size(); at < end && *at != ']';) {
+      const auto [next, error] = std::from_chars(at, end, axes.emplace_back());
+      if (error != std::errc{}) return {};
+      at = std::find_if(next, end, [](char c) { return c != ',' && c != ' '; });
+    }
+    const bool fits = !axes.empty() && axes.back() == page.width &&
+                      (axes.size() > 1 ? axes[axes.size() - 2] : 1) == page.height;
+    return fits && page.samples == 1 ? axes : Axes{};
+  }
+  const Index images = imagej_count(description, "images");
+  if (images <= 1) return {};
+  double product = 1;
+  for (const std::string_view key : {"frames", "slices", "channels"}) {
+    if (const Index length = imagej_count(description, key); length > 1) {
+      axes.push_back(length);
+      product *= static_cast<double>(length);
+    }
+  }
+  if (product != static_cast<double>(images)) axes = {images};
+  axes.insert(axes.end(), {page.height, page.width});
+  return axes;
+}
+
+class TiffImage final : public RasterFile {
+ public:
+  TiffImage(std::unique_ptr<File> file, const std::string& part) : RasterFile(std::move(file)) {
+    TiffCursor cursor(*file_);
+    big_endian_ = cursor.big_endian();
+    pages_ = choose(list_series(cursor), part).pages;
+    cursor.move_to(pages_.front());
+    header_ = cursor.metadata();
+    lay_out(cursor.text(TIFFTAG_IMAGEDESCRIPTION));
+  }
+
+ private:
+  TiffSeries choose(std::vector<TiffSeries> all, const std::string& part) const {
+    if (part.empty() && (all.size() == 1 || all[1].deliberate)) return std::move(all.front());
+    std::string known;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const TiffPage& page = all[i].pages.front();
+      const std::string& name = all[i].name;
+      if (part == std::to_string(i) || (!name.empty() && upper_case(part) == upper_case(name))) {
+        return std::move(all[i]);
+      }
+      if (i >= 8) continue;
+      known += fmt::format(" {} ({}{}{} {})", i, name, name.empty() ? "" : ", ",
+                           describe({page.width, page.height, std::ssize(all[i].pages)}),
+                           name_of(page.type));
+    }
+    if (!part.empty()) fail(fmt::format("it has no series '{}', only{}", part, known));
+    fail(fmt::format("its pages differ in size or type: with --hdu, choose one of{}", known));
+  }
+
+  void lay_out(const std::string& description) {
+    const TiffPage& page = pages_.front();
+    const Index count = std::ssize(pages_);
+    Axes axes = {page.height, page.width};
+    if (page.channels > 1) axes.insert(axes.begin(), page.channels);
+    if (count > 1) axes.insert(axes.begin(), count);
+    set_layout(axes, page.type);
+
+    const Axes described = described_axes(description, page);
+    double frames = described.empty() || page.channels > 1 ? 0 : 1;
+    for (std::size_t i = 0; i + 2 < described.size(); ++i) {
+      frames *= static_cast<double>(described[i]);
+    }
+    if (frames == static_cast<double>(count)) return set_layout(described, page.type);
+    if (count > 1 || frames <= 1 || page.plain_strips.size() != 1) return;
+
+    // Past 4 GB ImageJ writes one page, with the other frames after its pixels. A frame cut from
+    // a smaller stack may have kept that stack's description.
+    const Index start = page.plain_strips.front();
+    const Index frame_bytes = pixel_count() * size_of(page.type);
+    if (frames * static_cast<double>(frame_bytes) < 4e9 &&
+        file_->size() < start + 2 * frame_bytes) {
+      return;
+    }
+    set_layout(described, page.type);
+    require_bytes(*file_, start, pixel_count() * size_of(page.type));
+    hidden_frame_bytes_ = frame_bytes;
+  }
+
+  void decode(Index first, AnyView pixels) const override {
+    for_each_plane(first, pixels, [&](Index plane, Index top, AnyView rows) {
+      const TiffPage& page = pages_[hidden_frame_bytes_ > 0 ? 0 : plane / pages_.front().channels];
+      for (Index y = 0; y < rows.height;) {
+        const Index band = (top + y) / page.block_height;
+        const Index row = (top + y) % page.block_height;
+        const AnyView part = rows.rows(y, std::min(page.block_height - row, rows.height - y));
+        if (page.plain_strips.empty()) {
+          cache_.read(plane * page.height + band, row, part,
+                      [&] { return decode_band(page, plane % page.channels, band); });
+        } else {
+          const Index start = page.plain_strips[band] + plane * hidden_frame_bytes_;
+          read_plain(*file_, start + row * part.pitch, part, big_endian_);
+        }
+        y += part.height;
+      }
+    });
+  }
+
+  Band decode_band(const TiffPage& page, Index channel, Index band) const {
+    std::unique_lock lock(mutex_);
+    std::unique_ptr<TiffCursor>& cursor = cursors_[std::this_thread::get_id()];
+    lock.unlock();
+    if (!cursor) cursor = std::make_unique<TiffCursor>(*file_);
+    return cursor->decode(page, channel, band);
+  }
+
+  std::vector<TiffPage> pages_;
+  bool big_endian_ = false;
+  Index hidden_frame_bytes_ = 0;  // Not 0 if the frames after the first have no pages.
+  BandCache cache_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::thread::id, std::unique_ptr<TiffCursor>> cursors_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageFile> open_tiff(std::unique_ptr<File> file, const std::string& series) {
+  return std::make_unique<TiffImage>(std::move(file), series);
+}
+
+}  // namespace etendue::io

@@ -1,0 +1,56 @@
+// Where TIFF's metadata lies in a Header, and the conventions of ImageDescription.
+#pragma once
+
+#include <tiff.h>
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "etendue/image.hpp"
+
+namespace etendue::io {
+
+struct TiffText {
+  std::uint16_t tag;
+  std::string_view keyword;
+};
+
+inline constexpr std::array<TiffText, 9> kTiffTexts = {{{TIFFTAG_DOCUMENTNAME, "DOCNAME"},
+                                                        {TIFFTAG_IMAGEDESCRIPTION, "DESCRIP"},
+                                                        {TIFFTAG_MAKE, "MAKE"},
+                                                        {TIFFTAG_MODEL, "MODEL"},
+                                                        {TIFFTAG_SOFTWARE, "SOFTWARE"},
+                                                        {TIFFTAG_DATETIME, "TIFFDATE"},
+                                                        {TIFFTAG_ARTIST, "ARTIST"},
+                                                        {TIFFTAG_HOSTCOMPUTER, "HOSTCOMP"},
+                                                        {TIFFTAG_COPYRIGHT, "COPYRGHT"}}};
+
+/// The values of RESUNIT, for ResolutionUnit 1, 2 and 3.
+inline constexpr std::array<std::string_view, 3> kResolutionUnits = {"none", "inch", "cm"};
+
+/// Beamlines log their motors as text in tags from here up. The keyword is as in TAG65010.
+inline constexpr std::uint32_t kFirstPrivateTag = 65000;
+
+/// The first page of each image that Etendue writes has its whole header here, a card to a line,
+/// after `kCardsTitle`.
+inline constexpr std::uint16_t kCardsTag = 65432;
+inline constexpr std::string_view kCardsTitle = "FITS cards\n";
+
+/// How tifffile's description of an array starts.
+inline constexpr std::string_view kShapeOpening = "{\"shape\": [";
+
+/// The number that ImageJ's description gives for `key`, or 1.
+inline Index imagej_count(std::string_view description, std::string_view key) {
+  const auto place = description.find('\n' + std::string(key) + '=');
+  Index count = 1;
+  if (description.starts_with("ImageJ=") && place != std::string_view::npos) {
+    std::from_chars(description.data() + place + key.size() + 2,
+                    description.data() + description.size(), count);
+  }
+  return count;
+}
+
+}  // namespace etendue::io

@@ -1,0 +1,109 @@
+"""HDF5 and NeXus as h5py writes them."""
+
+import h5py
+import numpy as np
+import pytest
+
+import etendue
+from tests.formats.arrays import TYPES, assert_reads, pixels
+
+LAYOUTS = [
+    {},
+    {"chunks": (1, 37, 53)},
+    {"chunks": (1, 16, 20), "compression": "gzip", "shuffle": True},
+    {"chunks": (2, 16, 20), "compression": "gzip"},
+    {"chunks": (1, 16, 20), "fletcher32": True},
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.h5"
+
+
+def save(path, **datasets):
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_every_type_in_every_layout(path, layout):
+    for dtype in [*TYPES, ">u2", ">f8", "f2"]:
+        stack = pixels(dtype, (3, 37, 53))
+        with h5py.File(path, "w", userblock_size=1024) as file:
+            file.create_dataset("group/stack", data=stack, **layout)
+        assert_reads(path, stack.astype("f4") if dtype == "f2" else stack)
+
+
+@pytest.mark.parametrize("shape", [(9,), (5, 7, 1), (2, 1, 3, 4, 5), (6, 1, 7)])
+def test_chunks_with_odd_axes(path, shape):
+    image = pixels("i2", shape)
+    for chunks in (True, (1,) * len(shape)):
+        with h5py.File(path, "w") as file:
+            file.create_dataset("x", data=image, chunks=chunks)
+        assert_reads(path, image, "/x")
+
+
+def test_a_mask_of_bools(path):
+    mask = pixels("u1") > 99
+    save(path, mask=mask)
+    assert_reads(path, mask.astype("u1"))
+
+
+def test_chunks_never_written_have_the_fill_value(path):
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("x", (2, 8, 8), "f4", chunks=(1, 4, 4), fillvalue=np.nan)
+        dataset[0, :4, :6] = 3
+        expected = dataset[()]
+    assert_reads(path, expected)
+
+
+def test_which_dataset_is_the_image(path):
+    a, b = pixels("u2", (3, 4, 5)), pixels("f4")
+    save(path, a=a, angles=np.arange(3), title="text")
+    assert_reads(path, a)
+    with pytest.raises(OSError, match="title does not hold real numbers"):
+        etendue.read(path, "title")
+    save(path, a=a, **{"scan/plot/b": b})
+    with pytest.raises(OSError, match="--hdu, choose one of a, scan/plot/b"):
+        etendue.read(path)
+    with pytest.raises(OSError, match="no dataset 'c'; its images are a, scan/plot/b"):
+        etendue.read(path, "c")
+    with h5py.File(path, "a") as file:
+        file.attrs["default"] = "scan"
+        file["scan"].attrs["default"] = np.bytes_("plot")
+        file["scan/plot"].attrs["signal"] = "b"
+    assert_reads(path, b)
+    with h5py.File(path, "a") as file:
+        file["entry0000/instrument/detector/data"] = h5py.SoftLink("/a")
+    assert_reads(path, a)
+    with h5py.File(path, "a") as file:
+        file["entry0000/instrument/detector/image_key"] = [0, 1]
+    with pytest.raises(OSError, match="image_key does not have one entry for each"):
+        etendue.read(path)
+
+
+@pytest.mark.parametrize("virtual", [False, True])
+def test_pixels_in_another_file(tmp_path, path, virtual):
+    stack = pixels("u2", (3, 4, 5))
+    save(tmp_path / "frames.h5", x=stack)
+    with h5py.File(path, "w") as file:
+        file["mask"] = stack[0]
+        detector = file.create_group("entry/instrument/detector")
+        if virtual:
+            layout = h5py.VirtualLayout(stack.shape, stack.dtype)
+            layout[:] = h5py.VirtualSource("frames.h5", "x", stack.shape)
+            detector.create_virtual_dataset("data", layout)
+        else:
+            detector["data"] = h5py.ExternalLink("frames.h5", "x")
+    assert_reads(path, stack)
+    (tmp_path / "frames.h5").unlink()
+    with pytest.raises(OSError, match="missing"):
+        etendue.read(path)
+
+
+def test_a_missing_filter_is_named(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=np.zeros((50, 50)), compression="lzf")
+    with pytest.raises(OSError, match=r"filter 32000 \(lzf\).*HDF5_PLUGIN_PATH"):
+        etendue.read(path)

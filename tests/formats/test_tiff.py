@@ -1,0 +1,158 @@
+"""TIFF as tifffile, Pillow and ImageJ write it."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import etendue
+from tests.formats.arrays import TYPES, assert_reads, luminance, pixels
+from tests.support import peak_memory
+
+LAYOUTS = [
+    {},
+    {"byteorder": ">", "rowsperstrip": 5},
+    {"bigtiff": True, "tile": (16, 32)},
+    {"compression": "zlib", "rowsperstrip": 7},
+    {"compression": "lzma", "tile": (32, 16), "byteorder": ">"},
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.tif"
+
+
+def set_tags(path, **values):
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        for name, value in values.items():
+            file.pages[0].tags[name].overwrite(value)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_every_type_in_every_layout(path, layout):
+    for dtype in [*TYPES, "f2"]:
+        stack = pixels(dtype, (2, 37, 53))
+        tifffile.imwrite(path, stack, **layout)
+        assert_reads(path, stack.astype("f4") if dtype == "f2" else stack)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_colour_is_luminance_and_channels_are_frames(path, layout, planes):
+    samples = pixels("u2", (37, 53, 4))
+    stored = samples if planes == "contig" else np.moveaxis(samples, -1, 0)
+    tifffile.imwrite(path, stored, photometric="rgb", planarconfig=planes, **layout)
+    assert_reads(path, luminance(samples).astype("f4"))
+    tifffile.imwrite(path, stored, photometric="minisblack", planarconfig=planes, **layout)
+    assert_reads(path, np.moveaxis(samples, -1, 0))
+
+
+@pytest.mark.parametrize("compression", ["tiff_lzw", "packbits", "zstd", "jpeg", "group4"])
+def test_compressions(path, compression):
+    grey = pixels("u1", (37, 53)) > 99 if compression == "group4" else pixels("u1")
+    Image.fromarray(grey).save(path, compression=compression)
+    with Image.open(path) as image:
+        assert_reads(path, np.asarray(image.convert("L")) // (255 if grey.dtype == bool else 1))
+
+
+def test_jpeg_in_ycbcr(path):
+    Image.fromarray(pixels("u1", (48, 64, 3))).convert("YCbCr").save(path, compression="jpeg")
+    with Image.open(path) as image:
+        assert_reads(path, luminance(np.asarray(image.convert("RGB"))).astype("f4"))
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [1, 4, 10, 14, 24])
+def test_packed_samples(path, bits, order):
+    values = pixels("u4", (6, 11)) >> (32 - bits)
+    digits = (values[..., None] >> np.arange(bits)[::-1] & 1).astype("u1")
+    packed = np.packbits(digits.reshape(6, -1), axis=1)
+    if bits == 24 and order == "<":
+        packed = packed.reshape(6, 11, 3)[..., ::-1].reshape(6, -1)
+    tifffile.imwrite(path, packed, byteorder=order, metadata=None)
+    set_tags(path, ImageWidth=11, BitsPerSample=bits)
+    assert_reads(path, values.astype(np.min_scalar_type(2**bits - 1)))
+
+
+def test_strips_out_of_order(path):
+    image = pixels("u2", (4, 9))
+    tifffile.imwrite(path, image, rowsperstrip=1)
+    with tifffile.TiffFile(path) as file:
+        offsets = file.pages[0].dataoffsets
+    set_tags(path, StripOffsets=offsets[::-1])
+    assert_reads(path, image[::-1])
+
+
+def test_many_threads_share_compressed_pages(path):
+    stack = pixels("u2", (5, 1100, 1000)) // 4096
+    squeeze = {"compression": "zlib", "compressionargs": {"level": 1}, "predictor": True}
+    tifffile.imwrite(path, stack, rowsperstrip=700, **squeeze)
+    assert_reads(path, stack)
+
+
+@pytest.mark.unsanitized
+def test_one_huge_strip_is_streamed(cli, tmp_path, path):
+    image = np.add.outer(np.arange(4000.0), np.zeros(4000))
+    tifffile.imwrite(
+        path, image, compression="zlib", compressionargs={"level": 1}, rowsperstrip=4000
+    )
+    assert json.loads(cli("info", path).stdout)["sum"] == image.sum()
+    assert peak_memory("info", path, cwd=tmp_path) < image.nbytes / 2
+
+
+def test_imagej_hyperstack(path):
+    stack = pixels("u2", (2, 3, 5, 7, 9))
+    tifffile.imwrite(path, stack, imagej=True, metadata={"axes": "TZCYX"})
+    assert_reads(path, stack)
+
+
+def test_imagej_stack_with_one_directory(path):
+    stack = pixels("u2", (5, 7, 9))
+    tifffile.imwrite(path, stack, imagej=True, truncate=True, byteorder=">")
+    assert_reads(path, stack)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(OSError, match="truncated"):
+        etendue.read(path)
+
+
+def test_a_frame_that_kept_its_stacks_description(path):
+    image = pixels("u2")
+    tifffile.imwrite(path, image, description="ImageJ=1.53\nimages=30\n", metadata=None)
+    assert_reads(path, image)
+
+
+def test_thumbnails_are_skipped_and_other_odd_pages_are_named(path):
+    big, small = pixels("u2"), pixels("u1", (5, 6))
+    with tifffile.TiffWriter(path) as file:
+        file.write(big)
+        file.write(small, subfiletype=1)
+        file.write(big // 2)
+    assert_reads(path, np.stack([big, big // 2]))
+    tifffile.imwrite(path, small, append=True)
+    with pytest.raises(OSError, match=r"--hdu.*0 \(53 x 37 x 2 uint16\) 1 \(6 x 5 uint8\)"):
+        etendue.read(path)
+    assert_reads(path, small, 1)
+
+
+def test_pages_in_a_loop(path):
+    tifffile.imwrite(path, pixels("u1"))
+    contents = bytearray(path.read_bytes())
+    struct.pack_into("<I", contents, 10 + 12 * contents[8], 8)
+    path.write_bytes(contents)
+    try:
+        assert_reads(path, pixels("u1"))
+    except OSError as error:
+        assert "not valid TIFF" in str(error)
+
+
+def test_unsupported_pixels_are_named(path):
+    tifffile.imwrite(path, np.zeros((5, 6), "c8"))
+    with pytest.raises(OSError, match="complex"):
+        etendue.read(path)
+    Image.new("CMYK", (5, 6)).save(path)
+    with pytest.raises(OSError, match="colour model"):
+        etendue.read(path)
