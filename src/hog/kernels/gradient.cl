@@ -1,0 +1,193 @@
+// The gradients of a tile, ROWS rows at a time. A thread first filters a column along y into
+// shared memory, and then RUN neighbouring pixels of one row along x.
+//
+// GROUP: threads. TILE_WIDTH: the widest tile, at most GROUP. REACH: the largest radius.
+// UNROLLED: the radius is REACH, and the filters' windows are held in registers.
+
+#define ROWS 8
+#define RUN 8
+#define TILE_INTS 5
+
+// Pitches of an odd number of float4s let eight rows be read at once without bank conflicts.
+#define WINDOW ((RUN + 2 * REACH + 3) / 4 * 4)
+#define PITCH ((TILE_WIDTH + 2 * REACH + 7) / 8 * 8 + 4)
+#define VALUE_PITCH (TILE_WIDTH + 4)
+#define FILTER_QUADS (ROWS * (2 * PITCH + VALUE_PITCH) / 4)
+
+#define LARGEST_FLOAT 3.402823466e38f
+#define MY_ROW (THREAD_X % ROWS)
+#define MY_COLUMN (THREAD_X / ROWS * RUN)
+
+#if UNROLLED
+#define RADIUS REACH
+#define EACH_TAP _Pragma("unroll")
+#else
+#define RADIUS radius
+#define EACH_TAP _Pragma("unroll 1")
+#endif
+
+// One input's layers, padded by the radius. Those that it lacks are null.
+typedef struct {
+  GLOBAL const float* pixels;
+  GLOBAL const float* vector_y;
+  GLOBAL const float* mask;
+  float threshold;
+} Input;
+
+// The gradient as a unit vector, and the pixel. If that is dropped, the vector is zero and the
+// value NaN.
+typedef struct {
+  float x;
+  float y;
+  float value;
+} Direction;
+
+// A tap is (smooth, slope, step): see plan.hpp.
+FUNCTION void filter_column(GLOBAL const float* RESTRICT top, int pitch,
+                            GLOBAL const float4* RESTRICT taps, int radius, float* steps,
+                            float* rises, float* values) {
+#if UNROLLED
+  float pixel_at[ROWS + 2 * REACH];
+  float step_at[ROWS + 2 * REACH];
+#pragma unroll
+  for (int k = 0; k < ROWS + 2 * REACH; ++k) {
+    pixel_at[k] = top[k * pitch];
+    step_at[k] = top[k * pitch + 1] - pixel_at[k];
+  }
+#define PIXEL(k) pixel_at[k]
+#define STEP(k) step_at[k]
+#else
+#define PIXEL(k) top[(k)*pitch]
+#define STEP(k) (top[(k)*pitch + 1] - top[(k)*pitch])
+#endif
+#pragma unroll
+  for (int i = 0; i < ROWS; ++i) {
+    values[i] = PIXEL(RADIUS + i);
+    steps[i] = taps[0].x * STEP(RADIUS + i);
+    rises[i] = 0.0f;
+  }
+  EACH_TAP for (int u = 1; u <= RADIUS; ++u) {
+    const float4 tap = taps[u];
+#pragma unroll
+    for (int i = 0; i < ROWS; ++i) {
+      steps[i] = fma(tap.x, STEP(RADIUS + i + u) + STEP(RADIUS + i - u), steps[i]);
+      rises[i] = fma(tap.y, PIXEL(RADIUS + i + u) - PIXEL(RADIUS + i - u), rises[i]);
+    }
+  }
+}
+
+FUNCTION void copy_quads(IN_SHARED const float* from, float* to, int count) {
+#pragma unroll
+  for (int i = 0; i < count; i += 4) {
+    const float4 quad = ((IN_SHARED const float4*)from)[i / 4];
+    to[i] = quad.x;
+    to[i + 1] = quad.y;
+    to[i + 2] = quad.z;
+    to[i + 3] = quad.w;
+  }
+}
+
+FUNCTION void filter_run(IN_SHARED const float* shared_steps, IN_SHARED const float* shared_rises,
+                         GLOBAL const float4* RESTRICT taps, int radius, Direction* out) {
+#if UNROLLED
+  float steps[WINDOW];
+  float rises[WINDOW];
+  copy_quads(shared_steps, steps, WINDOW);
+  copy_quads(shared_rises, rises, WINDOW);
+#else
+  IN_SHARED const float* steps = shared_steps;
+  IN_SHARED const float* rises = shared_rises;
+#endif
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    out[i].x = 0.0f;
+    out[i].y = taps[0].x * rises[RADIUS + i];
+  }
+  EACH_TAP for (int u = 1; u <= RADIUS; ++u) {
+    const float4 tap = taps[u];
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) {
+      out[i].x = fma(tap.z, steps[RADIUS + i + u - 1] + steps[RADIUS + i - u], out[i].x);
+      out[i].y = fma(tap.x, rises[RADIUS + i + u] + rises[RADIUS + i - u], out[i].y);
+    }
+  }
+}
+
+FUNCTION Direction normalised(float gx, float gy, float value, float threshold, bool inside) {
+  // About 1 / max(|gx|, |gy|), from the exponent alone, so that no square overflows or vanishes.
+  const float scale = as_float(0x7f400000u - (as_uint(fmax(fabs(gx), fabs(gy))) & 0x7f800000u));
+  const float x = gx * scale;
+  const float y = gy * scale;
+  const float square = fma(x, x, y * y);
+  const float least = threshold * scale;
+  const bool usable = inside & (square > least * least) & (fabs(value) <= LARGEST_FLOAT);
+  const float inverse = rsqrt(square + 1e-30f);
+  Direction result;
+  result.x = usable ? x * inverse : 0.0f;
+  result.y = usable ? y * inverse : 0.0f;
+  result.value = usable ? value : NAN_F;
+  return result;
+}
+
+FUNCTION void stage_columns(Input input, i64 corner, int pitch, int width,
+                            GLOBAL const float4* RESTRICT taps, int radius,
+                            IN_SHARED float* shared) {
+  for (int column = THREAD_X; column < width + 2 * RADIUS; column += GROUP) {
+    const i64 centre = corner + column + (i64)RADIUS * pitch;
+    float steps[ROWS];
+    float rises[ROWS];
+    float values[ROWS];
+    if (input.vector_y) {
+#pragma unroll
+      for (int i = 0; i < ROWS; ++i) {
+        steps[i] = values[i] = input.pixels[centre + i * pitch];
+        rises[i] = input.vector_y[centre + i * pitch];
+      }
+    } else {
+      filter_column(input.pixels + corner + column, pitch, taps, radius, steps, rises, values);
+    }
+    if (input.mask) {
+#pragma unroll
+      for (int i = 0; i < ROWS; ++i) {
+        values[i] = input.mask[centre + i * pitch] >= 1.0f ? values[i] : NAN_F;
+      }
+    }
+    const bool own = column >= RADIUS && column < width + RADIUS;
+#pragma unroll
+    for (int i = 0; i < ROWS; ++i) {
+      shared[i * PITCH + column] = steps[i];
+      shared[(ROWS + i) * PITCH + column] = rises[i];
+      if (own) shared[2 * ROWS * PITCH + i * VALUE_PITCH + column - RADIUS] = values[i];
+    }
+  }
+}
+
+// This thread's run of the next rows, which start at `corner` in the padded layers. The tile has
+// `height` rows left. Every thread of the group must call it.
+FUNCTION void find_directions(Input input, i64 corner, int pitch, int width, int height,
+                              GLOBAL const float4* RESTRICT taps, int radius,
+                              IN_SHARED float* shared, Direction* out) {
+  stage_columns(input, corner, pitch, width, taps, radius, shared);
+  BARRIER();
+  if (MY_COLUMN < width) {
+    IN_SHARED const float* steps = shared + MY_ROW * PITCH + MY_COLUMN;
+    IN_SHARED const float* rises = steps + ROWS * PITCH;
+    if (input.vector_y) {
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) {
+        out[i].x = steps[RADIUS + i];
+        out[i].y = rises[RADIUS + i];
+      }
+    } else {
+      filter_run(steps, rises, taps, radius, out);
+    }
+    float values[RUN];
+    copy_quads(shared + 2 * ROWS * PITCH + MY_ROW * VALUE_PITCH + MY_COLUMN, values, RUN);
+    const int count = MY_ROW < height ? width - MY_COLUMN : 0;
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) {
+      out[i] = normalised(out[i].x, out[i].y, values[i], input.threshold, i < count);
+    }
+  }
+  BARRIER();
+}

@@ -1,0 +1,316 @@
+#include "hog/statistics.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/math.hpp"
+
+namespace etendue::gradients {
+namespace {
+
+constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
+
+struct Values {
+  double v, v_w2, v_over_max, significance, z, z_w2, rvl, meanphi, stdphi, s_zx;
+  double vd, zd, rvld, meanphid, pearsonr, crosscor, ngood;
+};
+
+enum class Needs { only_v, orientations, directions, pixel_values };
+
+// What Monte Carlo makes of a statistic.
+enum class Average { none, mean, mean_and_deviation, circular };
+
+struct Kind {
+  std::string_view name;
+  double Values::*value;
+  Needs needs;
+  Average average = Average::mean_and_deviation;
+};
+
+constexpr std::array kKinds = {
+    Kind{"V", &Values::v, Needs::only_v},
+    Kind{"significance", &Values::significance, Needs::only_v, Average::none},
+    Kind{"Vw2", &Values::v_w2, Needs::only_v},
+    Kind{"VoverVmax", &Values::v_over_max, Needs::only_v},
+    Kind{"s_Zx", &Values::s_zx, Needs::orientations, Average::none},
+    Kind{"Z", &Values::z, Needs::orientations},
+    Kind{"Zw2", &Values::z_w2, Needs::orientations},
+    Kind{"RVL", &Values::rvl, Needs::orientations},
+    Kind{"meanphi", &Values::meanphi, Needs::orientations, Average::circular},
+    Kind{"stdphi", &Values::stdphi, Needs::orientations, Average::none},
+    Kind{"Vd", &Values::vd, Needs::directions},
+    Kind{"Zd", &Values::zd, Needs::directions},
+    Kind{"RVLd", &Values::rvld, Needs::directions},
+    Kind{"meanphid", &Values::meanphid, Needs::directions, Average::circular},
+    Kind{"pearsonr", &Values::pearsonr, Needs::pixel_values},
+    Kind{"crosscor", &Values::crosscor, Needs::pixel_values},
+    Kind{"ngood", &Values::ngood, Needs::only_v, Average::mean},
+};
+
+bool is_defined(const Kind& kind, const Plan& plan) {
+  if (kind.needs == Needs::only_v) return true;
+  if (plan.options.only_v) return false;
+  return kind.needs == Needs::orientations || plan.field == HogField::image ||
+         (kind.needs == Needs::directions && plan.field == HogField::components);
+}
+
+std::string deviation_name(const Kind& kind) {
+  return "s_" + std::string(kind.name);
+}
+
+std::string mirrored_name(Flip flip) {
+  return std::string("V_flip_") + (flip.x ? "x" : "") + (flip.y ? "y" : "");
+}
+
+Sums sums_of(const Setup& setup, const Totals& totals, Index pair) {
+  Sums sums{};
+  for (Index slot = 0; slot < setup.slots(); ++slot) {
+    sums.at(setup.recipe.products[slot].sum) = totals.sums[slot * totals.pairs + pair];
+  }
+  if (!setup.plan.weighted()) {
+    sums[kWeightSquared] = sums[kCount] = sums[kWeight];
+    sums[kPlainCos] = sums[kCos];
+    sums[kPlainSin] = sums[kSin];
+    sums[kPlainCosDirection] = sums[kCosDirection];
+    sums[kPlainSinDirection] = sums[kSinDirection];
+  }
+  return sums;
+}
+
+double projected_rayleigh(const Plan& plan, double cosines, double weights) {
+  return weights > 0 ? cosines * std::sqrt(2 * plan.weight / weights) : kUndefined;
+}
+
+double length_of(double x, double y) {
+  return std::sqrt(x * x + y * y);
+}
+
+double circular_deviation(double resultant) {
+  return resultant < 1 ? std::sqrt(-2 * std::log(resultant)) : 0;
+}
+
+// `first` and `second` are the offsets that were taken from the two channels.
+void add_correlations(const Sums& s, double first, double second, Values& values) {
+  const double n = s[kCount];
+  const double spread_a = s[kAA] - s[kA] * s[kA] / n;
+  const double spread_b = s[kBB] - s[kB] * s[kB] / n;
+  const bool varies = n > 1 && spread_a > 1e-14 * s[kAA] && spread_b > 1e-14 * s[kBB];
+  const double covariance = s[kAB] - s[kA] * s[kB] / n;
+  values.pearsonr =
+      varies ? std::clamp(covariance / std::sqrt(spread_a * spread_b), -1.0, 1.0) : kUndefined;
+  const double ab = s[kAB] + first * s[kB] + second * (s[kA] + n * first);
+  const double aa = s[kAA] + first * (2 * s[kA] + n * first);
+  const double bb = s[kBB] + second * (2 * s[kB] + n * second);
+  values.crosscor = std::clamp(ab / std::sqrt(aa * bb), -1.0, 1.0);
+}
+
+// All but the significance. `place` is the pair's index in the result.
+Values values_of(const Plan& plan, const Sums& s, Index place) {
+  Values values{};
+  if (s[kWeight] <= 0) {
+    for (const Kind& kind : kKinds) values.*kind.value = kUndefined;
+    values.ngood = 0;
+    return values;
+  }
+  const double n = s[kCount];
+  const double to_v = projected_rayleigh(plan, 1, s[kWeight]);
+  const double to_v_w2 = std::sqrt(2 / s[kWeightSquared]);
+  values.ngood = n;
+  values.v = s[kCos] * to_v;
+  values.v_w2 = s[kCos] * to_v_w2;
+  values.v_over_max = std::clamp(s[kCos] / s[kWeight], -1.0, 1.0);
+  if (plan.options.only_v) return values;
+
+  const double resultant = length_of(s[kCos], s[kSin]);
+  values.z = resultant * to_v;
+  values.z_w2 = resultant * to_v_w2;
+  values.rvl = std::min(resultant / s[kWeight], 1.0);
+  values.meanphi = std::atan2(s[kPlainSin], s[kPlainCos]);
+  values.stdphi = circular_deviation(length_of(s[kPlainCos], s[kPlainSin]) / n);
+  // 2 cos^2(a) = 1 + cos(2a).
+  const double variance = (n + s[kCosDoubled] - values.v * values.v) / n;
+  values.s_zx = variance > 0 ? std::sqrt(variance) : kUndefined;
+
+  const double directed = length_of(s[kCosDirection], s[kSinDirection]);
+  values.vd = s[kCosDirection] * to_v;
+  values.zd = directed * to_v;
+  values.rvld = std::min(directed / s[kWeight], 1.0);
+  values.meanphid = std::atan2(s[kPlainSinDirection], s[kPlainCosDirection]);
+  const Index across = plan.sides[1].channels.count();
+  add_correlations(s, plan.sides[0].offsets[place / across], plan.sides[1].offsets[place % across],
+                   values);
+  return values;
+}
+
+// The pixels that share one independent angle, for two maps of white noise: the sum over lags
+// of the squared autocorrelation of exp(2it). The formula fits simulations to 8%. Nothing is
+// assumed of a vector field.
+double pixels_per_angle(const Plan& plan) {
+  if (plan.field != HogField::image) return 1;
+  return std::pow(1 + std::pow(0.885 * plan.sigma * plan.sigma, 2.5), 0.4);
+}
+
+// The variance of the sum of cosines, from its scatter between cells. Unlike the figure for
+// white noise, this knows of beams and large structures; but few cells make it uncertain.
+double variance_between_cells(const Setup& setup, const Totals& totals, Index pair, const Sums& s) {
+  const double mean = s[kCos] / s[kWeight];
+  double scatter = 0;
+  double concentration = 0;
+  for (Index cell = 0; cell < setup.cells.count(); ++cell) {
+    const double weight = totals.cell(cell, kWeight, pair);
+    const double residual = totals.cell(cell, kCos, pair) - mean * weight;
+    scatter += residual * residual;
+    concentration += weight * weight;
+  }
+  // Taking out the mean took this share of the scatter with it.
+  const double lost = concentration / (s[kWeight] * s[kWeight]);
+  return lost < 0.9 ? scatter / (1 - lost) : 0;
+}
+
+}  // namespace
+
+Cells cells_for_significance(const Plan& plan) {
+  const auto cut = [&](Index size) {
+    const auto least = static_cast<Index>(std::ceil(6 * plan.sigma));
+    const Index side = round_up(std::max(ceil_div(size, 8), least), 32);
+    std::vector<Index> edges;
+    for (Index edge = 0; edge < size; edge += side) edges.push_back(edge);
+    edges.push_back(size);
+    return edges;
+  };
+  return {cut(plan.width), cut(plan.height)};
+}
+
+Cells cells_for_blocks(const Plan& plan) {
+  const Index blocks = plan.options.blocks;
+  const bool cubes =
+      plan.sides[0].layers[kPixels].per_channel() || plan.sides[1].layers[kPixels].per_channel();
+  const auto cut = [&](Index size) {
+    std::vector<Index> edges;
+    for (Index k = 0; k <= blocks; ++k) {
+      edges.push_back(cubes ? ceil_div(k * size, blocks) : k * (size - 1) / blocks);
+    }
+    return edges;
+  };
+  return {cut(plan.width), cut(plan.height)};
+}
+
+Index Tally::bytes_per_pair(const Plan& plan) {
+  return plan.monte_carlo() ? Index{kKinds.size() * sizeof(Moments)} : 0;
+}
+
+Tally::Tally(const Job& job, const Plan& plan, HogResult& result)
+    : job_(job), plan_(plan), result_(result) {
+  result.channels1 = plan.sides[0].channels.count();
+  result.channels2 = plan.sides[1].channels.count();
+  const Index pairs = result.channels1 * result.channels2;
+  const auto add = [&](std::string_view name) {
+    result.statistics.push_back({std::string(name), std::vector<double>(pairs)});
+  };
+  for (int i = 0; i < std::ssize(kKinds); ++i) {
+    if (!is_defined(kKinds.at(i), plan)) continue;
+    kinds_.push_back(i);
+    add(kKinds.at(i).name);
+  }
+  for (const int i : kinds_) {
+    if (plan.monte_carlo() && kKinds.at(i).average > Average::mean) add(deviation_name(kKinds.at(i)));
+  }
+  for (const Flip flip : kMirrors) {
+    if (plan.options.null_tests) add(mirrored_name(flip));
+  }
+  result.blocks.resize(pairs * plan.options.blocks * plan.options.blocks);
+}
+
+std::vector<double>& Tally::plane(std::string_view name) {
+  return std::find_if(result_.statistics.begin(), result_.statistics.end(),
+                      [&](const HogStatistic& each) { return each.name == name; })
+      ->values;
+}
+
+// Calls `task` with each pair's index in the pass, and its place in the result.
+void Tally::for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const {
+  const Rows left = pass.sides[0].channels;
+  const Rows right = pass.sides[1].channels;
+  job_.parallel_for(left.count, [&](Index i, int /*worker*/) {
+    for (Index j = 0; j < right.count; ++j) {
+      task(i * right.count + j, (left.first + i) * result_.channels2 + right.first + j);
+    }
+  });
+}
+
+void Tally::add_plain(const Setup& setup, const Pass& pass, const Totals& totals) {
+  const double white_noise = pixels_per_angle(plan_) / 2;
+  for_each_pair(pass, [&](Index pair, Index place) {
+    const Sums sums = sums_of(setup, totals, pair);
+    Values values = values_of(plan_, sums, place);
+    if (values.ngood > 0) {
+      const double variance = std::max(white_noise * sums[kWeightSquared],
+                                       variance_between_cells(setup, totals, pair, sums));
+      values.significance = sums[kCos] / std::sqrt(variance);
+    } else {
+      ++empty_pairs_;
+    }
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      result_.statistics[i].values[place] = values.*kKinds.at(kinds_[i]).value;
+    }
+  });
+  if (plan_.monte_carlo()) moments_.assign(pass.pairs() * kinds_.size(), {});
+}
+
+void Tally::add_mirrored(const Pass& pass, const Totals& totals) {
+  std::vector<double>& values = plane(mirrored_name(pass.sides[1].flip));
+  for_each_pair(pass, [&](Index pair, Index place) {
+    values[place] = projected_rayleigh(plan_, totals.sums[pair], totals.sums[totals.pairs + pair]);
+  });
+}
+
+void Tally::add_noisy(const Setup& setup, const Pass& pass, const Totals& totals) {
+  for_each_pair(pass, [&](Index pair, Index place) {
+    const Values values = values_of(plan_, sums_of(setup, totals, pair), place);
+    for (std::size_t i = 0; i < kinds_.size(); ++i) {
+      const Kind& kind = kKinds.at(kinds_[i]);
+      const double value = values.*kind.value;
+      if (std::isnan(value)) continue;
+      Moments& moments = moments_[pair * kinds_.size() + i];
+      ++moments.count;
+      if (kind.average == Average::circular) {
+        moments.first += std::cos(value);
+        moments.second += std::sin(value);
+      } else {
+        const double change = value - moments.first;
+        moments.first += change / moments.count;
+        moments.second += change * (value - moments.first);
+      }
+    }
+  });
+}
+
+void Tally::finish_noisy(const Pass& pass) {
+  for (std::size_t i = 0; i < kinds_.size(); ++i) {
+    const Kind& kind = kKinds.at(kinds_[i]);
+    if (kind.average == Average::none) continue;
+    std::vector<double>* deviations =
+        kind.average == Average::mean ? nullptr : &plane(deviation_name(kind));
+    for_each_pair(pass, [&](Index pair, Index place) {
+      const auto [count, first, second] = moments_[pair * kinds_.size() + i];
+      const bool circular = kind.average == Average::circular;
+      const double mean = circular ? std::atan2(second, first) : first;
+      const double deviation = circular ? circular_deviation(length_of(first, second) / count)
+                                        : std::sqrt(second / count);
+      result_.statistics[i].values[place] = count > 0 ? mean : kUndefined;
+      if (deviations) (*deviations)[place] = count > 0 ? deviation : kUndefined;
+    });
+  }
+}
+
+void Tally::add_blocks(const Pass& pass, const Totals& totals) {
+  const Index cells = Index{plan_.options.blocks} * plan_.options.blocks;
+  for_each_pair(pass, [&](Index pair, Index place) {
+    for (Index cell = 0; cell < cells; ++cell) {
+      result_.blocks[place * cells + cell] = projected_rayleigh(
+          plan_, totals.cell(cell, kCos, pair), totals.cell(cell, kWeight, pair));
+    }
+  });
+}
+
+}  // namespace etendue::gradients

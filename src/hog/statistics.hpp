@@ -1,0 +1,54 @@
+// From sums to the statistics that users see.
+#pragma once
+
+#include "hog/engine.hpp"
+
+namespace etendue::gradients {
+
+/// The cells whose scatter gives the significance: at most 8 by 8, and wide against the kernel.
+Cells cells_for_significance(const Plan& plan);
+
+/// The blocks in which V is asked for. astroHOG cuts images and cubes differently.
+Cells cells_for_blocks(const Plan& plan);
+
+/// Fills a result, one pass at a time.
+class Tally {
+ public:
+  /// Bytes for each pair in a block.
+  static Index bytes_per_pair(const Plan& plan);
+
+  Tally(const Job& job, const Plan& plan, HogResult& result);
+
+  /// The data as they are. For each block of channels, this comes first.
+  void add_plain(const Setup& setup, const Pass& pass, const Totals& totals);
+  void add_mirrored(const Pass& pass, const Totals& totals);
+  void add_noisy(const Setup& setup, const Pass& pass, const Totals& totals);
+
+  /// Replaces the block's statistics by their means over the noisy copies, and adds deviations.
+  void finish_noisy(const Pass& pass);
+
+  void add_blocks(const Pass& pass, const Totals& totals);
+
+  /// Pairs of channels in which no pixel was usable.
+  Index empty_pairs() const { return empty_pairs_; }
+
+ private:
+  // A running mean and sum of squared deviations; for an angle, the sums of cosine and sine.
+  struct Moments {
+    double count = 0;
+    double first = 0;
+    double second = 0;
+  };
+
+  std::vector<double>& plane(std::string_view name);
+  void for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const;
+
+  const Job& job_;
+  const Plan& plan_;
+  HogResult& result_;
+  std::vector<int> kinds_;        // Of the result's first statistics.
+  std::vector<Moments> moments_;  // [pair][statistic]
+  std::atomic<Index> empty_pairs_ = 0;
+};
+
+}  // namespace etendue::gradients

@@ -1,0 +1,38 @@
+// The gradients of one tile, taken straight to the sums of a pair or the features of a channel.
+#pragma once
+
+#include "core/math.hpp"
+#include "core/simd.hpp"
+#include "hog/plan.hpp"
+#include "hog/tiling.hpp"
+
+namespace etendue::gradients {
+
+inline constexpr Index kWidestCpuTile = 256;
+
+/// The padded rows of one channel that a band needs, `Plan::pitch()` apart. Null where the side
+/// has no such layer.
+struct BandPixels {
+  std::array<const float*, kRoles> layers{};
+  float threshold = 0;
+};
+
+/// `phi`, unless its data is null, is the band's rows of the angle map.
+Sums sum_pair(const Plan& plan, const Tile& tile, const BandPixels& first, const BandPixels& second,
+              View<float> phi);
+
+/// Values in one feature of a tile. Each of its rows is padded with zeros.
+inline Index feature_length(Index width, Index height) {
+  return round_up(width, kMaxLanes) * height;
+}
+
+struct TileSummary {
+  Level level;
+  bool all_usable = false;
+};
+
+/// Fills a row of `features` for each feature of this side.
+TileSummary make_features(const Plan& plan, const Tile& tile, const BandPixels& pixels,
+                          bool complete, View<float> features);
+
+}  // namespace etendue::gradients
