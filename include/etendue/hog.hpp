@@ -45,9 +45,9 @@ struct HogChannels {
 /// An image or a cube. The mask and the noise map have as many frames as it, or one for all.
 struct HogInput {
   const Source* image = nullptr;
-  const Source* mask = nullptr;  ///< Pixels below 1, or NaN, are dropped after filtering.
-  double noise = 0;              ///< Deviation of each pixel's noise, for Monte Carlo errors.
-  const Source* noise_map = nullptr;         ///< The same, pixel by pixel.
+  const Source* mask = nullptr;       ///< Pixels below 1, or NaN, are dropped after filtering.
+  double noise = 0;                   ///< Deviation of each pixel's noise, for Monte Carlo errors.
+  const Source* noise_map = nullptr;  ///< The same, pixel by pixel.
   std::optional<HogChannels> channels = {};  ///< All by default.
 };
 

@@ -35,10 +35,9 @@ class BandStore {
       if (role <= kVectorY || side_.layers.at(role).per_channel()) load(role, variant, index, rows);
     }
     if (variant.copy < 0) return;
-    NoiseRow noise{static_cast<std::uint32_t>(plan_.options.seed),
-                   noise_stream(number_, variant.copy),
-                   static_cast<std::uint32_t>(side_.frame(variant.channels.first + index)), 0,
-                   side_.noise};
+    NoiseRow noise{
+        static_cast<std::uint32_t>(plan_.options.seed), noise_stream(number_, variant.copy),
+        static_cast<std::uint32_t>(side_.frame(variant.channels.first + index)), 0, side_.noise};
     for (Index y = 0; y < rows.count + 2 * plan_.radius; ++y) {
       const Index shown = plan_.rows[rows.first + y];
       if (shown < 0) continue;
@@ -89,10 +88,9 @@ class CpuPairEngine final : public Engine {
 
   Totals run(const Pass& pass) override {
     std::vector<std::vector<Sums>> sums(bands_.size());
-    setup_.job.parallel_for(std::ssize(bands_), static_cast<int>(workers_.size()),
-                            [&](Index i, int worker) {
-                              sums[i] = sum_band(pass, bands_[i], workers_[worker]);
-                            });
+    setup_.job.parallel_for(
+        std::ssize(bands_), static_cast<int>(workers_.size()),
+        [&](Index i, int worker) { sums[i] = sum_band(pass, bands_[i], workers_[worker]); });
     Totals totals = setup_.new_totals(1);
     for (std::size_t i = 0; i < bands_.size(); ++i) {
       for (std::size_t t = 0; t < sums[i].size(); ++t) {
@@ -152,9 +150,11 @@ class CpuCubeEngine final : public Engine {
     counts_ = {pass.sides[0].channels.count, pass.sides[1].channels.count};
     Totals totals = setup_.new_totals(pass.pairs());
     for (const Band& band : bands_) {
-      for (int side = 0; side < 2; ++side) stores_[side].load_shared(pass.sides.at(side), band.rows);
-      for_each_channel(
-          [&](int side, Index i) { stores_[side].load_channel(pass.sides.at(side), i, band.rows); });
+      for (int side = 0; side < 2; ++side)
+        stores_[side].load_shared(pass.sides.at(side), band.rows);
+      for_each_channel([&](int side, Index i) {
+        stores_[side].load_channel(pass.sides.at(side), i, band.rows);
+      });
       for (const Tile& tile : band.tiles) {
         for_each_channel([&](int side, Index i) { describe(tile, side, i); });
         multiply(feature_length(tile.width, tile.height));
@@ -251,14 +251,16 @@ class CpuCubeEngine final : public Engine {
     for (Index pair = first; pair < first + counts_[1]; ++pair) {
       const Level two = summaries_[1][pair - first].level;
       const auto product = [&](Sum sum) -> double { return products_.row(sum)[pair]; };
-      const auto sum = [&](Sum which) -> double& { return totals.sums[which * totals.pairs + pair]; };
+      const auto sum = [&](Sum which) -> double& {
+        return totals.sums[which * totals.pairs + pair];
+      };
       const double n = product(setup_.plan.weighted() ? kCount : kWeight);
       const double a = product(kA) * one.scale;
       const double b = product(kB) * two.scale;
       sum(kA) += a + n * one.centre;
       sum(kB) += b + n * two.centre;
-      sum(kAB) += product(kAB) * one.scale * two.scale + b * one.centre +
-                  (a + n * one.centre) * two.centre;
+      sum(kAB) +=
+          product(kAB) * one.scale * two.scale + b * one.centre + (a + n * one.centre) * two.centre;
       sum(kAA) += product(kAA) * one.scale * one.scale + (2 * a + n * one.centre) * one.centre;
       sum(kBB) += product(kBB) * two.scale * two.scale + (2 * b + n * two.centre) * two.centre;
     }

@@ -21,7 +21,9 @@ gpu::Program filter_program(const char* file, const Plan& plan, Index threads, I
       .define("GROUP", threads)
       .define("TILE_WIDTH", tile_width)
       .define("UNROLLED", unrolled ? 1 : 0)
-      .define("REACH", unrolled ? plan.radius : plan.radius <= 64 ? 64 : kLargestRadius);
+      .define("REACH", unrolled            ? plan.radius
+                       : plan.radius <= 64 ? 64
+                                           : kLargestRadius);
 }
 
 // Bands joined into strips of at most `rows` rows, with the tiles of each cell together.
@@ -45,10 +47,14 @@ std::vector<Band> join_bands(const std::vector<Band>& bands, Index rows) {
 class GpuEngine : public Engine {
  protected:
   GpuEngine(const Setup& setup, gpu::Context& context)
-      : setup_(setup), plan_(setup.plan), queue_(context, setup.job), taps_(queue_.upload(plan_.taps)) {}
+      : setup_(setup),
+        plan_(setup.plan),
+        queue_(context, setup.job),
+        taps_(queue_.upload(plan_.taps)) {}
 
   Index input_bytes(Block block, Index rows) const {
-    return DeviceSide::bytes(plan_, 0, block[0], rows) + DeviceSide::bytes(plan_, 1, block[1], rows);
+    return DeviceSide::bytes(plan_, 0, block[0], rows) +
+           DeviceSide::bytes(plan_, 1, block[1], rows);
   }
 
   // Strips as high as fit, with `extra` more bytes for each of their rows.
@@ -91,7 +97,8 @@ class GpuPairEngine final : public GpuEngine {
     const std::vector<Band> bands = cut_into_bands(setup.cells, width, height);
     const Index phi_row = setup.wants_phi ? plan_.width * 4 : 0;
     const Index rows = highest(bands);
-    largest_block(setup, budget, [&](Block one) { return input_bytes(one, rows) + rows * phi_row; });
+    largest_block(setup, budget,
+                  [&](Block one) { return input_bytes(one, rows) + rows * phi_row; });
     make_strips(bands, {1, 1}, budget, phi_row);
     phi_ = queue_.allocate<std::byte>(highest(strips_) * phi_row);
     tile_sums_ = queue_.allocate<double>(most_tiles_ * setup.slots());
@@ -164,7 +171,9 @@ class GpuCubeEngine final : public GpuEngine {
                               .define("COMPLETE", recipe_.complete ? 1 : 0)) {
     const std::vector<Band> bands = cut_into_bands(setup.cells, kTileSide, kTileSide);
     length_ = round_up(widest(bands), kPatch) * round_up(highest(bands), kPatch);
-    const auto least = [&](Block each) { return input_bytes(each, highest(bands)) + tile_bytes(each); };
+    const auto least = [&](Block each) {
+      return input_bytes(each, highest(bands)) + tile_bytes(each);
+    };
     block_ = largest_block(setup, budget, least);
 
     // Half of what is to spare goes to larger batches, and the rest to higher strips.
@@ -223,7 +232,9 @@ class GpuCubeEngine final : public GpuEngine {
   Index quads() const { return side_threads() / 8; }
 
   gpu::Program products_program() const {
-    return gpu::Program{"hog/kernels/products.cl"}.define("SIDE", side_threads()).define("QUADS", quads());
+    return gpu::Program{"hog/kernels/products.cl"}
+        .define("SIDE", side_threads())
+        .define("QUADS", quads());
   }
 
   void describe(std::size_t strip, Rows tiles, int side) {

@@ -164,7 +164,8 @@ double HogResult::at(std::string_view name, Index channel1, Index channel2) cons
       if (each.name == name) return each.values[channel1 * channels2 + channel2];
     }
   }
-  throw ArgumentError(fmt::format("there is no {} for channels {} and {}", name, channel1, channel2));
+  throw ArgumentError(
+      fmt::format("there is no {} for channels {} and {}", name, channel1, channel2));
 }
 
 HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptions& options,

@@ -35,7 +35,8 @@ HWY_INLINE void threefry(std::uint32_t key0, std::uint32_t key1, Bits& a, Bits& 
 // Between 0 and 1, and never either.
 HWY_INLINE hn::Vec<Wide<float>> uniform(Bits bits) {
   constexpr Wide<float> kTag;
-  const auto whole = hn::ConvertTo(kTag, hn::BitCast(Wide<std::int32_t>{}, hn::ShiftRight<9>(bits)));
+  const auto whole =
+      hn::ConvertTo(kTag, hn::BitCast(Wide<std::int32_t>{}, hn::ShiftRight<9>(bits)));
   return hn::Mul(hn::Add(whole, hn::Set(kTag, 0.5F)), hn::Set(kTag, 0x1p-23F));
 }
 

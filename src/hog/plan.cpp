@@ -131,7 +131,8 @@ Side make_side(const Job& job, const HogInput& input, int number, double thresho
   side.layers[kMask].source = input.mask;
   side.layers[kNoise].source = input.noise_map;
   side.offsets.resize(side.channels.count());
-  side.threshold = static_cast<float>(std::min<double>(threshold, std::numeric_limits<float>::max()));
+  side.threshold =
+      static_cast<float>(std::min<double>(threshold, std::numeric_limits<float>::max()));
   side.noise = static_cast<float>(input.noise);
   return side;
 }

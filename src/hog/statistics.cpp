@@ -213,7 +213,8 @@ Tally::Tally(const Job& job, const Plan& plan, HogResult& result)
     add(kKinds.at(i).name);
   }
   for (const int i : kinds_) {
-    if (plan.monte_carlo() && kKinds.at(i).average > Average::mean) add(deviation_name(kKinds.at(i)));
+    if (plan.monte_carlo() && kKinds.at(i).average > Average::mean)
+      add(deviation_name(kKinds.at(i)));
   }
   for (const Flip flip : kMirrors) {
     if (plan.options.null_tests) add(mirrored_name(flip));

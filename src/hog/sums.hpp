@@ -37,7 +37,18 @@ inline constexpr int kUnweightedSums = kWeightSquared;
 using Sums = std::array<double, kSums>;
 
 /// What one map contributes at one pixel, where its gradient has the angle t. Zero if dropped.
-enum Feature { kCos2t, kSin2t, kUsable, kCos1t, kSin1t, kCos4t, kSin4t, kValue, kSquare, kFeatures };
+enum Feature {
+  kCos2t,
+  kSin2t,
+  kUsable,
+  kCos1t,
+  kSin1t,
+  kCos4t,
+  kSin4t,
+  kValue,
+  kSquare,
+  kFeatures
+};
 inline constexpr int kFeaturesForV = kCos1t;
 
 /// With a map of weights, the first input has these too, after its others.

@@ -64,8 +64,10 @@ void differentiate(const Plan& plan, const float* centre, Index width, Direction
     Floats gx = hn::Zero(kFloats);
     Floats gy = hn::Mul(hn::Set(kFloats, taps[0].smooth), load(rise));
     for (Index u = 1; u <= radius; ++u) {
-      gx = hn::MulAdd(hn::Set(kFloats, taps[u].step), hn::Add(load(step + u - 1), load(step - u)), gx);
-      gy = hn::MulAdd(hn::Set(kFloats, taps[u].smooth), hn::Add(load(rise + u), load(rise - u)), gy);
+      gx = hn::MulAdd(hn::Set(kFloats, taps[u].step), hn::Add(load(step + u - 1), load(step - u)),
+                      gx);
+      gy =
+          hn::MulAdd(hn::Set(kFloats, taps[u].smooth), hn::Add(load(rise + u), load(rise - u)), gy);
     }
     hn::Store(gx, kFloats, out.x + x);
     hn::Store(gy, kFloats, out.y + x);

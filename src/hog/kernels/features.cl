@@ -63,13 +63,15 @@ FUNCTION void store_features(GLOBAL float* RESTRICT to, i64 plane, Direction d, 
 }
 
 // A stride is the distance from one channel of a layer to the next; 0 if one serves them all.
-KERNEL THREADS(GROUP, 1) void make_features(
-    GLOBAL const int* RESTRICT tiles, int first_tile, int top, int pitch,
-    GLOBAL const float4* RESTRICT taps, int radius, GLOBAL const float* RESTRICT pixels,
-    GLOBAL const float* RESTRICT vector_y, i64 stride, GLOBAL const float* RESTRICT mask,
-    i64 mask_stride, GLOBAL const float* RESTRICT weights, i64 weight_stride, float threshold,
-    int channels, int feature_count, int length, GLOBAL float* RESTRICT features,
-    GLOBAL float2* RESTRICT levels) {
+KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, int first_tile,
+                                            int top, int pitch, GLOBAL const float4* RESTRICT taps,
+                                            int radius, GLOBAL const float* RESTRICT pixels,
+                                            GLOBAL const float* RESTRICT vector_y, i64 stride,
+                                            GLOBAL const float* RESTRICT mask, i64 mask_stride,
+                                            GLOBAL const float* RESTRICT weights, i64 weight_stride,
+                                            float threshold, int channels, int feature_count,
+                                            int length, GLOBAL float* RESTRICT features,
+                                            GLOBAL float2* RESTRICT levels) {
   SHARED float4 shared[FILTER_QUADS];
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_X) * TILE_INTS;
   const int width = tile[2], height = tile[3];
@@ -89,7 +91,8 @@ KERNEL THREADS(GROUP, 1) void make_features(
   for (int y = 0; y < height; y += ROWS) {
     const i64 corner = origin + (i64)y * pitch;
     Direction run[RUN];
-    find_directions(input, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared, run);
+    find_directions(input, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared,
+                    run);
     if (MY_COLUMN < width) {
       const i64 at = GROUP_Y * weight_stride + corner + to_centre + (i64)MY_ROW * pitch + MY_COLUMN;
 #pragma unroll

@@ -37,8 +37,10 @@ KERNEL THREADS(GROUP, 1) void sum_pair(
     const i64 corner = (i64)(first_row + y) * pitch + left;
     Direction a[RUN];
     Direction b[RUN];
-    find_directions(first, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared, a);
-    find_directions(second, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared, b);
+    find_directions(first, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared,
+                    a);
+    find_directions(second, corner, pitch, width, height - y, taps, radius,
+                    (IN_SHARED float*)shared, b);
     if (MY_COLUMN < width) {
       float dots[RUN];
       float crosses[RUN];
@@ -82,9 +84,23 @@ KERNEL THREADS(GROUP, 1) void sum_pair(
   }
 
   if (!WEIGHTED) weighted = plain;
-  const double mine[] = {weighted.cos2, weighted.weight, weighted.sin2, weighted.cos1,
-                         weighted.sin1, cos4, ab, sum_a, sum_b, aa, bb, weight_squared,
-                         plain.weight, plain.cos2, plain.sin2, plain.cos1, plain.sin1};
+  const double mine[] = {weighted.cos2,
+                         weighted.weight,
+                         weighted.sin2,
+                         weighted.cos1,
+                         weighted.sin1,
+                         cos4,
+                         ab,
+                         sum_a,
+                         sum_b,
+                         aa,
+                         bb,
+                         weight_squared,
+                         plain.weight,
+                         plain.cos2,
+                         plain.sin2,
+                         plain.cos1,
+                         plain.sin1};
   IN_SHARED double* all = (IN_SHARED double*)shared;
 #pragma unroll
   for (int sum = 0; sum < SUMS; ++sum) all[sum * (GROUP + 1) + THREAD_X] = mine[sum];
@@ -104,6 +120,7 @@ KERNEL THREADS(32, 1) void sum_cells(GLOBAL const double* RESTRICT tile_sums,
   double total = 0;
   const int end = starts[GROUP_X + 1];
 #pragma unroll 8
-  for (int tile = starts[GROUP_X]; tile < end; ++tile) total += tile_sums[(i64)tile * SUMS + THREAD_X];
+  for (int tile = starts[GROUP_X]; tile < end; ++tile)
+    total += tile_sums[(i64)tile * SUMS + THREAD_X];
   cell_sums[(i64)GROUP_X * SUMS + THREAD_X] = total;
 }

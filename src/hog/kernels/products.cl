@@ -72,8 +72,8 @@ KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int fir
 
   // The term with the sign comes first, so that the sign can be applied to the sums.
   for (int term = product[3] == 0 ? 0 : 1; term >= 0; --term) {
-    GLOBAL const float4* a =
-        left + ((i64)GROUP_Y * left_features + product[1 + 3 * term]) * left_channels * (length / 4);
+    GLOBAL const float4* a = left + ((i64)GROUP_Y * left_features + product[1 + 3 * term]) *
+                                        left_channels * (length / 4);
     GLOBAL const float4* b = right + ((i64)GROUP_Y * right_features + product[2 + 3 * term]) *
                                          right_channels * (length / 4);
     float4 next_a[FETCHES];
@@ -138,13 +138,12 @@ FUNCTION double unlevelled(GLOBAL const float* RESTRICT products, int pairs, int
 }
 
 // Adds the tiles' products, in order, to the Totals. GROUP_Y is the slot.
-KERNEL THREADS(64, 1) void accumulate(GLOBAL const int* RESTRICT tiles, int first_tile,
-                                      int tile_count, GLOBAL const float* RESTRICT products,
-                                      int slots, int count_slot,
-                                      GLOBAL const float2* RESTRICT left_levels, int left_channels,
-                                      GLOBAL const float2* RESTRICT right_levels,
-                                      int right_channels, GLOBAL double* RESTRICT sums,
-                                      GLOBAL double* RESTRICT cells) {
+KERNEL THREADS(64,
+               1) void accumulate(GLOBAL const int* RESTRICT tiles, int first_tile, int tile_count,
+                                  GLOBAL const float* RESTRICT products, int slots, int count_slot,
+                                  GLOBAL const float2* RESTRICT left_levels, int left_channels,
+                                  GLOBAL const float2* RESTRICT right_levels, int right_channels,
+                                  GLOBAL double* RESTRICT sums, GLOBAL double* RESTRICT cells) {
   const int pairs = left_channels * right_channels;
   const int pair = GROUP_X * 64 + THREAD_X;
   const int slot = GROUP_Y;

@@ -1,0 +1,202 @@
+#include "cli/hog_inputs.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <numbers>
+
+#include "core/masked_source.hpp"
+#include "core/pixels.hpp"
+#include "core/text.hpp"
+#include "io/wcs.hpp"
+
+namespace etendue::cli {
+namespace {
+
+template <class Number>
+bool is_wholly(std::string_view text, Number& number) {
+  text = trim(text);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && end == text.data() + text.size();
+}
+
+// "N", "FIRST:LAST" or "FIRST:LAST:STEP". An empty end is the cube's.
+HogChannels parse_channels(std::string_view text, int number, Index frames) {
+  HogChannels channels{0, frames - 1, 1};
+  std::string_view rest = text;
+  for (Index* field : {&channels.first, &channels.last, &channels.step}) {
+    const std::string_view part = rest.substr(0, rest.find(':'));
+    if (!trim(part).empty() && !is_wholly(part, *field)) break;
+    if (part.size() == text.size()) channels.last = channels.first;
+    if (part.size() == rest.size()) return channels;
+    rest.remove_prefix(part.size() + 1);
+  }
+  throw ArgumentError(
+      fmt::format("channels{} must be N, FIRST:LAST or FIRST:LAST:STEP, not '{}'", number, text));
+}
+
+class DegreesAsRadians final : public Source {
+ public:
+  explicit DegreesAsRadians(const Source& degrees) : degrees_(degrees) {}
+
+  Shape shape() const override { return degrees_.shape(); }
+  PixelType type() const override { return PixelType::float64; }
+  void read(Index frame, Index first_row, AnyView rows) const override {
+    Image<double> angles(rows.width, rows.height);
+    degrees_.read(frame, first_row, angles.view());
+    for (Index i = 0; i < angles.size(); ++i) angles.data()[i] *= std::numbers::pi / 180;
+    convert(angles.view(), rows);
+  }
+
+ private:
+  const Source& degrees_;
+};
+
+std::string card_in_lower_case(const ImageFile& file, std::string_view keyword) {
+  return lower_case(trim(file.header().text(keyword).value_or("")));
+}
+
+}  // namespace
+
+void HogFiles::declare(Arguments& arguments) {
+  arguments.input("A", sides_[0].path, "A map or a cube (input 1)");
+  arguments.input("B", sides_[1].path, "A map, a cube or a vector field on its grid (input 2)");
+  for (int side = 0; side < 2; ++side) {
+    const auto flag = [&](std::string_view stem) { return fmt::format("--{}{}", stem, side + 1); };
+    const std::string name = side == 0 ? "A" : "B";
+    SideFlags& flags = sides_.at(side);
+    arguments.option(flag("mask"), "FILE", flags.mask, "Drop " + name + " where this is below 1");
+    arguments.option(flag("channels"), "FIRST:LAST[:STEP]", flags.channels,
+                     "Channels of " + name + ", from 0, LAST included");
+    arguments.option(flag("noise"), "X|FILE", flags.noise,
+                     "Noise level of " + name + ", for Monte Carlo errors");
+  }
+  arguments.option("--weights", "X|FILE", weights_, "Weight of each pixel (default: 1)");
+  arguments.option("--vy", "FILE", vector_y_, "B is a field's x component, and this its y");
+  arguments.option("--stokes-u", "FILE", stokes_u_, "B is Stokes Q, and this is U");
+  arguments.option("--convention", "iau|healpix", convention_, "Sign of U (default: POLCCONV)");
+  arguments.flag("--angle", angle_, "B is the result of rht, or angles from +y towards -x");
+  arguments.option("--hdu2", "N|NAME", hdu2_, "The HDU of B (default: --hdu)");
+  arguments.option("--hdu3", "N|NAME", hdu3_, "The HDU of --vy or --stokes-u (default: --hdu)");
+  arguments.flag("--ignore-wcs", ignore_wcs_, "Compare pixel by pixel even if the WCS disagree");
+}
+
+HogInputs HogFiles::open(Session& session) {
+  if (!vector_y_.empty() + !stokes_u_.empty() + angle_ > 1) {
+    throw ArgumentError("give only one of --vy, --stokes-u and --angle");
+  }
+  images_[0] = open_file(session, sides_[0].path, session.flags().hdu);
+  open_second(session);
+  HogInputs inputs{open_side(session, 0), open_side(session, 1)};
+  if (!weights_.empty() && !is_wholly(weights_, inputs.weight)) {
+    inputs.weight = 1;
+    inputs.weight_map = open_file(session, weights_, {});
+  }
+  describe_field(session, inputs);
+  return inputs;
+}
+
+const ImageFile& HogFiles::with_grid() const {
+  return image(!io::has_grid(image(0).header()) && io::has_grid(image(1).header()) ? 1 : 0);
+}
+
+// Files of other sizes are left for the library to refuse.
+const ImageFile* HogFiles::open_file(Session& session, const std::string& path,
+                                     const std::string& part) {
+  if (path.empty() && images_[1]) return nullptr;
+  session.protect(path);
+  std::unique_ptr<ImageFile> file = open_image(path, part);
+  const Shape shape = file->shape();
+  for (const auto& [name, other] : files_) {
+    if (ignore_wcs_ || other->shape().width != shape.width ||
+        other->shape().height != shape.height) {
+      continue;
+    }
+    if (const auto difference = io::grid_difference(other->header(), file->header(), shape)) {
+      throw DataError(
+          fmt::format("{} and {} are not on one grid: {}; reproject, or give --ignore-wcs", name,
+                      path, *difference));
+    }
+  }
+  return files_.emplace_back(path, std::move(file)).second.get();
+}
+
+void HogFiles::open_second(Session& session) {
+  const std::string& path = sides_[1].path;
+  const ImageFile* file = open_file(session, path, hdu2_.empty() ? session.flags().hdu : hdu2_);
+  if (angle_ && card_in_lower_case(*file, "ETENDUE") == "rht") {
+    file = open_file(session, path, "ANGLE");
+  }
+  images_[1] = file;
+}
+
+HogInput HogFiles::open_side(Session& session, int side) {
+  const SideFlags& flags = sides_.at(side);
+  HogInput input{images_.at(side), open_file(session, flags.mask, {})};
+  if (!flags.noise.empty() && !is_wholly(flags.noise, input.noise)) {
+    input.noise = 0;
+    input.noise_map = open_file(session, flags.noise, {});
+  }
+  if (!flags.channels.empty()) {
+    input.channels = parse_channels(flags.channels, side + 1, input.image->shape().frames);
+  }
+  return input;
+}
+
+void HogFiles::describe_field(Session& session, HogInputs& inputs) {
+  const ImageFile* partner =
+      open_file(session, vector_y_ + stokes_u_, hdu3_.empty() ? session.flags().hdu : hdu3_);
+  inputs.partner = partner;
+  if (!vector_y_.empty()) {
+    inputs.field = HogField::components;
+  } else if (partner) {
+    inputs.field = stokes_convention(*partner);
+    if (!io::north_is_up_and_east_left(with_grid().header())) {
+      session.warn(
+          "Q and U are taken to have north along +y and east along -x, but the WCS has them "
+          "elsewhere: reproject, or give the field as components");
+    }
+  } else if (angle_ || image(1).header().contains("ANGZERO")) {
+    inputs.field = HogField::angle;
+    inputs.second.image = open_angles(session);
+  }
+  if (!convention_.empty() && stokes_u_.empty())
+    throw ArgumentError("--convention needs --stokes-u");
+  if (!hdu3_.empty() && !partner) throw ArgumentError("--hdu3 needs --vy or --stokes-u");
+}
+
+HogField HogFiles::stokes_convention(const ImageFile& stokes_u) const {
+  const std::string name =
+      convention_.empty() ? card_in_lower_case(stokes_u, "POLCCONV") : lower_case(convention_);
+  if (name == "iau") return HogField::stokes_iau;
+  if (name == "healpix" || name == "cosmo") return HogField::stokes_healpix;
+  throw ArgumentError(
+      "the sign of U must be stated: give --convention iau or, as for Planck's maps, healpix");
+}
+
+const Source* HogFiles::open_angles(Session& session) {
+  const ImageFile& file = image(1);
+  const std::string& path = sides_[1].path;
+  // The directional RHT's angles are half a turn from the usual ones, which changes no orientation.
+  const std::string axes =
+      card_in_lower_case(file, "ANGZERO") + card_in_lower_case(file, "ANGTURN");
+  if (!axes.empty() && axes != "+y-x" && axes != "-y+x") {
+    throw DataError(
+        fmt::format("the angles in {} must run from +y towards -x, but its ANGZERO and "
+                    "ANGTURN say otherwise",
+                    path));
+  }
+  const std::string unit = card_in_lower_case(file, "BUNIT");
+  if (unit.starts_with("deg")) {
+    return views_.emplace_back(std::make_unique<DegreesAsRadians>(file)).get();
+  }
+  if (!unit.empty() && !unit.starts_with("rad")) {
+    throw DataError(fmt::format("{} holds no angles: its BUNIT is '{}'", path, unit));
+  }
+  if (card_in_lower_case(file, "METHOD") != "juvela") return &file;
+  // That method writes 0, not NaN, where its backprojection shows no filament.
+  return views_.emplace_back(std::make_unique<MaskedSource>(file, open_file(session, path, {})))
+      .get();
+}
+
+}  // namespace etendue::cli
