@@ -41,7 +41,12 @@ def thread_rows(bench: Bench, job: str, work: Callable[..., Any], scipy: float, 
 
 
 def cpu_row_group(
-    bench: Bench, job: str, baseline: Callable[..., Any], shape: tuple[int, ...], ksz: int, must: int
+    bench: Bench,
+    job: str,
+    baseline: Callable[..., Any],
+    shape: tuple[int, ...],
+    ksz: int,
+    must: int,
 ) -> None:
     a, b = make_pair(*shape)
     expected: dict[str, Any] = {}
@@ -138,7 +143,9 @@ def small_job_rows(bench: Bench) -> None:
             times[device].append(time.perf_counter() - start)
             assert json.loads(done.stdout)["device"] == "cpu"
         for device, each in times.items():
-            bench.row(f"etendue hog 256², whole process, {device}", 1e3 * float(np.median(each)), "ms")
+            bench.row(
+                f"etendue hog 256², whole process, {device}", 1e3 * float(np.median(each)), "ms"
+            )
 
 
 def run(bench: Bench) -> None:

@@ -23,7 +23,20 @@ double offset_of(const Source& source, Index frame) {
       high = std::max(high, row.data()[x]);
     }
   }
-  return high > low && 16 * (high - low) < std::abs(low) ? low : 0;
+  // Float32 pixels need it only for the sums of their squares, and only in extreme cases.
+  const double ratio = source.type() == PixelType::float32 ? 4096 : 16;
+  return high > low && ratio * (high - low) < std::abs(low) ? low : 0;
+}
+
+void read_less_offset(const Source& source, Index frame, Index top, double offset,
+                      View<float> rows) {
+  constexpr Index kRowsAtOnce = 16;
+  for (Index y = 0; y < rows.height; y += kRowsAtOnce) {
+    Image<double> wide =
+        read_doubles(source, frame, top + y, std::min(kRowsAtOnce, rows.height - y));
+    for (Index i = 0; i < wide.size(); ++i) wide.data()[i] -= offset;
+    convert(wide.view(), rows.rows(y, wide.height()));
+  }
 }
 
 class VectorComponent final : public Source {
@@ -119,9 +132,7 @@ void Slab::read_inside(Index channel, Index first_row, View<float> rows) const {
   if (offset == 0) {
     layer_.source->read(frame, top, rows);
   } else {
-    Image<double> wide = read_doubles(*layer_.source, frame, top, rows.height);
-    for (Index i = 0; i < wide.size(); ++i) wide.data()[i] -= offset;
-    convert(wide.view(), rows);
+    read_less_offset(*layer_.source, frame, top, offset, rows);
   }
   const float factor = layer_.factor;
   for (Index y = 0; y < rows.height; ++y) {
@@ -136,7 +147,7 @@ void Slab::read_inside(Index channel, Index first_row, View<float> rows) const {
 
 void find_offsets(const Job& job, Side& side) {
   const Source& source = *side.layers[kPixels].source;
-  if (source.type() == PixelType::float32 || size_of(source.type()) <= 2) return;
+  if (size_of(source.type()) <= 2) return;
   job.parallel_for(side.channels.count(), [&](Index channel, int /*worker*/) {
     side.offsets[channel] = offset_of(source, side.frame(channel));
   });

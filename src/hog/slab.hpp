@@ -39,8 +39,8 @@ class Slab final : public Source {
   Flip flip_;
 };
 
-/// Gives a channel an offset if its type is wider than float32 and a sample of its pixels varies
-/// little about a high level, so that rounding to float32 does not erase the variation.
+/// Gives a channel an offset if a sample of its pixels varies little about a high level, so that
+/// rounding does not erase the variation.
 void find_offsets(const Job& job, Side& side);
 
 /// The x (axis 0) or y component of a field that is given as Q and U, or as angles. Its length

@@ -222,7 +222,9 @@ def test_the_rhts_filaments_run_across_the_gradient(cli, tmp_path, save, method)
         ("b.fits -fo b.fits", 2, "is an input"),
     ],
 )
-def test_bad_input_gets_one_line_and_leaves_nothing(cli, tmp_path, save, maps, flags, status, words):
+def test_bad_input_gets_one_line_and_leaves_nothing(
+    cli, tmp_path, save, maps, flags, status, words
+):
     save("small.fits", maps[0][1:])
     save("cube.fits", np.stack([maps[0]] * 3))
     assert_one_line(cli("hog", "a.fits", *flags.split(), status=status), words)

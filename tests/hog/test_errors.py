@@ -33,7 +33,10 @@ def check_monte_carlo(device, channels, mode="nearest", both=True):
     for name in ("V", "Zd", "pearsonr", "meanphi"):
         values = np.squeeze([run[name] for run in runs])
         if name == "meanphi":
-            mean, deviation = stats.circmean(values, np.pi, -np.pi, 0), stats.circstd(values, axis=0)
+            mean, deviation = (
+                stats.circmean(values, np.pi, -np.pi, 0),
+                stats.circstd(values, axis=0),
+            )
         else:
             mean, deviation = values.mean(0), values.std(0)
         assert_allclose(np.squeeze(getattr(result, name)), mean, atol=1e-3, err_msg=name)

@@ -128,9 +128,13 @@ def test_scaling_changes_nothing(device, scale, channels):
     a, b = (image * np.float32(scale) for image in (a, b))
     scaled = etendue.hog(a, b, ksz=4, gradthres1=0.05 * scale, weights=weights, device=device)
     assert_same(scaled, plain, 1e-5)
-    heavy = etendue.hog(a, b, ksz=4, gradthres1=0.05 * scale, weights=weights * scale, device=device)
+    heavy = etendue.hog(
+        a, b, ksz=4, gradthres1=0.05 * scale, weights=weights * scale, device=device
+    )
     assert_allclose(heavy.V, plain.V * np.sqrt(scale), rtol=1e-5)
-    assert_allclose(heavy.significance, plain.significance, rtol=1e-5)
+    assert_allclose(heavy.Vw2, plain.Vw2, rtol=1e-5)
+    # It rests on differences between cells, which magnify the rounding of the weights.
+    assert_allclose(heavy.significance, plain.significance, rtol=1e-4)
 
 
 @pytest.mark.parametrize("channels", [None, (2, 2)])

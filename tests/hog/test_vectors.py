@@ -42,7 +42,9 @@ def test_fields_without_a_direction(device, scene, kind):
     second = {"angle": angle, "stokes_iau": (q, u), "stokes_healpix": (q, -u)}[kind]
     result = etendue.hog(image, second, field=kind, ksz=3, device=device)
     expected = expected_for(image, field)
-    assert_statistics(result, {k: v for k, v in expected.items() if not k.endswith("d") or k == "ngood"})
+    assert_statistics(
+        result, {k: v for k, v in expected.items() if not k.endswith("d") or k == "ngood"}
+    )
     assert result.Vd is None
 
 
