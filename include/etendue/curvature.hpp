@@ -1,0 +1,129 @@
+// An image as a height map: where it is curved, and where its spots are. docs/curvature.md gives
+// the definitions.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "etendue/execution.hpp"
+#include "etendue/image.hpp"
+#include "etendue/stream.hpp"
+
+namespace etendue {
+
+/// Curvatures are in inverse units of the spacing, and are negative on a bright peak.
+enum class CurvatureKind {
+  mean,
+  gaussian,
+  k_max,
+  k_min,
+  direction,            ///< Of `k_max`: radians from +x towards +y, in [-pi/2, pi/2].
+  shape_index,          ///< Of the Hessian, as in scikit-image: 1 on a cap, -1 in a cup.
+  surface_shape_index,  ///< Of `k_max` and `k_min` (Koenderink & van Doorn 1992).
+  dx,
+  dy,
+  dxx,
+  dxy,
+  dyy,
+};
+
+/// What smoothing takes to lie outside the image.
+enum class CurvatureEdge {
+  slope,   ///< The image turned about its outermost pixel, so that a plane stays a plane.
+  mirror,  ///< b a | a b
+  zero,
+};
+
+struct CurvatureOptions {
+  double sigma = 0;                   ///< Of the Gaussian that smooths the image, in pixels.
+  std::vector<double> spacing = {1};  ///< Between pixels: one length, or x and y.
+  double height_scale = 1;            ///< The height of a pixel value of 1, in the same unit.
+  CurvatureEdge edge = CurvatureEdge::slope;
+};
+
+/// The maps to make, and where each goes. Each sink has the image's shape.
+using CurvatureOutputs = std::map<CurvatureKind, Sink*>;
+
+struct CurvatureSummary {
+  Device device;  ///< Where the work ran.
+};
+
+/// Makes all the maps of each frame in one pass.
+CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
+                           const CurvatureOptions& options = {}, const Execution& execution = {});
+
+/// One map of an image in memory.
+Image<float> curvature(ConstAnyView image, CurvatureKind kind = CurvatureKind::mean,
+                       const CurvatureOptions& options = {}, const Execution& execution = {});
+
+enum class BlobMethod {
+  log,        ///< Peaks of the scale-normalised Laplacian of Gaussian (Lindeberg 1998).
+  curvature,  ///< Those where the smoothed surface is a cap, and not a ridge or an edge.
+};
+
+enum class BlobPolarity { bright, dark, both };
+
+/// Which of two overlapping blobs stays.
+enum class BlobKeep { larger, stronger };
+
+struct BlobOptions {
+  double min_sigma = 1;  ///< Pixels.
+  double max_sigma = 50;
+
+  /// By default 10 with a threshold. Without one, three to an octave and spaced by equal ratios.
+  std::optional<int> num_sigma;
+  bool log_scale = false;  ///< Space the scales by equal ratios.
+
+  /// With neither threshold, each scale gets one that is `snr` times the noise in its response.
+  std::optional<double> threshold;
+  std::optional<double> threshold_rel;  ///< A fraction of the frame's strongest response.
+  double snr = 5.5;
+
+  double overlap = 0.5;          ///< The part of the smaller disc that two blobs may share.
+  std::optional<BlobKeep> keep;  ///< By default `larger` with a threshold, `stronger` without.
+  int exclude_border = 0;        ///< Pixels.
+  BlobMethod method = BlobMethod::log;
+  BlobPolarity polarity = BlobPolarity::bright;
+
+  /// The pixel value that counts as 1. By default an integer type's largest, and 1 for floats.
+  std::optional<double> full_scale;
+};
+
+struct Blob {
+  Index x = 0;
+  Index y = 0;
+  double sigma = 0;     ///< One of the scales. The blob's radius is about sqrt(2) times this.
+  double response = 0;  ///< Half the peak of a Gaussian spot; negative for a dark blob.
+  double x_refined = 0;
+  double y_refined = 0;
+  double sigma_refined = 0;
+};
+
+/// What was found in one frame. Valid during the call only.
+struct BlobFrame {
+  Index frame = 0;
+  std::span<const Blob> blobs;         ///< Strongest first.
+  std::span<const double> thresholds;  ///< The one used at each scale.
+};
+
+struct BlobSummary {
+  Index count = 0;
+  Index candidates = 0;  ///< Before overlapping ones were pruned.
+  Device device;         ///< Where the work ran.
+};
+
+/// The sigma of each scale.
+std::vector<double> blob_scales(const BlobOptions& options);
+
+/// Searches each frame of `image`. `found` is called in order, on the calling thread.
+BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&)>& found,
+                  const BlobOptions& options = {}, const Execution& execution = {});
+
+/// The blobs of an image in memory, strongest first.
+std::vector<Blob> blobs(ConstAnyView image, const BlobOptions& options = {},
+                        const Execution& execution = {});
+
+}  // namespace etendue

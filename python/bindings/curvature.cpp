@@ -1,0 +1,87 @@
+#include "etendue/curvature.hpp"
+
+#include "binding.hpp"
+#include "curvature/columns.hpp"
+#include "curvature/options.hpp"
+#include "curvature/prune.hpp"
+
+namespace etendue::python {
+namespace {
+
+std::vector<std::string> curvature_kind_names(const std::vector<std::string>& lists) {
+  std::vector<std::string> names;
+  for (const CurvatureKind kind : parse_curvature_kinds(lists)) names.emplace_back(name_of(kind));
+  return names;
+}
+
+// There is a map for each of `names`.
+std::string run_curvature(const InputArray& image, const nb::dict& keywords,
+                          const Execution& execution, const std::vector<std::string>& names,
+                          const std::vector<OutputArray>& maps) {
+  const auto options = options_from<CurvatureOptions>(keywords);
+  const auto source = source_of(image);
+  std::vector<std::unique_ptr<Sink>> sinks;
+  CurvatureOutputs outputs;
+  for (const CurvatureKind kind : parse_curvature_kinds(names)) {
+    outputs[kind] = sinks.emplace_back(sink_of(maps.at(sinks.size()))).get();
+  }
+  const nb::gil_scoped_release released;
+  return curvature(*source, outputs, options, execution).device.to_string();
+}
+
+nb::dict blob_table(std::span<const Blob> list) {
+  nb::dict table;
+  for (const auto& [name, values] : blob_columns(list)) {
+    table[name] = copy_to_array(values).attr("ravel")();
+  }
+  return table;
+}
+
+// Returns the table, the count and thresholds of each frame, the candidates and the device.
+nb::tuple run_blobs(const InputArray& image, const nb::dict& keywords, const Execution& execution) {
+  const auto options = options_from<BlobOptions>(keywords);
+  const auto source = source_of(image);
+  std::vector<Blob> list;
+  std::vector<Index> counts;
+  std::vector<double> thresholds;
+  const auto take = [&](const BlobFrame& frame) {
+    list.insert(list.end(), frame.blobs.begin(), frame.blobs.end());
+    counts.push_back(std::ssize(frame.blobs));
+    thresholds.insert(thresholds.end(), frame.thresholds.begin(), frame.thresholds.end());
+  };
+  BlobSummary summary;
+  {
+    const nb::gil_scoped_release released;
+    summary = blobs(*source, take, options, execution);
+  }
+  return nb::make_tuple(blob_table(list), counts, thresholds, summary.candidates,
+                        summary.device.to_string());
+}
+
+// For tests and benchmarks. A row is x, y, sigma and response, and x and y are not negative.
+nb::dict run_pruning(const nb::ndarray<const double, nb::shape<-1, 4>, nb::c_contig>& rows,
+                     double overlap, bool stronger) {
+  std::vector<Blob> list;
+  list.reserve(rows.shape(0));
+  for (const double* row = rows.data(); row != rows.data() + rows.size(); row += 4) {
+    list.push_back({static_cast<Index>(row[0]), static_cast<Index>(row[1]), row[2], row[3]});
+  }
+  surface::sort_blobs(list);
+  surface::prune_blobs(list, overlap, stronger ? BlobKeep::stronger : BlobKeep::larger);
+  return blob_table(list);
+}
+
+const Registration kCurvature([](nb::module_& module) {
+  module.def("curvature_parameters", &describe_options<CurvatureOptions>);
+  module.def("curvature_kinds", &curvature_kind_names);
+  module.def("curvature", &run_curvature);
+  module.def("blobs_parameters", &describe_options<BlobOptions>);
+  module.def("blob_scales", [](const nb::dict& keywords) {
+    return blob_scales(options_from<BlobOptions>(keywords));
+  });
+  module.def("blobs", &run_blobs);
+  module.def("prune_blobs", &run_pruning);
+});
+
+}  // namespace
+}  // namespace etendue::python

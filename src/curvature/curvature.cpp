@@ -1,0 +1,256 @@
+// Curvature maps: the checks, the choice of device, and the walk over strips.
+#include "etendue/curvature.hpp"
+
+#include <algorithm>
+
+#include "curvature/filter_simd.hpp"
+#include "curvature/gpu_filter.hpp"
+#include "curvature/maps_simd.hpp"
+
+namespace etendue {
+namespace {
+
+using namespace surface;
+
+constexpr Index kStencilReach = 2;
+
+struct MapSetup {
+  const Job& job;
+  const Source& image;
+  const PaddedSource* padded;  // Null without smoothing.
+  const Taps& taps;
+  Steps steps;
+  const CurvatureOutputs& outputs;
+  Shape shape = image.shape();
+
+  Rows input_rows(Rows strip) const { return strip.grown(kStencilReach, shape.height); }
+};
+
+// What one thread keeps from strip to strip.
+class CpuMapper {
+ public:
+  static StripCost cost(const MapSetup& setup) {
+    const Index row = 4 * round_up(setup.shape.width, kFilterStep);
+    StripCost cost{row * (std::ssize(setup.outputs) + 1), row * 2 * kStencilReach};
+    if (setup.padded) {
+      cost.per_row += 4 * setup.padded->pitch();
+      cost.fixed += 4 * setup.padded->pitch() * (2 * setup.taps.radius + 12) +
+                    filter_scratch_bytes(setup.taps.radius);
+    }
+    return cost;
+  }
+
+  CpuMapper(const MapSetup& setup, Index rows)
+      : setup_(setup), reader_(setup.image, PixelType::float32) {
+    for (const auto& [kind, sink] : setup.outputs) {
+      writers_.try_emplace(kind, *sink, PixelType::float32, setup.shape.width);
+    }
+    if (!setup.padded) return;
+    padded_ = setup.padded->allocate(rows + 2 * kStencilReach);
+    smoothed_ = {round_up(setup.shape.width, kFilterStep), rows + 2 * kStencilReach};
+  }
+
+  void map(Index frame, Rows strip) {
+    const Rows input = setup_.input_rows(strip);
+    MapViews maps = {};
+    for (auto& [kind, writer] : writers_) {
+      maps.at(static_cast<std::size_t>(kind)) = writer.begin(frame, strip).as<float>();
+    }
+    make_maps({heights(frame, input), input.first, setup_.shape.height}, setup_.steps, strip, maps);
+    for (auto& [kind, writer] : writers_) writer.finish();
+  }
+
+ private:
+  View<const float> heights(Index frame, Rows rows) {
+    if (!setup_.padded) return reader_.read(frame, rows).as<const float>();
+    const Rows around = setup_.padded->around(rows);
+    setup_.padded->read(frame, around.first, padded_.view().rows(0, around.count));
+    const View<float> out = smoothed_.view().rows(0, rows.count).columns(0, setup_.shape.width);
+    const Index margin = setup_.padded->margin();
+    filter_block(setup_.taps, padded_.row(margin) + margin, padded_.width(), out, scratch_);
+    return out;
+  }
+
+  const MapSetup& setup_;
+  RowReader reader_;
+  std::map<CurvatureKind, RowWriter> writers_;
+  Image<float> padded_;
+  Image<float> smoothed_;
+  Image<float> scratch_;
+};
+
+// Each thread reads, maps and writes strips of its own, which are small enough to stay in cache.
+void map_on_cpu(const MapSetup& setup) {
+  const Job& job = setup.job;
+  const StripCost cost = CpuMapper::cost(setup);
+  const Index best_rows =
+      std::max({Index{32}, Index{2} * setup.taps.radius, (Index{1} << 16) / setup.shape.width});
+  const Index workers =
+      std::clamp<Index>(job.memory() / (cost.fixed + 8 * cost.per_row), 1, job.threads());
+  const std::vector<Rows> strips =
+      plan_strips(setup.shape.height, cost,
+                  std::min(job.memory() / workers, cost.fixed + best_rows * cost.per_row));
+  const Index count = std::ssize(strips);
+  // Neighbouring strips share a huge page, and threads would queue to fault it in.
+  const Index run = std::clamp<Index>(count * setup.shape.frames / (4 * workers), 1, 16);
+  std::vector<std::optional<CpuMapper>> mappers(workers);
+  const Index total = count * setup.shape.frames;
+  job.parallel_for(ceil_div(total, run), static_cast<int>(workers), [&](Index task, int worker) {
+    std::optional<CpuMapper>& slot = mappers[worker];
+    CpuMapper& mapper = slot ? *slot : slot.emplace(setup, strips.front().count);
+    for (Index i = task * run; i < std::min((task + 1) * run, total); ++i) {
+      mapper.map(i / count, strips[i % count]);
+      job.advance(static_cast<double>(strips[i % count].count));
+    }
+  });
+}
+
+class GpuMapper {
+ public:
+  GpuMapper(const MapSetup& setup, gpu::Queue& queue, Index budget) : setup_(setup), queue_(queue) {
+    const Index width = setup.shape.width;
+    StripCost cost = setup.padded ? GpuFilter::cost(*setup.padded, false, 1)
+                                  : StripCost{4 * width, 4 * width * 2 * kStencilReach};
+    cost.per_row += 4 * width * std::ssize(setup.outputs);
+    strips_ = plan_strips(setup.shape.height, cost,
+                          std::min(budget, cost.fixed + cost.per_row * kMostRows));
+    const Index rows = strips_.front().count;
+    map_size_ = rows * width;
+    maps_ = queue.allocate<float>(map_size_ * std::ssize(setup.outputs));
+    if (setup.padded) {
+      heights_ = filter_.emplace(queue, *setup.padded, width, rows + 2 * kStencilReach, 0, false)
+                     .allocate_plane();
+      weights_ = queue.upload(setup.taps.weights);
+    } else {
+      heights_ = queue.allocate<float>((rows + 2 * kStencilReach) * width);
+    }
+  }
+
+  void run() {
+    for (Index frame = 0; frame < setup_.shape.frames; ++frame) {
+      for (const Rows strip : strips_) {
+        load(frame, setup_.input_rows(strip));
+        launch(strip);
+        Index offset = 0;
+        for (const auto& [kind, sink] : setup_.outputs) {
+          queue_.download_rows(*sink, frame, strip, maps_, PixelType::float32, setup_.shape.width,
+                               offset);
+          offset += 4 * map_size_;
+        }
+        setup_.job.advance(static_cast<double>(strip.count));
+      }
+    }
+  }
+
+ private:
+  static constexpr Index kMostRows = 1 << 24;
+  static constexpr Index kGroup = 128;
+
+  void load(Index frame, Rows input) {
+    if (!filter_)
+      return queue_.upload_rows(heights_, setup_.image, frame, input, PixelType::float32);
+    filter_->load(frame, input);
+    filter_->apply(setup_.taps, weights_, heights_);
+  }
+
+  void launch(Rows strip) {
+    Index wanted = 0;
+    for (const auto& [kind, sink] : setup_.outputs) wanted |= Index{1} << static_cast<int>(kind);
+    const Index width = setup_.shape.width;
+    // Wide loads save time while the maps are few enough for the registers.
+    const bool wide = width % 4 == 0 && setup_.outputs.size() <= 2;
+    const Index span = wide ? 4 : 1;
+    const Index side = std::max(span, kStencilReach);
+    const Index block_rows = wide || setup_.outputs.size() > 2 ? 4 : 8;
+    const gpu::Program program = gpu::Program{"curvature/kernels/maps.cl"}
+                                     .define("WANTED", wanted)
+                                     .define("GROUP", kGroup)
+                                     .define("SPAN", span)
+                                     .define("SIDE", side)
+                                     .define("ROWS", block_rows);
+    const Rows input = setup_.input_rows(strip);
+    const Index bands =
+        width < 2 * side ? 0 : std::max<Index>(input.count - 2 * kStencilReach, 0) / block_rows;
+    const Index rim = strip.count * width - bands * block_rows * (width - 2 * side);
+    const Index across = ceil_div(width, kGroup * span);
+    queue_.launch(program, "curvature_maps", {{ceil_div(rim, kGroup) + across * bands}, {kGroup}},
+                  {{"heights", heights_},
+                   {"pitch", filter_ ? filter_->pitch() : width},
+                   {"width", width},
+                   {"rows", strip.count},
+                   {"above", strip.first - input.first},
+                   {"below", input.end() - strip.end()},
+                   {"inner_rows", bands * block_rows},
+                   {"rim_groups", ceil_div(rim, kGroup)},
+                   {"groups_across", across},
+                   {"slope_x", setup_.steps.slope_x},
+                   {"slope_y", setup_.steps.slope_y},
+                   {"bend_x", setup_.steps.bend_x},
+                   {"bend_y", setup_.steps.bend_y},
+                   {"maps", maps_},
+                   {"map_size", map_size_}});
+  }
+
+  const MapSetup& setup_;
+  gpu::Queue& queue_;
+  std::vector<Rows> strips_;
+  Index map_size_ = 0;
+  std::optional<GpuFilter> filter_;
+  gpu::Buffer weights_;
+  gpu::Buffer heights_;
+  gpu::Buffer maps_;
+};
+
+Steps steps_of(const CurvatureOptions& options) {
+  const double bend_x = 0.5 / options.spacing.front();
+  const double bend_y = 0.5 / options.spacing.back();
+  return {static_cast<float>(options.height_scale * bend_x),
+          static_cast<float>(options.height_scale * bend_y), static_cast<float>(bend_x),
+          static_cast<float>(bend_y)};
+}
+
+}  // namespace
+
+CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
+                           const CurvatureOptions& options, const Execution& execution) {
+  validate(options);
+  const Job job(execution);
+  const Shape shape = image.shape();
+  require_pixels(shape);
+  CurvatureOutputs wanted = outputs;
+  std::erase_if(wanted, [](const auto& output) { return output.second == nullptr; });
+  if (wanted.empty())
+    throw ArgumentError("no map was asked for: give a sink for at least one kind");
+
+  const bool smooths = filters::gaussian_radius(options.sigma) > 0;
+  const Taps taps = smooths ? gaussian_taps(options.sigma) : Taps{};
+  const LevelledSource levelled(
+      job, image, smooths ? options.edge != CurvatureEdge::zero : !fits_float(image.type()));
+  const PaddedSource padded(levelled, taps.radius, options.edge);
+  const MapSetup setup{job, levelled, smooths ? &padded : nullptr, taps, steps_of(options), wanted};
+
+  const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
+  const auto maps = static_cast<double>(wanted.size());
+  gpu::Context* context =
+      gpu::choose(job, {pixels * (1e-9 * maps + 8e-11 * taps.radius), pixels * 4 * (1 + maps)});
+  job.expect(static_cast<double>(shape.frames * shape.height));
+  if (context) {
+    gpu::Queue queue(*context, job);
+    gpu::with_memory_that_fits(queue.memory(), [&](Index budget) {
+      return std::make_unique<GpuMapper>(setup, queue, budget);
+    })->run();
+  } else {
+    map_on_cpu(setup);
+  }
+  return {gpu::device_of(context)};
+}
+
+Image<float> curvature(ConstAnyView image, CurvatureKind kind, const CurvatureOptions& options,
+                       const Execution& execution) {
+  Image<float> map(image.width, image.height);
+  MemorySink sink(map.view());
+  curvature(MemorySource(image), {{kind, &sink}}, options, execution);
+  return map;
+}
+
+}  // namespace etendue

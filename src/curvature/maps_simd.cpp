@@ -1,0 +1,319 @@
+#include "curvature/maps_simd.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "curvature/maps_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+namespace {
+namespace monge {
+
+using namespace surface;
+using enum CurvatureKind;
+using Floats = hn::Vec<Wide<float>>;
+constexpr Wide<float> kFloats;
+constexpr Wide<std::uint32_t> kBits;
+constexpr Index kLanes = hn::MaxLanes(kFloats);
+
+// fx, fy, fxx, fxy and fyy.
+struct Derivatives {
+  Floats p, q, r, s, t;
+};
+
+// Where a vector of each map goes.
+struct Outputs {
+  bool wants(CurvatureKind kind) const { return rows[static_cast<int>(kind)] != nullptr; }
+  HWY_INLINE void put(CurvatureKind kind, Floats values) const {
+    if (wants(kind)) hn::StoreU(values, kFloats, rows[static_cast<int>(kind)] + x);
+  }
+
+  std::array<float*, std::tuple_size_v<MapViews>> rows = {};
+  Index x = 0;
+};
+
+HWY_INLINE Floats all(float value) {
+  return hn::Set(kFloats, value);
+}
+
+// `value`, or NaN where `witness` is not finite.
+HWY_INLINE Floats if_finite(Floats witness, Floats value) {
+  return hn::MulAdd(witness, all(0), value);
+}
+
+// The power of two at or below a size, and the inverse of such a power. Dividing by it keeps
+// squares within float32 at no cost in accuracy.
+HWY_INLINE Floats power_below(Floats size) {
+  return hn::And(size, all(INFINITY));
+}
+
+HWY_INLINE Floats inverse_power(Floats power) {
+  return hn::BitCast(kFloats, hn::Sub(hn::Set(kBits, 0x7f000000), hn::BitCast(kBits, power)));
+}
+
+HWY_INLINE Floats length(Floats a, Floats b) {
+  const Floats power = power_below(hn::Max(hn::Abs(a), hn::Abs(b)));
+  const Floats x = a * inverse_power(power);
+  const Floats y = b * inverse_power(power);
+  return hn::Sqrt(hn::MulAdd(x, x, y * y)) * power;
+}
+
+// atan2, but NaN at the origin and where an argument is not finite.
+HWY_NOINLINE Floats angle_of(Floats y, Floats x) {
+  const Floats size = hn::Abs(x) + hn::Abs(y);
+  return hn::IfThenElse(hn::Gt(size, all(0)), if_finite(size, atan2(kFloats, y, x)), all(NAN));
+}
+
+HWY_INLINE Floats shape_index_of(Floats sum, Floats difference) {
+  return angle_of(sum, difference) * all(-2 / std::numbers::pi_v<float>);
+}
+
+// For slopes that were multiplied by `unit`: w = 1 + p^2 + q^2, and H w^1.5, both times unit^2.
+struct MeanParts {
+  Floats w, numerator;
+};
+
+HWY_INLINE MeanParts mean_parts(Floats p, Floats q, Floats unit, const Derivatives& d) {
+  const Floats along_x = hn::MulAdd(p, p, unit * unit);
+  const Floats along_y = hn::MulAdd(q, q, unit * unit);
+  const Floats bends = hn::MulAdd(along_x, d.t, along_y * d.r);
+  return {hn::MulAdd(q, q, along_x), hn::MulSub(all(0.5F), bends, p * q * d.s)};
+}
+
+HWY_INLINE Floats mean_of(const MeanParts& parts) {
+  if constexpr (kLanes < 16) return parts.numerator / (parts.w * hn::Sqrt(parts.w));
+  // AVX-512 divides slowly, but its estimate is good enough for one step of Newton's method.
+  const Floats root = hn::ApproximateReciprocalSqrt(parts.w);
+  const Floats error = hn::NegMulAdd(parts.w, root * root, all(1));
+  return parts.numerator * (root * root * root * hn::MulAdd(error, all(1.5F), all(1)));
+}
+
+// The unit normal is (-a, -b, c), and r, s and t are the second fundamental form.
+struct Patch {
+  Floats a, b, c, r, s, t;
+};
+
+// sqrt(H^2 - K) loses half its digits where the surface is round. So this takes the shape operator
+// in orthonormal tangents, whose shadows on the image are (xx, xy) and (xy, yy).
+HWY_INLINE void put_principal(const Patch& n, Floats average, const Outputs& out) {
+  const Floats k = all(1) / (all(1) + n.c);
+  const Floats xx = hn::MulAdd(n.b * n.b, k, n.c);
+  const Floats yy = hn::MulAdd(n.a * n.a, k, n.c);
+  const Floats xy = hn::Neg(n.a * n.b * k);
+  const Floats first_x = hn::MulAdd(n.r, xx, n.s * xy);
+  const Floats first_y = hn::MulAdd(n.s, xx, n.t * xy);
+  const Floats second_x = hn::MulAdd(n.r, xy, n.s * yy);
+  const Floats second_y = hn::MulAdd(n.s, xy, n.t * yy);
+  const Floats twist = hn::MulAdd(first_x, xy, first_y * yy);
+  const Floats excess =
+      all(0.5F) * (hn::MulAdd(first_x, xx, first_y * xy) - hn::MulAdd(second_x, xy, second_y * yy));
+  const Floats spread = length(excess, twist);
+  out.put(k_max, average + spread);
+  out.put(k_min, average - spread);
+  if (out.wants(surface_shape_index)) out.put(surface_shape_index, shape_index_of(average, spread));
+  if (!out.wants(direction)) return;
+  const auto nearer_first = hn::Ge(excess, all(0));
+  const Floats u = hn::IfThenElse(nearer_first, spread + excess, twist);
+  const Floats v = hn::IfThenElse(nearer_first, twist, spread - excess);
+  const Floats x = hn::MulAdd(u, xx, v * xy);
+  const Floats y = hn::MulAdd(u, xy, v * yy);
+  out.put(direction, angle_of(hn::IfThenElse(hn::Lt(x, all(0)), hn::Neg(y), y), hn::Abs(x)));
+}
+
+HWY_NOINLINE void put_all(const Derivatives& d, const Outputs& out) {
+  out.put(dx, if_finite(d.p, d.p));
+  out.put(dy, if_finite(d.q, d.q));
+  out.put(dxx, if_finite(d.r, d.r));
+  out.put(dxy, if_finite(d.s, d.s));
+  out.put(dyy, if_finite(d.t, d.t));
+  if (out.wants(shape_index)) {
+    out.put(shape_index, shape_index_of(d.r + d.t, length(d.r - d.t, d.s + d.s)));
+  }
+  const Floats steepest = hn::Max(hn::Max(hn::Abs(d.p), hn::Abs(d.q)), all(1));
+  const Floats unit = if_finite(d.r + d.s + d.t, inverse_power(power_below(steepest)));
+  const MeanParts parts = mean_parts(d.p * unit, d.q * unit, unit, d);
+  const Floats average = mean_of(parts) * unit;
+  out.put(mean, average);
+  const Floats norm = unit / hn::Sqrt(parts.w);
+  const Patch n = {d.p * norm, d.q * norm, norm, d.r * norm, d.s * norm, d.t * norm};
+  out.put(gaussian, hn::MulSub(n.r * n.c, n.t * n.c, n.s * n.c * (n.s * n.c)));
+  if (out.wants(k_max) || out.wants(k_min) || out.wants(direction) ||
+      out.wants(surface_shape_index)) {
+    put_principal(n, average, out);
+  }
+}
+
+// The two places whose difference is the derivative at one, and 2 over their distance.
+struct Span {
+  Span(Index at, Index size)
+      : before(std::max<Index>(at - 1, 0)),
+        after(std::min(at + 1, size - 1)),
+        gain(after - before == 2 ? 1 : 2) {}
+
+  Index before;
+  Index after;
+  float gain;
+};
+
+// The rows that the derivatives along one row need.
+class Stencil {
+ public:
+  Stencil(const Heights& heights, const Steps& steps, Index y) : steps_(steps) {
+    const Span span(y, heights.frame_height);
+    const std::array places = {span.before, y, span.after};
+    for (int i = 0; i < 3; ++i) {
+      const Span about(places[i], heights.frame_height);
+      const auto row = [&](Index at) { return heights.pixels.row(at - heights.top); };
+      lines_[i] = {row(about.before), row(places[i]), row(about.after), steps.slope_y * about.gain};
+    }
+    steps_.bend_y *= span.gain;
+  }
+
+  const float* lowest_row() const { return lines_[2].below; }
+
+  // For a vector of pixels two or more from each side.
+  HWY_INLINE Derivatives inside(Index x) const {
+    const auto p = [&](int line, Index at) HWY_ATTR {
+      const float* row = lines_[line].row + at;
+      return (hn::LoadU(kFloats, row + 1) - hn::LoadU(kFloats, row - 1)) * all(steps_.slope_x);
+    };
+    const auto q = [&](int line) HWY_ATTR {
+      const Line& l = lines_[line];
+      return (hn::LoadU(kFloats, l.below + x) - hn::LoadU(kFloats, l.above + x)) * all(l.slope_y);
+    };
+    return {p(1, x), q(1), (p(1, x + 1) - p(1, x - 1)) * all(steps_.bend_x),
+            (p(2, x) - p(0, x)) * all(steps_.bend_y), (q(2) - q(0)) * all(steps_.bend_y)};
+  }
+
+  // For any pixel, in the order of `Derivatives`.
+  std::array<float, 5> anywhere(Index x, Index width) const {
+    const auto p = [&](int line, Index at) {
+      const Span span(at, width);
+      const float* row = lines_[line].row;
+      return (row[span.after] - row[span.before]) * (steps_.slope_x * span.gain);
+    };
+    const auto q = [&](int line) {
+      return (lines_[line].below[x] - lines_[line].above[x]) * lines_[line].slope_y;
+    };
+    const Span span(x, width);
+    return {p(1, x), q(1), (p(1, span.after) - p(1, span.before)) * (steps_.bend_x * span.gain),
+            (p(2, x) - p(0, x)) * steps_.bend_y, (q(2) - q(0)) * steps_.bend_y};
+  }
+
+ private:
+  struct Line {
+    const float* above;
+    const float* row;
+    const float* below;
+    float slope_y;
+  };
+
+  Steps steps_;
+  std::array<Line, 3> lines_ = {};
+};
+
+// Columns [first, end), a pixel at a time.
+HWY_NOINLINE void put_slowly(const Stencil& stencil, Index first, Index end, Index width,
+                             const Outputs& out) {
+  HWY_ALIGN float in[5][kLanes] = {};
+  HWY_ALIGN float results[std::tuple_size_v<MapViews>][kLanes];
+  Outputs staged;
+  for (std::size_t k = 0; k < out.rows.size(); ++k) {
+    staged.rows[k] = out.rows[k] ? results[k] : nullptr;
+  }
+  for (Index x = first; x < end; x += kLanes) {
+    const Index count = std::min(kLanes, end - x);
+    for (Index lane = 0; lane < count; ++lane) {
+      const std::array<float, 5> values = stencil.anywhere(x + lane, width);
+      for (int i = 0; i < 5; ++i) in[i][lane] = values[i];
+    }
+    const auto load = [&](int i) HWY_ATTR { return hn::Load(kFloats, in[i]); };
+    put_all({load(0), load(1), load(2), load(3), load(4)}, staged);
+    for (std::size_t k = 0; k < out.rows.size(); ++k) {
+      if (out.rows[k]) std::copy_n(results[k], count, out.rows[k] + x);
+    }
+  }
+}
+
+// Mean curvature alone, without the care that extreme or missing values need. Returns the first
+// column that it has left undone, which is `end` unless it meets such a value.
+HWY_NOINLINE Index put_plain_means(const Stencil& shared, Index x, Index end, float* row) {
+  constexpr int kVectors = 4;  // Apart from their stores, whose latency would hold up the loads.
+  constexpr Index kAhead = 256;
+  const Stencil stencil = shared;  // A copy can stay in registers across the stores.
+  const Index last = end - kVectors * kLanes;
+  for (; last >= 2 && x < end; x += kVectors * kLanes) {
+    x = std::min(x, last);
+    MeanParts parts[kVectors];
+    Floats witness = all(0);
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      const Derivatives d = stencil.inside(x + i * kLanes);
+      parts[i] = mean_parts(d.p, d.q, all(1), d);
+      witness = witness + if_finite(parts[i].numerator, parts[i].w);
+    }
+    if (!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F)))) break;
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      const Index at = x + i * kLanes;
+      hn::StoreU(mean_of(parts[i]), kFloats, row + at);
+      if (i * kLanes % 16 != 0) continue;
+      __builtin_prefetch(stencil.lowest_row() + at + kAhead);
+      __builtin_prefetch(row + at + kAhead);
+    }
+  }
+  return x;
+}
+
+void put_row(const Stencil& stencil, Index width, bool mean_only, Outputs& out) {
+  if (width < kLanes + 4) return put_slowly(stencil, 0, width, width, out);
+  put_slowly(stencil, 0, 2, width, out);
+  const Index end = width - 2;
+  for (Index x = 2; x < end;) {
+    if (mean_only) x = put_plain_means(stencil, x, end, out.rows[static_cast<int>(mean)]);
+    for (const Index stop = std::min(x + 4 * kLanes, end); x < stop; x += kLanes) {
+      out.x = std::min(x, end - kLanes);  // The last vector overlaps the one before.
+      put_all(stencil.inside(out.x), out);
+    }
+  }
+  put_slowly(stencil, end, width, width, out);
+}
+
+}  // namespace monge
+
+void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
+                   const surface::MapViews& maps) {
+  const bool mean_only = std::none_of(maps.begin() + 1, maps.end(),
+                                      [](const View<float>& map) { return map.data != nullptr; });
+  for (Index y = 0; y < rows.count; ++y) {
+    monge::Outputs out;
+    for (std::size_t k = 0; k < maps.size(); ++k) {
+      if (maps[k].data) out.rows[k] = maps[k].row(y);
+    }
+    monge::put_row({heights, steps, rows.first + y}, heights.pixels.width, mean_only, out);
+  }
+}
+
+}  // namespace
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace etendue {
+
+HWY_EXPORT(make_map_rows);
+
+void surface::make_maps(const Heights& heights, const Steps& steps, Rows rows,
+                        const MapViews& maps) {
+  HWY_DYNAMIC_DISPATCH(make_map_rows)(heights, steps, rows, maps);
+}
+
+}  // namespace etendue
+#endif

@@ -1,0 +1,31 @@
+// Derivatives and curvatures of a height map, on the CPU. kernels/maps.cl does the same on a GPU.
+#pragma once
+
+#include <array>
+
+#include "core/rows.hpp"
+#include "curvature/options.hpp"
+
+namespace etendue::surface {
+
+/// What turns a difference over two pixels into a derivative.
+struct Steps {
+  float slope_x = 0;  ///< For heights: the height scale over twice the spacing.
+  float slope_y = 0;
+  float bend_x = 0;  ///< For slopes: one over twice the spacing.
+  float bend_y = 0;
+};
+
+/// Some rows of a frame, and the two on each side as far as it has them.
+struct Heights {
+  View<const float> pixels;
+  Index top = 0;  ///< The frame's row that is the first of `pixels`.
+  Index frame_height = 0;
+};
+
+/// A view for each `CurvatureKind`; those with no data are not made.
+using MapViews = std::array<View<float>, kCurvatureKindNames.size()>;
+
+void make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps);
+
+}  // namespace etendue::surface

@@ -1,0 +1,29 @@
+// What a search of scale space looks for and finds, on any back end.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace etendue::surface {
+
+/// A local extreme of the response. kernels/peaks.cl writes the same words.
+struct Peak {
+  std::int32_t x = 0;
+  std::int32_t y = 0;
+  float sign = 1;                 ///< -1 if dark. The values below are multiplied by it.
+  std::array<float, 9> box = {};  ///< The 3 x 3 pixels about it, by rows.
+  float finer = 0;                ///< At the same pixel of the next scales; NaN if there is none.
+  float coarser = 0;
+};
+
+/// A peak exceeds `level`, and no value in the 3 x 3 x 3 box about it is greater. A value of
+/// another scale counts only if it exceeds that scale's level.
+struct PeakRule {
+  float finer_level = 0;
+  float level = 0;
+  float coarser_level = 0;
+  bool bright = true;
+  bool dark = false;
+};
+
+}  // namespace etendue::surface
