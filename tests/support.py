@@ -41,10 +41,17 @@ def peak_memory(*arguments, cwd):
     return 1024 * int(done.stderr.split()[-1])
 
 
-def assert_kernels_compile_with_nvrtc(folder, exercise):
-    """Every kernel file in `folder` compiles for CUDA, as `exercise(device)` specialises it."""
+def require_nvrtc():
     try:
         _native.nvrtc_version()
+    except etendue.DeviceError as error:
+        skip_outside_ci(str(error))
+
+
+def assert_kernels_compile_with_nvrtc(folder, exercise):
+    """Every kernel file in `folder` compiles for CUDA, as `exercise(device)` specialises it."""
+    require_nvrtc()
+    try:
         exercise("opencl")
     except etendue.DeviceError as error:
         skip_outside_ci(str(error))

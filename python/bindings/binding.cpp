@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/pixels.hpp"
+#include "gpu/resident.hpp"
 
 namespace etendue::python {
 namespace {
@@ -25,6 +26,15 @@ BasicAnyView<Byte> view_of(const Array& array) {
     }
   }
   throw nb::type_error("pixels must be integers or floating-point numbers");
+}
+
+template <class Array>
+gpu::ResidentPixels on_card(const Array& array) {
+  const ConstAnyView pixels = view_of<const std::byte>(array);
+  return {gpu::Context::open({Backend::cuda, array.device_id()}),
+          gpu::Buffer(const_cast<std::byte*>(pixels.data), pixels.height * pixels.pitch),
+          pixels.type,
+          {pixels.width, static_cast<Index>(array.shape(1)), static_cast<Index>(array.shape(0))}};
 }
 
 std::string python_type(const Parameter& parameter) {
@@ -47,11 +57,17 @@ std::string python_type(const Parameter& parameter) {
 
 std::unique_ptr<Source> source_of(const std::optional<InputArray>& array) {
   if (!array) return nullptr;
+  if (array->device_type() != nb::device::cpu::value) {
+    return std::make_unique<gpu::ResidentSource>(on_card(*array));
+  }
   return std::make_unique<MemorySource>(view_of<const std::byte>(*array), array->shape(0));
 }
 
 std::unique_ptr<Sink> sink_of(const std::optional<OutputArray>& array) {
   if (!array) return nullptr;
+  if (array->device_type() != nb::device::cpu::value) {
+    return std::make_unique<gpu::ResidentSink>(on_card(*array));
+  }
   return std::make_unique<MemorySink>(view_of<std::byte>(*array), array->shape(0));
 }
 

@@ -20,8 +20,9 @@ namespace etendue::python {
 
 namespace nb = nanobind;
 
-using InputArray = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
-using OutputArray = nb::ndarray<nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+// These may lie on a CUDA device: reach their pixels through `source_of` and `sink_of`.
+using InputArray = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig>;
+using OutputArray = nb::ndarray<nb::ndim<3>, nb::c_contig>;
 
 /// Null for None. The array must outlive the result.
 std::unique_ptr<Source> source_of(const std::optional<InputArray>& array);

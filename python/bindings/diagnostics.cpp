@@ -15,8 +15,9 @@ namespace {
 using Macros = std::map<std::string, std::string>;
 
 // Seconds to copy `array` to the device, and seconds to copy it back into `echo`.
-std::pair<double, double> time_round_trip(const InputArray& array, const OutputArray& echo,
-                                          const Execution& execution) {
+std::pair<double, double> time_round_trip(
+    const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>& array,
+    const nb::ndarray<nb::c_contig, nb::device::cpu>& echo, const Execution& execution) {
   using Clock = std::chrono::steady_clock;
   const auto bytes = static_cast<Index>(std::min(array.nbytes(), echo.nbytes()));
   const Job job(execution);
@@ -35,6 +36,7 @@ std::pair<double, double> time_round_trip(const InputArray& array, const OutputA
 const Registration kDiagnostics([](nb::module_& module) {
   module.def("simd_targets", &simd_targets);
   module.def("force_simd_target", [](const std::string& name) { force_simd_target(name); });
+  module.def("bytes_moved", &gpu::bytes_moved);
   module.def("start_timing_kernels", &gpu::start_timing_kernels);
   module.def("stop_timing_kernels", &gpu::stop_timing_kernels);
   module.def("time_round_trip", &time_round_trip, nb::call_guard<nb::gil_scoped_release>());

@@ -1,10 +1,12 @@
 """From arrays as users have them to the [frame, y, x] arrays that the extension takes."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._card import CardArray, card_of
 
 
 def frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
@@ -18,9 +20,9 @@ def frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
 def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
     """`array` as native-endian [frame, y, x] in C order, copied only if it is not so already.
 
-    The masked pixels of a masked array become NaN.
+    The masked pixels of a masked array become NaN. An array on a GPU stays there, as a `CardArray`.
     """
-    pixels = np.asanyarray(array)
+    pixels: Any = np.asanyarray(array) if card_of(array) is None else CardArray(array)
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
     if pixels.ndim < 2 or pixels.size == 0:
@@ -30,6 +32,8 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
         dtype = np.dtype(np.uint8)
     elif dtype.kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    if isinstance(pixels, CardArray):
+        return cast(NDArray[Any], pixels.packed(dtype, frame_shape(pixels.shape)))
     if np.ma.is_masked(pixels):
         dtype = np.promote_types(dtype, np.float32)
         pixels = np.ma.filled(pixels.astype(dtype), np.nan)
@@ -44,4 +48,6 @@ def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
 
 def new_frames(like: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """An uninitialised result with the shape of `like`, which came from `as_frames`."""
+    if isinstance(like, CardArray):
+        return cast(NDArray[Any], like.empty(like.shape, dtype))
     return np.empty(like.shape, dtype)

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from . import _native
+from ._card import card_of
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -16,6 +17,7 @@ Returned = TypeVar("Returned")
 _EXECUTION_HELP = """\
 device : str, default 'auto'
     'auto', 'cpu', 'cuda[:N]' or 'opencl[:N]'. One that is named and absent is an error.
+    For CuPy or PyTorch arrays on a GPU, 'auto' is that GPU, and maps come back as such arrays.
 threads : int, optional
     CPU threads; all by default.
 memory : str or int, optional
@@ -60,6 +62,10 @@ def operation(
                 keywords[name] = (
                     value.tolist() if isinstance(value, np.generic | np.ndarray) else value
                 )
+            cards = (card_of(value) for value in (*args, *keywords.values()))
+            card = next((number for number in cards if number is not None), None)
+            if card is not None and keywords.get("device", "auto") == "auto":
+                keywords["device"] = f"cuda:{card}"
             return function(*args, **keywords)
 
         lines = [
@@ -82,7 +88,7 @@ class Result:
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) or card_of(value) is not None:
                 return f"<{value.dtype} {' x '.join(map(str, value.shape))}>"
             return repr(value)
 

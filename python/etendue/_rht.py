@@ -111,7 +111,7 @@ def rht(
     )
     if flags is not None:
         for bit, name in enumerate(["bitmap", "smr_mask", "wlen_mask"]):
-            maps[name] = flags & (1 << bit) != 0
+            maps[name] = flags.reshape(-1) & (1 << bit) != 0
     return RhtResult(
         theta=theta,
         listed=listed,

@@ -63,8 +63,7 @@ void MaskedSource::read(Index frame, Index first_row, AnyView rows) const {
 }
 
 std::optional<ConstAnyView> MaskedSource::in_memory(Index frame) const {
-  if (mask_ || missing_) return std::nullopt;
-  return image_.in_memory(frame);
+  return if_unchanged() ? image_.in_memory(frame) : std::nullopt;
 }
 
 }  // namespace etendue

@@ -18,6 +18,9 @@ class MaskedSource final : public Source {
   void read(Index frame, Index first_row, AnyView rows) const override;
   std::optional<ConstAnyView> in_memory(Index frame) const override;
 
+  /// The image itself if nothing is blanked, or else null.
+  const Source* if_unchanged() const { return mask_ || missing_ ? nullptr : &image_; }
+
  private:
   const Source& image_;
   const Source* mask_;

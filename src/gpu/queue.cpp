@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/math.hpp"
+#include "gpu/resident.hpp"
 
 namespace etendue::gpu {
 namespace {
@@ -17,6 +18,7 @@ constexpr int kTransferThreads = 12;
 
 struct Timings {
   std::atomic<bool> running = false;
+  std::atomic<Index> bytes_moved = 0;
   std::mutex mutex;
   std::map<std::string, double> milliseconds;
 };
@@ -116,6 +118,7 @@ void Queue::transfer(Direction direction, const Buffer& buffer, Index offset, In
     throw std::logic_error("a transfer runs past the end of its buffer");
   }
   if (units * unit_bytes == 0) return;
+  timings().bytes_moved += units * unit_bytes;
   finish();
   Runtime& runtime = context_.runtime();
   const Index block_bytes = std::clamp(units * unit_bytes / kTransferThreads,
@@ -156,6 +159,7 @@ void Queue::download(void* to, const Buffer& from, Index bytes, Index offset) {
 
 void Queue::upload_rows(const Buffer& to, const Source& source, Index frame, Rows rows,
                         PixelType type, Index offset) {
+  if (copy_from_resident(*this, to, source, frame, rows, type, offset)) return;
   const Index width = source.shape().width;
   transfer(Direction::to_device, to, offset, rows.count, width * size_of(type),
            [&](std::byte* block, Rows part) {
@@ -165,10 +169,15 @@ void Queue::upload_rows(const Buffer& to, const Source& source, Index frame, Row
 
 void Queue::download_rows(Sink& sink, Index frame, Rows rows, const Buffer& from, PixelType type,
                           Index width, Index offset) {
+  if (copy_to_resident(*this, sink, frame, rows, from, type, width, offset)) return;
   transfer(Direction::to_host, from, offset, rows.count, width * size_of(type),
            [&](std::byte* block, Rows part) {
              sink.write(frame, rows.first + part.first, {block, type, width, part.count});
            });
+}
+
+Index bytes_moved() {
+  return timings().bytes_moved;
 }
 
 void start_timing_kernels() {

@@ -16,6 +16,9 @@ class Buffer {
   Buffer() = default;
   Buffer(Context& context, Index bytes);
 
+  /// Memory that someone else owns.
+  Buffer(Handle memory, Index bytes) : memory_(std::shared_ptr<void>(), memory), size_(bytes) {}
+
   Index size() const { return size_; }
   Handle handle() const { return memory_.get(); }
 
@@ -112,6 +115,9 @@ auto with_memory_that_fits(Index budget, const Attempt& attempt) {
     }
   }
 }
+
+/// For tests: all the bytes that have passed between the host and any device.
+Index bytes_moved();
 
 /// For benchmarks: between these calls every launch is timed on the device. The result is
 /// milliseconds by kernel name.

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import etendue
 from etendue import _native
 from tests.rht.scenes import clouds
+from tests.support import require_nvrtc
 
 
 def test_every_back_end_is_listed(cli):
@@ -55,3 +56,10 @@ def test_kernel_cache_is_reused_and_survives_damage(gpu, cli, tmp_path):
     again, later = run()
     assert again == result
     assert [path for path in later if later[path] != times[path]] == [victim]
+
+
+@pytest.mark.unsanitized
+def test_the_copy_kernel_compiles_for_cuda():
+    macros = {"FROM": "signed char", "TO": "float", "GROUP": "256", "PER_THREAD": "4"}
+    require_nvrtc()
+    assert "copy_pixels" in _native.nvrtc_report("gpu/kernels/copy.cl", macros, 90)
