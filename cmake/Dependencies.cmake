@@ -25,6 +25,7 @@ etendue_find(PNG libpng-dev)
 etendue_find_with_pkg_config(libhwy libhwy-dev)
 etendue_find_with_pkg_config(cfitsio libcfitsio-dev)
 etendue_find_with_pkg_config(hdf5 libhdf5-dev)
+etendue_find_with_pkg_config(wcslib wcslib-dev)
 etendue_find(JPEG libjpeg-dev)
 etendue_find(TIFF libtiff-dev 4.5)
 etendue_find(ZLIB zlib1g-dev)
@@ -33,4 +34,4 @@ find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 etendue_require(OPENCL_INCLUDE_DIR "CL/cl.h" opencl-headers)
 
 set(ETENDUE_LIBRARIES PkgConfig::cfitsio PkgConfig::hdf5 JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
-                      Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})
+                      PkgConfig::wcslib Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})

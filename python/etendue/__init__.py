@@ -1,6 +1,7 @@
 """Fast scientific image analysis on CPU vector units, CUDA and OpenCL."""
 
 from . import _native
+from ._align import *
 from ._curvature import *
 from ._devices import *
 from ._files import *

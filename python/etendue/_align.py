@@ -1,0 +1,98 @@
+"""Bringing a reference image onto the pixel grid of a science image."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import as_frames, new_frames
+from ._operation import Result, execution, operation
+
+__all__ = ["AlignResult", "align"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AlignResult(Result):
+    """What `align` returns. Maps have the science image's shape, and NaN where there is no data."""
+
+    reference: NDArray[np.float32]
+    variance: NDArray[np.float32] | None
+    stars: int
+    """Stars that the images share and that the fit kept."""
+    rms: float
+    """Their scatter about the fit, in reference pixels."""
+    overlap: float
+    """The fraction of the science image that the reference covers."""
+    scale: float
+    """Reference pixels to a science pixel."""
+    rotation: float
+    """Degrees from the reference's +x to the science image's, towards +y."""
+    mirrored: bool
+    points: NDArray[np.float64] | None
+    """Where the given `points` are in the reference."""
+    device: str
+
+
+def _cards(header: Any) -> str:
+    return "" if header is None else str(header.tostring(endcard=False, padding=False))
+
+
+@operation([])
+def align(
+    science: ArrayLike,
+    reference: ArrayLike,
+    *,
+    variance: ArrayLike | None = None,
+    science_header: Any = None,
+    reference_header: Any = None,
+    points: ArrayLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    memory: str | int | None = None,
+) -> AlignResult:
+    """Match the stars of two images, and resample the reference onto the science image's grid.
+
+    Parameters
+    ----------
+    science, reference : array_like
+        Images [y, x] of any shapes. NaN and masked pixels are missing.
+    variance : array_like, optional
+        The reference's, to be resampled with it.
+    science_header, reference_header : astropy.io.fits.Header, optional
+        If both have a WCS, the stars only refine it.
+    points : array_like, optional
+        Rows of (x, y) in the science image, to be found in the reference.
+    {parameters}
+
+    Returns
+    -------
+    AlignResult
+    """
+    ours, theirs = as_frames(science, "science"), as_frames(reference, "reference")
+    if variance is not None and np.shape(variance) != np.shape(reference):
+        raise ValueError("variance must have the shape of reference")
+    places = None if points is None else np.array(points, np.float64, order="C", ndmin=2)
+    if places is not None and places.shape[1:] != (2,):
+        raise ValueError("points must be rows of (x, y)")
+    settings = execution(device, threads, memory)
+    found = _native.find_alignment(
+        ours, theirs, _cards(science_header), _cards(reference_header), settings
+    )
+    if places is not None:
+        found.map(places)
+    image = new_frames(ours)
+    used = found.resample(theirs, image, False, settings)
+    spread = None
+    if variance is not None:
+        spread = new_frames(ours)
+        found.resample(as_frames(variance, "variance"), spread, True, settings)
+    figures = ("stars", "rms", "overlap", "scale", "rotation", "mirrored")
+    return AlignResult(
+        reference=image.reshape(np.shape(science)),
+        variance=None if spread is None else spread.reshape(np.shape(science)),
+        points=places,
+        device=used,
+        **{name: getattr(found, name) for name in figures},
+    )

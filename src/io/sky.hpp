@@ -1,0 +1,34 @@
+// Pixels to and from the sky, through wcslib: every projection, and SIP and TPV distortions.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "etendue/align.hpp"
+#include "etendue/header.hpp"
+
+struct wcsprm;
+
+namespace etendue::io {
+
+/// Positions are converted in place, and become NaN where there is no answer. On the sky, x is the
+/// longitude and y the latitude, in degrees. Use one from one thread at a time.
+class SkyGrid {
+ public:
+  /// Empty if the header has no celestial WCS. Throws `DataError` if it has one that is unusable.
+  static std::optional<SkyGrid> of(const Header& header);
+
+  void to_sky(std::span<Point> pixels) const;
+  void to_pixels(std::span<Point> places) const;
+
+  /// What the longitude is: "RA", "GLON" and so on.
+  std::string longitude_type() const;
+
+ private:
+  std::shared_ptr<wcsprm> wcs_;
+};
+
+/// From pixels of one image to pixels of another. Empty unless both have a WCS on the same axes.
+PixelMap map_between(const Header& from, const Header& to);
+
+}  // namespace etendue::io
