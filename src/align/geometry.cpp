@@ -17,9 +17,13 @@ std::array<double, kMostTerms> monomials(double u, double v) {
 
 Point mean_of(std::span<const Pair> pairs, Point Pair::*side) {
   Point sum;
-  for (const Pair& pair : pairs) sum = {sum.x + (pair.*side).x, sum.y + (pair.*side).y};
-  const auto count = static_cast<double>(pairs.size());
-  return {sum.x / count, sum.y / count};
+  double total = 0;
+  for (const Pair& pair : pairs) {
+    const double weight = 1 / (pair.error * pair.error);
+    sum = {sum.x + weight * (pair.*side).x, sum.y + weight * (pair.*side).y};
+    total += weight;
+  }
+  return {sum.x / total, sum.y / total};
 }
 
 }  // namespace
@@ -38,8 +42,8 @@ Transform Transform::similarity(std::span<const Pair> pairs, bool mirrored) {
   double norm = 0;
   for (const auto& [from, to, error] : pairs) {
     const std::complex<double> z(from.x - result.centre_.x, flip * (from.y - result.centre_.y));
-    factor += std::conj(z) * std::complex<double>(to.x - target.x, to.y - target.y);
-    norm += std::norm(z);
+    factor += std::conj(z) * std::complex<double>(to.x - target.x, to.y - target.y) / (error * error);
+    norm += std::norm(z) / (error * error);
   }
   factor /= norm;
   result.coefficients_ = {

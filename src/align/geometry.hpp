@@ -17,7 +17,7 @@ struct Landmark {
 struct Pair {
   Point from;
   Point to;
-  double error = 0;  ///< Of each coordinate of the difference.
+  double error = 1;  ///< Of each coordinate of the difference.
 };
 
 double distance(Point a, Point b);

@@ -210,7 +210,7 @@ def test_real_pairs_turned_and_cropped(shared, name):
     assert result.mirrored
     # The pairs come aligned only to a fraction of a pixel.
     plain = etendue.align(science, reference, points=middle).points[0]
-    assert_allclose(plain, middle, rtol=0, atol=0.5)
+    assert_allclose(plain, middle, rtol=0, atol=0.3)
     assert_allclose(result.points[0], plain[::-1] - [5, 3], rtol=0, atol=0.05)
 
 
