@@ -42,7 +42,8 @@ Transform Transform::similarity(std::span<const Pair> pairs, bool mirrored) {
   double norm = 0;
   for (const auto& [from, to, error] : pairs) {
     const std::complex<double> z(from.x - result.centre_.x, flip * (from.y - result.centre_.y));
-    factor += std::conj(z) * std::complex<double>(to.x - target.x, to.y - target.y) / (error * error);
+    factor +=
+        std::conj(z) * std::complex<double>(to.x - target.x, to.y - target.y) / (error * error);
     norm += std::norm(z) / (error * error);
   }
   factor /= norm;
