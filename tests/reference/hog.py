@@ -25,25 +25,30 @@ def directions(first: Array, second: Array, thresholds: tuple[float, float] = (0
     return np.where(usable, np.angle(first.conj() * second), np.nan)
 
 
+def dot(a: Array, b: Array) -> Any:
+    """On one thread, which BLAS would not keep to."""
+    return np.einsum("i,i", a, b)
+
+
 def statistics(psi: Array, a: Array, b: Array, weights: Array | float = 1.0) -> dict[str, float]:
     """Every statistic but the significance, from the angles and the two maps."""
     usable = np.isfinite(psi * weights)
     w = np.broadcast_to(weights, psi.shape)[usable].astype(float)
     psi, a, b = psi[usable], a[usable].astype(float), b[usable].astype(float)
-    found = {"ngood": len(psi)} | {"crosscor": a @ b / np.sqrt((a @ a) * (b @ b))}
+    found = {"ngood": len(psi)} | {"crosscor": dot(a, b) / np.sqrt(dot(a, a) * dot(b, b))}
     a, b = a - a.mean(), b - b.mean()
-    found["pearsonr"] = a @ b / np.sqrt((a @ a) * (b @ b)) if len(psi) > 1 else np.nan
+    found["pearsonr"] = dot(a, b) / np.sqrt(dot(a, a) * dot(b, b)) if len(psi) > 1 else np.nan
     for suffix, alpha in (("d", psi), ("", 2 * psi)):
         cos, sin = np.cos(alpha), np.sin(alpha)
-        resultant = np.hypot(w @ cos, w @ sin)
-        found["V" + suffix] = w @ cos / np.sqrt(w.sum() / 2)
+        resultant = np.hypot(dot(w, cos), dot(w, sin))
+        found["V" + suffix] = dot(w, cos) / np.sqrt(w.sum() / 2)
         found["Z" + suffix] = resultant / np.sqrt(w.sum() / 2)
         found["RVL" + suffix] = resultant / w.sum()
         found["meanphi" + suffix] = np.arctan2(sin.sum(), cos.sum())
-    found["VoverVmax"] = w @ cos / w.sum()
-    found["Vw2"] = w @ cos / np.sqrt(w @ w / 2)
-    found["Zw2"] = resultant / np.sqrt(w @ w / 2)
-    variance = (2 * cos @ cos - found["V"] ** 2) / len(psi)
+    found["VoverVmax"] = dot(w, cos) / w.sum()
+    found["Vw2"] = dot(w, cos) / np.sqrt(dot(w, w) / 2)
+    found["Zw2"] = resultant / np.sqrt(dot(w, w) / 2)
+    variance = (2 * dot(cos, cos) - found["V"] ** 2) / len(psi)
     found["s_Zx"] = np.sqrt(variance) if variance > 0 else np.nan
     found["stdphi"] = np.sqrt(-2 * np.log(min(np.hypot(cos.mean(), sin.mean()), 1)))
     return found
