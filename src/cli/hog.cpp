@@ -101,7 +101,7 @@ class HogCommand final : public Command {
     const Axes axes = {model.shape().height, model.shape().width};
     Header header = io::result_header(model);
     if (model.shape().frames > 1) io::drop_channel_axes(header);
-    header.erase("BTYPE");
+    for (const char* keyword : {"BTYPE", "ANGZERO", "ANGTURN"}) header.erase(keyword);
     add_parameters(header);
     header.set("BUNIT", "rad");
     HogOutputs outputs{&file.add_image({}, axes, PixelType::float32, header)};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <stdexcept>
 
 #include "hog/engine.hpp"
 #include "hog/noise_simd.hpp"
@@ -8,17 +9,36 @@
 namespace etendue::gradients {
 namespace {
 
+// An engine's buffers, cut from one allocation. That gets huge pages where separate ones would
+// not, and faulting in small pages costs a small job as much as its arithmetic.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(Index bytes) : floats_(bytes / 4, 1) {}
+
+  View<float> take(Index width, Index height) {
+    const View<float> part{floats_.data() + used_, width, height};
+    used_ += width * height;
+    if (used_ > floats_.size()) throw std::logic_error("hog's buffers exceed their estimate");
+    return part;
+  }
+
+ private:
+  Image<float> floats_;
+  Index used_ = 0;
+};
+
 // One band of some channels of one side.
 class BandStore {
  public:
   static Index bytes(const Plan& plan, int side, Index channels, Index rows) {
-    return plan.sides.at(side).frames_held(channels) * (rows + 2 * plan.radius) * plan.pitch() * 4;
+    return plan.sides.at(side).frames_held(channels) * rows_held(plan, rows) * plan.pitch() * 4;
   }
 
-  BandStore(const Plan& plan, int side, Index channels, Index rows)
-      : plan_(plan), number_(side), side_(plan.sides.at(side)), rows_(rows + 2 * plan.radius) {
+  BandStore(const Plan& plan, int side, Index channels, Index rows, Arena& arena)
+      : plan_(plan), number_(side), side_(plan.sides.at(side)), rows_(rows_held(plan, rows)) {
     for (int role = 0; role < kRoles; ++role) {
-      layers_.at(role) = {plan.pitch(), side_.layers.at(role).frames(channels) * rows_};
+      layers_.at(role) = arena.take(plan.pitch(), side_.layers.at(role).frames(channels) * rows_);
     }
   }
 
@@ -56,6 +76,10 @@ class BandStore {
   }
 
  private:
+  static Index rows_held(const Plan& plan, Index rows) {
+    return round_up(rows, kRowsAtOnce) + 2 * Index{plan.radius};
+  }
+
   Index top(Role role, Index index) const {
     return side_.layers.at(role).per_channel() ? index * rows_ : 0;
   }
@@ -63,14 +87,14 @@ class BandStore {
   void load(Role role, const Variant& variant, Index index, Rows rows) {
     if (!side_.has(role) || (role == kNoise && variant.copy < 0)) return;
     const Slab slab(plan_, side_, role, {variant.channels.first + index, 1}, rows, variant.flip);
-    slab.read(0, 0, layers_.at(role).view().rows(top(role, index), slab.shape().height));
+    slab.read(0, 0, layers_.at(role).rows(top(role, index), slab.shape().height));
   }
 
   const Plan& plan_;
   int number_;
   const Side& side_;
   Index rows_;
-  std::array<Image<float>, kRoles> layers_;
+  std::array<View<float>, kRoles> layers_;
 };
 
 // Each thread takes whole bands, from reading to sums.
@@ -80,10 +104,16 @@ class CpuPairEngine final : public Engine {
       : setup_(setup), bands_(cut_into_bands(setup.cells, kWidestCpuTile, 64)) {
     const Plan& plan = setup.plan;
     const Index rows = highest(bands_);
-    const Index bytes = BandStore::bytes(plan, 0, 1, rows) + BandStore::bytes(plan, 1, 1, rows) +
-                        kScratchPerPixel * rows * plan.width;
+    const Index held = BandStore::bytes(plan, 0, 1, rows) + BandStore::bytes(plan, 1, 1, rows);
+    const Index bytes = held + kScratchPerPixel * rows * plan.width;
     largest_block(setup, setup.job.memory(), [&](Block) { return bytes; });
-    workers_.resize(std::min<Index>(setup.job.threads(), setup.job.memory() / bytes));
+    const auto workers =
+        std::min<Index>({setup.job.threads(), setup.job.memory() / bytes, std::ssize(bands_)});
+    arena_ = Arena(workers * held);
+    for (Index i = 0; i < workers; ++i) {
+      workers_.push_back(
+          {BandStore(plan, 0, 1, rows, arena_), BandStore(plan, 1, 1, rows, arena_)});
+    }
   }
 
   Totals run(const Pass& pass) override {
@@ -103,10 +133,9 @@ class CpuPairEngine final : public Engine {
  private:
   static constexpr Index kScratchPerPixel = 16;  // The angle map, and rows read as double.
 
-  std::vector<Sums> sum_band(const Pass& pass, const Band& band, std::vector<BandStore>& stores) {
+  std::vector<Sums> sum_band(const Pass& pass, const Band& band, std::array<BandStore, 2>& stores) {
     const Plan& plan = setup_.plan;
     for (int side = 0; side < 2; ++side) {
-      if (stores.size() < 2) stores.emplace_back(plan, side, 1, highest(bands_));
       stores[side].load_shared(pass.sides.at(side), band.rows);
       stores[side].load_channel(pass.sides.at(side), 0, band.rows);
     }
@@ -123,10 +152,11 @@ class CpuPairEngine final : public Engine {
 
   const Setup& setup_;
   std::vector<Band> bands_;
-  std::vector<std::vector<BandStore>> workers_;
+  Arena arena_;
+  std::vector<std::array<BandStore, 2>> workers_;
 };
 
-// Tile by tile, the threads share out the channels' features, and then the products.
+// For a few tiles at a time, the threads share out the channels' features, and then the products.
 class CpuCubeEngine final : public Engine {
  public:
   explicit CpuCubeEngine(const Setup& setup)
@@ -135,13 +165,21 @@ class CpuCubeEngine final : public Engine {
         bands_(cut_into_bands(setup.cells, 64, 32)),
         // An odd number of cache lines keeps the channels in different sets of the cache.
         stride_(feature_length(widest(bands_), highest(bands_)) | kMaxLanes),
-        block_(largest_block(setup, setup.job.memory(), [&](Block each) { return bytes(each); })),
-        products_(block_[0] * block_[1], setup.slots()) {
+        block_(largest_block(setup, setup.job.memory(),
+                             [&](Block each) { return band_bytes(each) + tile_bytes(each); })) {
+    const Index spare = setup.job.memory() - band_bytes(block_) - bytes_of_totals(setup, block_);
+    const Index fit =
+        std::min(spare, kBatchBytesPerThread * setup.job.threads()) / tile_bytes(block_);
+    batch_.resize(std::clamp<Index>(fit, 1, std::ssize(bands_.front().tiles)));
+    arena_ = Arena(band_bytes(block_) + std::ssize(batch_) * tile_bytes(block_));
     for (int side = 0; side < 2; ++side) {
-      stores_.emplace_back(setup.plan, side, block_.at(side), highest(bands_));
-      features_.at(side) = {stride_, recipe_.features.at(side) * block_.at(side)};
-      summaries_.at(side).resize(block_.at(side));
+      stores_.emplace_back(setup.plan, side, block_.at(side), highest(bands_), arena_);
+      for (TileWork& work : batch_) {
+        work.features.at(side) = arena_.take(stride_, recipe_.features.at(side) * block_.at(side));
+        work.summaries.at(side).resize(block_.at(side));
+      }
     }
+    for (TileWork& work : batch_) work.products = arena_.take(block_[0] * block_[1], setup.slots());
   }
 
   Block block() const override { return block_; }
@@ -152,15 +190,19 @@ class CpuCubeEngine final : public Engine {
     for (const Band& band : bands_) {
       for (int side = 0; side < 2; ++side)
         stores_[side].load_shared(pass.sides.at(side), band.rows);
-      for_each_channel([&](int side, Index i) {
-        stores_[side].load_channel(pass.sides.at(side), i, band.rows);
-      });
-      for (const Tile& tile : band.tiles) {
-        for_each_channel([&](int side, Index i) { describe(tile, side, i); });
-        multiply(feature_length(tile.width, tile.height));
+      for (std::size_t first = 0; first < band.tiles.size(); first += batch_.size()) {
+        const std::span batch(batch_.data(), std::min(batch_.size(), band.tiles.size() - first));
+        for (std::size_t i = 0; i < batch.size(); ++i) batch[i].tile = band.tiles[first + i];
+        for_each_channel([&](int side, Index i) {
+          if (first == 0) stores_[side].load_channel(pass.sides.at(side), i, band.rows);
+          for (TileWork& work : batch) describe(work, side, i);
+        });
+        multiply(batch);
         setup_.job.parallel_for(ceil_div(counts_[0], kRowsToAdd), [&](Index part, int /*worker*/) {
-          const Index end = std::min((part + 1) * kRowsToAdd, counts_[0]);
-          for (Index i = part * kRowsToAdd; i < end; ++i) accumulate(i, tile.cell, totals);
+          for (Index i = part * kRowsToAdd; i < std::min((part + 1) * kRowsToAdd, counts_[0]);
+               ++i) {
+            for (const TileWork& work : batch) accumulate(work, i, totals);
+          }
         });
       }
       setup_.job.advance(static_cast<double>(band.rows.count * pass.pairs()));
@@ -172,16 +214,22 @@ class CpuCubeEngine final : public Engine {
   // The channels of each side in one task of a product, whose features fit the second cache.
   static constexpr Index kLeftPerTask = 64;
   static constexpr Index kRightPerTask = 30;
-  static constexpr Index kRowsToAdd = 16;
+  static constexpr Index kRowsToAdd = 8;
+  static constexpr Index kBatchBytesPerThread = 2 << 20;
 
-  Index bytes(Block block) const {
-    Index total = block[0] * block[1] * setup_.slots() * 4;
-    for (int side = 0; side < 2; ++side) {
-      total += BandStore::bytes(setup_.plan, side, block.at(side), highest(bands_)) +
-               block.at(side) * recipe_.features.at(side) * stride_ * 4;
-    }
-    return total;
+  struct TileWork {
+    Tile tile;
+    std::array<View<float>, 2> features;  // [feature][channel][pixel]
+    std::array<std::vector<TileSummary>, 2> summaries;
+    View<float> products;  // [slot][pair]
+  };
+
+  Index band_bytes(Block block) const {
+    return BandStore::bytes(setup_.plan, 0, block[0], highest(bands_)) +
+           BandStore::bytes(setup_.plan, 1, block[1], highest(bands_));
   }
+
+  Index tile_bytes(Block block) const { return setup_.tile_bytes(block, stride_); }
 
   void for_each_channel(const std::function<void(int, Index)>& task) const {
     setup_.job.parallel_for(counts_[0] + counts_[1], [&](Index i, int /*worker*/) {
@@ -189,68 +237,71 @@ class CpuCubeEngine final : public Engine {
     });
   }
 
-  void describe(const Tile& tile, int side, Index channel) {
-    const View<float> features{features_.at(side).row(channel), stride_, recipe_.features.at(side),
-                               stride_ * block_.at(side)};
-    summaries_.at(side)[channel] =
-        make_features(setup_.plan, tile, stores_[side].pixels(channel), recipe_.complete, features);
+  void describe(TileWork& work, int side, Index channel) const {
+    const View<float> features{work.features.at(side).row(channel), stride_,
+                               recipe_.features.at(side), stride_ * block_.at(side)};
+    work.summaries.at(side)[channel] = make_features(
+        setup_.plan, work.tile, stores_[side].pixels(channel), recipe_.complete, features);
   }
 
-  void multiply(Index length) {
+  void multiply(std::span<TileWork> batch) const {
     const Index down = ceil_div(counts_[0], kLeftPerTask);
     const Index across = ceil_div(counts_[1], kRightPerTask);
-    setup_.job.parallel_for(setup_.slots() * down * across, [&](Index task, int /*worker*/) {
+    const Index per_tile = setup_.slots() * down * across;
+    setup_.job.parallel_for(std::ssize(batch) * per_tile, [&](Index task, int /*worker*/) {
       const Index i = task / across % down * kLeftPerTask;
       const Index j = task % across * kRightPerTask;
-      multiply_part(task / (down * across), {i, std::min(kLeftPerTask, counts_[0] - i)},
-                    {j, std::min(kRightPerTask, counts_[1] - j)}, length);
+      multiply_part(batch[task / per_tile], task % per_tile / (down * across),
+                    {i, std::min(kLeftPerTask, counts_[0] - i)},
+                    {j, std::min(kRightPerTask, counts_[1] - j)});
     });
   }
 
   // A feature of some channels. If it is the same for all, as kUsable mostly is, one will do.
-  View<const float> operand(int side, int feature, Rows channels, Index length) const {
-    const auto first = summaries_.at(side).begin() + channels.first;
+  View<const float> operand(const TileWork& work, int side, int feature, Rows channels) const {
+    const auto first = work.summaries.at(side).begin() + channels.first;
     const bool same = feature == kUsable && std::all_of(first, first + channels.count,
                                                         [](auto& each) { return each.all_usable; });
-    return {features_.at(side).row(feature * block_.at(side) + channels.first), length,
-            same ? 1 : channels.count, stride_};
+    return {work.features.at(side).row(feature * block_.at(side) + channels.first),
+            feature_length(work.tile.width, work.tile.height), same ? 1 : channels.count, stride_};
   }
 
-  void multiply_part(Index slot, Rows left, Rows right, Index length) {
+  void multiply_part(TileWork& work, Index slot, Rows left, Rows right) const {
     const Product& product = recipe_.products[slot];
-    const View<float> part{products_.row(slot) + left.first * counts_[1] + right.first, right.count,
-                           left.count, counts_[1]};
+    const View<float> part{work.products.row(slot) + left.first * counts_[1] + right.first,
+                           right.count, left.count, counts_[1]};
     for (Index i = 0; i < part.height; ++i) std::fill_n(part.row(i), part.width, 0.0F);
-    const View<const float> a = operand(0, product.left, left, length);
-    const View<const float> b = operand(1, product.right, right, length);
+    const View<const float> a = operand(work, 0, product.left, left);
+    const View<const float> b = operand(work, 1, product.right, right);
     add_products(a, b, 1, part);
     for (Index i = 0; i < part.height; ++i) {
       if (i >= a.height) std::copy_n(part.row(0), part.width, part.row(i));
       std::fill(part.row(i) + b.height, part.row(i) + part.width, part.row(i)[0]);
     }
     if (product.sign == 0) return;
-    add_products(operand(0, product.other_left, left, length),
-                 operand(1, product.other_right, right, length), static_cast<float>(product.sign),
+    add_products(operand(work, 0, product.other_left, left),
+                 operand(work, 1, product.other_right, right), static_cast<float>(product.sign),
                  part);
   }
 
   // Adds the tile's products for one channel of the first side.
-  void accumulate(Index i, Index cell, Totals& totals) const {
+  void accumulate(const TileWork& work, Index i, Totals& totals) const {
     const Index first = i * counts_[1];
     for (Index slot = 0; slot < setup_.slots(); ++slot) {
       if (slot >= kAB && slot <= kBB) continue;
-      const float* from = products_.row(slot) + first;
+      const float* from = work.products.row(slot) + first;
       const auto add_to = [&](double* to) {
         for (Index j = 0; j < counts_[1]; ++j) to[j] += from[j];
       };
       add_to(&totals.sums[slot * totals.pairs + first]);
-      if (slot <= kWeight) add_to(&totals.cells[(cell * 2 + slot) * totals.pairs + first]);
+      if (slot <= kWeight)
+        add_to(&totals.cells[(work.tile.cell * 2 + slot) * totals.pairs + first]);
     }
     if (!recipe_.complete) return;
-    const Level one = summaries_[0][i].level;
+    const Level one = work.summaries[0][i].level;
     for (Index pair = first; pair < first + counts_[1]; ++pair) {
-      const Level two = summaries_[1][pair - first].level;
-      const auto product = [&](Sum sum) -> double { return products_.row(sum)[pair]; };
+      const Level two = work.summaries[1][pair - first].level;
+      const auto product = [&](Sum sum) -> double { return work.products.row(sum)[pair]; };
       const auto sum = [&](Sum which) -> double& {
         return totals.sums[which * totals.pairs + pair];
       };
@@ -271,11 +322,10 @@ class CpuCubeEngine final : public Engine {
   std::vector<Band> bands_;
   Index stride_;
   Block block_;
-  Image<float> products_;  // [slot][pair]
-  Block counts_{};         // Channels in the present pass.
+  Block counts_{};  // Channels in the present pass.
+  Arena arena_;
   std::vector<BandStore> stores_;
-  std::array<Image<float>, 2> features_;  // [feature][channel][pixel]
-  std::array<std::vector<TileSummary>, 2> summaries_;
+  std::vector<TileWork> batch_;
 };
 
 }  // namespace

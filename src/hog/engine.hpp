@@ -9,6 +9,9 @@
 
 namespace etendue::gradients {
 
+/// The most channels of each side in one pass.
+using Block = std::array<Index, 2>;
+
 /// What stays the same for an engine's life. A pair of images needs a complete recipe.
 struct Setup {
   const Job& job;
@@ -18,6 +21,12 @@ struct Setup {
   bool wants_phi = false;
 
   Index slots() const { return std::ssize(recipe.products); }
+
+  /// For the features and products of one tile, with room for `length` pixels.
+  Index tile_bytes(Block block, Index length) const {
+    const Index features = block[0] * recipe.features[0] + block[1] * recipe.features[1];
+    return 4 * (features * length + block[0] * block[1] * slots());
+  }
 
   /// Zeros.
   Totals new_totals(Index pairs) const {
@@ -46,9 +55,6 @@ struct Pass {
 
   Index pairs() const { return sides[0].channels.count * sides[1].channels.count; }
 };
-
-/// The most channels of each side in one pass.
-using Block = std::array<Index, 2>;
 
 class Engine {
  public:

@@ -222,10 +222,7 @@ class GpuCubeEngine final : public GpuEngine {
   static constexpr Index kLargestBatch = 4096;
   static constexpr Index kLargestBatchBytes = Index{2} << 30;
 
-  Index tile_bytes(Block block) const {
-    const Index features = block[0] * recipe_.features[0] + block[1] * recipe_.features[1];
-    return 4 * (features * length_ + block[0] * block[1] * setup_.slots());
-  }
+  Index tile_bytes(Block block) const { return setup_.tile_bytes(block, length_); }
 
   // Threads along each side of a group. Large squares would be mostly empty for few channels.
   Index side_threads() const { return std::min(block_[0], block_[1]) > 64 ? 16 : 8; }

@@ -63,7 +63,7 @@ gpu::Cost cost_of(const Plan& plan) {
   const auto pixels = static_cast<double>(plan.width * plan.height);
   const Index first = plan.sides[0].channels.count();
   const Index second = plan.sides[1].channels.count();
-  const double per_channel = 1e-9 + 1e-10 * plan.radius + (plan.monte_carlo() ? 2e-9 : 0);
+  const double per_channel = 1.5e-9 + 2.5e-10 * plan.radius + (plan.monte_carlo() ? 2e-9 : 0);
   const double per_pair = plan.options.only_v ? 8e-11 : 4e-10;
   const double seconds = static_cast<double>(first + second) * per_channel +
                          static_cast<double>(first * second) * per_pair;

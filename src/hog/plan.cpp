@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "core/math.hpp"
-#include "core/simd.hpp"
 #include "etendue/error.hpp"
 #include "filters/gaussian.hpp"
 #include "filters/summary.hpp"
@@ -227,10 +225,6 @@ Plan::Plan(const Job& job, const HogInputs& inputs, const HogOptions& given)
   } else {
     find_offsets(job, sides[1]);
   }
-}
-
-Index Plan::pitch() const {
-  return round_up(width + 2 * radius + 2 * kMaxLanes, kMaxLanes);
 }
 
 // cos(t2 - t1) = cos t1 cos t2 + sin t1 sin t2, and sin(t2 - t1) = cos t1 sin t2 - sin t1 cos t2.

@@ -5,7 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "core/math.hpp"
 #include "core/rows.hpp"
+#include "core/simd.hpp"
 #include "etendue/hog.hpp"
 #include "hog/sums.hpp"
 
@@ -68,7 +70,7 @@ struct Plan {
   bool monte_carlo() const { return copies(0) * copies(1) > 1; }
 
   /// Floats in a padded row. The slack lets whole vectors be read at the right edge.
-  Index pitch() const;
+  Index pitch() const { return round_up(width + 2 * Index{radius + kMaxLanes}, kMaxLanes); }
 
   HogOptions options;
   HogField field;

@@ -30,10 +30,10 @@ double offset_of(const Source& source, Index frame) {
 
 void read_less_offset(const Source& source, Index frame, Index top, double offset,
                       View<float> rows) {
-  constexpr Index kRowsAtOnce = 16;
-  for (Index y = 0; y < rows.height; y += kRowsAtOnce) {
+  constexpr Index kRowsPerRead = 16;
+  for (Index y = 0; y < rows.height; y += kRowsPerRead) {
     Image<double> wide =
-        read_doubles(source, frame, top + y, std::min(kRowsAtOnce, rows.height - y));
+        read_doubles(source, frame, top + y, std::min(kRowsPerRead, rows.height - y));
     for (Index i = 0; i < wide.size(); ++i) wide.data()[i] -= offset;
     convert(wide.view(), rows.rows(y, wide.height()));
   }

@@ -10,6 +10,9 @@
 
 #include "core/simd-inl.hpp"
 
+// Unrolled, so that arrays of vectors live in registers.
+#define EACH_ROW(i) _Pragma("GCC unroll 4") for (Index i = 0; (i) < kRowsAtOnce; ++(i))
+
 HWY_BEFORE_NAMESPACE();
 namespace etendue::HWY_NAMESPACE {
 namespace {
@@ -36,42 +39,89 @@ struct Directions {
   HWY_ALIGN float value[kWidestCpuTile];
 };
 
-// `centre` is the first pixel of the row.
-void differentiate(const Plan& plan, const float* centre, Index width, Directions& out) {
-  HWY_ALIGN float steps[kWidestCpuTile + 2 * kLargestRadius + kMaxLanes];
-  HWY_ALIGN float rises[kWidestCpuTile + 2 * kLargestRadius + kMaxLanes];
+using DirectionRows = std::array<Directions, kRowsAtOnce>;
+
+constexpr Index kLongestRow = kWidestCpuTile + 2 * kLargestRadius + kMaxLanes;
+
+// One vector of columns along y, for several rows from `centre` down: the slope of the pixels,
+// or else the smoothed steps from each column to the next. The two ends of the kernel slide
+// through registers, so that a tap costs two rows' loads for all of them.
+template <bool kSlope>
+HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitch, float* to) {
+  const auto sample = [](const float* at)
+                          HWY_ATTR { return kSlope ? load(at) : hn::Sub(load(at + 1), load(at)); };
+  Floats above[kRowsAtOnce];
+  Floats below[kRowsAtOnce];
+  Floats sums[kRowsAtOnce];
+  EACH_ROW(i) {
+    above[i] = below[i] = sample(centre + i * pitch);
+    sums[i] = kSlope ? hn::Zero(kFloats) : hn::Mul(hn::Set(kFloats, plan.taps[0].smooth), above[i]);
+  }
+  const float* next_above = centre + (kRowsAtOnce - 1) * pitch;
+  const float* next_below = centre;
+  for (const Tap& tap : std::span(plan.taps).subspan(1)) {
+    EACH_ROW(i) {
+      const Index j = kRowsAtOnce - 1 - i;
+      above[i] = j > 0 ? above[std::min(i + 1, kRowsAtOnce - 1)] : sample(next_above += pitch);
+      below[j] = j > 0 ? below[std::max<Index>(j - 1, 0)] : sample(next_below -= pitch);
+    }
+    const Floats weight = hn::Set(kFloats, kSlope ? tap.slope : tap.smooth);
+    EACH_ROW(i) {
+      const Floats both = kSlope ? hn::Sub(above[i], below[i]) : hn::Add(above[i], below[i]);
+      sums[i] = hn::MulAdd(weight, both, sums[i]);
+    }
+  }
+  EACH_ROW(i) hn::Store(sums[i], kFloats, to + i * kLongestRow);
+}
+
+// One vector of each row along x, from those to the gradient.
+HWY_INLINE void filter_rows(const Plan& plan, const float* steps, const float* rises, Index x,
+                            DirectionRows& out) {
+  Floats gx[kRowsAtOnce];
+  Floats gy[kRowsAtOnce];
+  EACH_ROW(i) {
+    gx[i] = hn::Zero(kFloats);
+    gy[i] = hn::Mul(hn::Set(kFloats, plan.taps[0].smooth), load(rises + i * kLongestRow));
+  }
+  for (Index u = 1; u <= plan.radius; ++u) {
+    EACH_ROW(i) {
+      const float* step = steps + i * kLongestRow;
+      const float* rise = rises + i * kLongestRow;
+      gx[i] = hn::MulAdd(hn::Set(kFloats, plan.taps[u].step),
+                         hn::Add(load(step + u - 1), load(step - u)), gx[i]);
+      gy[i] = hn::MulAdd(hn::Set(kFloats, plan.taps[u].smooth),
+                         hn::Add(load(rise + u), load(rise - u)), gy[i]);
+    }
+  }
+  EACH_ROW(i) {
+    hn::Store(gx[i], kFloats, out[i].x + x);
+    hn::Store(gy[i], kFloats, out[i].y + x);
+  }
+}
+
+// `centre` is the first pixel of the first row.
+void differentiate(const Plan& plan, const float* centre, Index width, DirectionRows& out) {
+  HWY_ALIGN float steps[kRowsAtOnce * kLongestRow];
+  HWY_ALIGN float rises[kRowsAtOnce * kLongestRow];
   const Index radius = plan.radius;
   const Index pitch = plan.pitch();
-  const Tap* taps = plan.taps.data();
   for (Index x = 0; x < width + 2 * radius; x += kLanes) {
-    const float* below = centre - radius + x;
-    const float* above = below;
-    Floats step = hn::Mul(hn::Set(kFloats, taps[0].smooth), hn::Sub(load(below + 1), load(below)));
-    Floats rise = hn::Zero(kFloats);
-    for (Index u = 1; u <= radius; ++u) {
-      const Floats high = load(above += pitch);
-      const Floats low = load(below -= pitch);
-      const Floats both = hn::Add(hn::Sub(load(above + 1), high), hn::Sub(load(below + 1), low));
-      step = hn::MulAdd(hn::Set(kFloats, taps[u].smooth), both, step);
-      rise = hn::MulAdd(hn::Set(kFloats, taps[u].slope), hn::Sub(high, low), rise);
-    }
-    hn::Store(step, kFloats, steps + x);
-    hn::Store(rise, kFloats, rises + x);
+    filter_columns<false>(plan, centre - radius + x, pitch, steps + x);
+    filter_columns<true>(plan, centre - radius + x, pitch, rises + x);
   }
   for (Index x = 0; x < width; x += kLanes) {
-    const float* step = steps + radius + x;
-    const float* rise = rises + radius + x;
-    Floats gx = hn::Zero(kFloats);
-    Floats gy = hn::Mul(hn::Set(kFloats, taps[0].smooth), load(rise));
-    for (Index u = 1; u <= radius; ++u) {
-      gx = hn::MulAdd(hn::Set(kFloats, taps[u].step), hn::Add(load(step + u - 1), load(step - u)),
-                      gx);
-      gy =
-          hn::MulAdd(hn::Set(kFloats, taps[u].smooth), hn::Add(load(rise + u), load(rise - u)), gy);
-    }
-    hn::Store(gx, kFloats, out.x + x);
-    hn::Store(gy, kFloats, out.y + x);
+    filter_rows(plan, steps + radius + x, rises + radius + x, x, out);
   }
+}
+
+HWY_INLINE Floats inverse_root(Floats square) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4  // The estimate has 12 bits, and one step doubles them.
+  const Floats guess = hn::ApproximateReciprocalSqrt(square);
+  const Floats error = hn::NegMulAdd(hn::Mul(square, guess), guess, hn::Set(kFloats, 1));
+  return hn::MulAdd(hn::Mul(guess, hn::Set(kFloats, 0.5F)), error, guess);
+#else
+  return hn::Div(hn::Set(kFloats, 1), hn::Sqrt(square));
+#endif
 }
 
 // About 1 / max(|x|, |y|), from the exponent alone, so that no square overflows or vanishes.
@@ -86,17 +136,10 @@ Index first_pixel(const Plan& plan, const Tile& tile, Index row) {
   return (row + plan.radius) * plan.pitch() + plan.radius + tile.x;
 }
 
-void find_directions(const Plan& plan, const Tile& tile, const BandPixels& pixels, Index row,
-                     Directions& out) {
-  const Index at = first_pixel(plan, tile, row);
+// Turns a row's gradients into what `Directions` describes.
+void normalise(const Tile& tile, const BandPixels& pixels, Index at, Directions& out) {
   const Index width = round_up(tile.width, kMaxLanes);
   const auto [values, vector_y, mask, noise, weights] = pixels.layers;
-  if (vector_y) {
-    std::copy_n(values + at, width, out.x);
-    std::copy_n(vector_y + at, width, out.y);
-  } else {
-    differentiate(plan, values + at, width, out);
-  }
   const Floats one = hn::Set(kFloats, 1);
   const Floats threshold = hn::Set(kFloats, pixels.threshold);
   const Floats end = hn::Set(kFloats, static_cast<float>(tile.width));
@@ -112,11 +155,27 @@ void find_directions(const Plan& plan, const Tile& tile, const BandPixels& pixel
     usable = hn::And(usable, hn::Lt(column, end));
     if (mask) usable = hn::And(usable, hn::Ge(load(mask + at + x), one));
     if (weights) usable = hn::And(usable, hn::IsFinite(load(weights + at + x)));
-    const Floats inverse = hn::Div(one, hn::Sqrt(square));
+    const Floats inverse = inverse_root(square);
     hn::Store(hn::IfThenElseZero(usable, hn::Mul(gx, inverse)), kFloats, out.x + x);
     hn::Store(hn::IfThenElseZero(usable, hn::Mul(gy, inverse)), kFloats, out.y + x);
     hn::Store(hn::IfThenElse(usable, value, hn::Set(kFloats, kNan)), kFloats, out.value + x);
   }
+}
+
+// Call it for each row of the tile in turn, with the same `rows`.
+Directions& find_directions(const Plan& plan, const Tile& tile, const BandPixels& pixels, Index row,
+                            DirectionRows& rows) {
+  const Index at = first_pixel(plan, tile, row);
+  const Index width = round_up(tile.width, kMaxLanes);
+  Directions& out = rows[row % kRowsAtOnce];
+  if (pixels.layers[kVectorY]) {
+    std::copy_n(pixels.layers[kPixels] + at, width, out.x);
+    std::copy_n(pixels.layers[kVectorY] + at, width, out.y);
+  } else if (row % kRowsAtOnce == 0) {
+    differentiate(plan, pixels.layers[kPixels] + at, width, rows);
+  }
+  normalise(tile, pixels, at, out);
+  return out;
 }
 
 // The cosine and sine of an angle.
@@ -207,11 +266,10 @@ Sums sum_pair_tile(const Plan& plan, const Tile& tile, const BandPixels& first,
   const float* weights = first.layers[kWeights];
   const Index width = round_up(tile.width, kLanes);
   Sums sums{};
-  Directions a;
-  Directions b;
+  std::array<DirectionRows, 2> rows;
   for (Index row = 0; row < tile.height; ++row) {
-    find_directions(plan, tile, first, row, a);
-    find_directions(plan, tile, second, row, b);
+    Directions& a = find_directions(plan, tile, first, row, rows[0]);
+    Directions& b = find_directions(plan, tile, second, row, rows[1]);
     sum_angles(a, b, nullptr, width, sums);
     if (weights) sum_angles(a, b, weights + first_pixel(plan, tile, row), width, sums);
     if (phi.data) store_angles(a, b, tile.width, phi.row(row) + tile.x);
@@ -257,9 +315,9 @@ TileSummary make_tile_features(const Plan& plan, const Tile& tile, const BandPix
   const float* weights = pixels.layers[kWeights];
   const int weighted = complete ? kFeatures : kFeaturesForV;
   Floats count = hn::Zero(kFloats);
-  Directions row;
+  DirectionRows rows;
   for (Index y = 0; y < tile.height; ++y) {
-    find_directions(plan, tile, pixels, y, row);
+    const Directions& row = find_directions(plan, tile, pixels, y, rows);
     for (Index x = 0; x < width; x += kLanes) {
       const auto put = [&](int feature, Floats value) HWY_ATTR {
         hn::StoreU(value, kFloats, features.row(feature) + y * width + x);

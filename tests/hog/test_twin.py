@@ -189,6 +189,11 @@ def test_blocks_of_cubes_that_are_not_square(device):
         assert result.blocks[1, 2, row, column] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1, 9), (9, 1)])
+def test_a_block_without_pixels_is_nan(device, shape):
+    assert np.isnan(etendue.hog(*related(0, shape), blocks=1, device=device).blocks).all()
+
+
 @pytest.mark.parametrize("channels", [None, (6, 5)])
 def test_memory_and_threads_change_nothing(device, channels):
     a, b = related(13, (300, 70) if channels else (2100, 200), channels)

@@ -34,7 +34,10 @@ FUNCTION float2 find_level(Input input, i64 first, int pitch, int width, int hei
 FUNCTION void store_features(GLOBAL float* RESTRICT to, i64 plane, Direction d, float2 level,
                              GLOBAL const float* RESTRICT weight) {
   float w = weight ? *weight : 1.0f;
-  const bool usable = (d.value == d.value) & (w == w);
+  const bool usable = d.usable & (w == w);
+  const float inverse = inverse_root(d.square);
+  d.x *= inverse;
+  d.y *= inverse;
   if (!usable) w = d.x = d.y = 0.0f;
   const float cos2 = fma(d.x, d.x, -(d.y * d.y));
   const float sin2 = (d.x + d.x) * d.y;
@@ -90,10 +93,12 @@ KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, in
   GLOBAL float* to = features + (i64)GROUP_X * feature_count * plane + (i64)GROUP_Y * length;
   for (int y = 0; y < height; y += ROWS) {
     const i64 corner = origin + (i64)y * pitch;
-    Direction run[RUN];
-    find_directions(input, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared,
-                    run);
+    fetch_ahead(input, corner, pitch, width, height - y, radius);
+    stage_columns(input, corner, pitch, width, taps, radius, (IN_SHARED float*)shared);
+    BARRIER();
     if (MY_COLUMN < width) {
+      Direction run[RUN];
+      find_directions(input, width, height - y, taps, radius, (IN_SHARED float*)shared, run);
       const i64 at = GROUP_Y * weight_stride + corner + to_centre + (i64)MY_ROW * pitch + MY_COLUMN;
 #pragma unroll
       for (int i = 0; i < RUN; ++i) {
@@ -101,5 +106,6 @@ KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, in
                        weights ? weights + at + i : 0);
       }
     }
+    BARRIER();
   }
 }

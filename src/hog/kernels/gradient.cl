@@ -34,13 +34,25 @@ typedef struct {
   float threshold;
 } Input;
 
-// The gradient as a unit vector, and the pixel. If that is dropped, the vector is zero and the
-// value NaN.
+// A pixel and its gradient, which is scaled to a length of about 1. The numbers mean nothing
+// unless it is usable.
 typedef struct {
   float x;
   float y;
+  float square;  // Of the length.
   float value;
+  bool usable;
 } Direction;
+
+// For numbers near 1, which need none of the care that rsqrt takes over tiny ones.
+FUNCTION float inverse_root(float square) {
+#if HAS_PTX
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(square));
+  return square;
+#else
+  return rsqrt(square);
+#endif
+}
 
 // A tap is (smooth, slope, step): see plan.hpp.
 FUNCTION void filter_column(GLOBAL const float* RESTRICT top, int pitch,
@@ -113,22 +125,30 @@ FUNCTION void filter_run(IN_SHARED const float* shared_steps, IN_SHARED const fl
   }
 }
 
-FUNCTION Direction normalised(float gx, float gy, float value, float threshold, bool inside) {
+FUNCTION Direction scaled(float gx, float gy, float value, float threshold, bool inside) {
   // About 1 / max(|gx|, |gy|), from the exponent alone, so that no square overflows or vanishes.
   const float scale = as_float(0x7f400000u - (as_uint(fmax(fabs(gx), fabs(gy))) & 0x7f800000u));
-  const float x = gx * scale;
-  const float y = gy * scale;
-  const float square = fma(x, x, y * y);
   const float least = threshold * scale;
-  const bool usable = inside & (square > least * least) & (fabs(value) <= LARGEST_FLOAT);
-  const float inverse = rsqrt(square + 1e-30f);
-  Direction result;
-  result.x = usable ? x * inverse : 0.0f;
-  result.y = usable ? y * inverse : 0.0f;
-  result.value = usable ? value : NAN_F;
-  return result;
+  Direction d;
+  d.x = gx * scale;
+  d.y = gy * scale;
+  d.square = fma(d.x, d.x, d.y * d.y);
+  d.value = value;
+  d.usable = inside & (d.square > least * least) & (fabs(value) <= LARGEST_FLOAT);
+  return d;
 }
 
+// Starts the rows that the next step adds on their way from memory, while this one is worked.
+FUNCTION void fetch_ahead(Input input, i64 corner, int pitch, int width, int height, int radius) {
+#if HAS_PTX
+  if (height > ROWS && MY_COLUMN < width + 2 * RADIUS) {
+    const i64 ahead = corner + (i64)(ROWS + 2 * RADIUS + MY_ROW) * pitch + MY_COLUMN;
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(input.pixels + ahead));
+  }
+#endif
+}
+
+// The first stage, for the rows that start at `corner` in the padded layers.
 FUNCTION void stage_columns(Input input, i64 corner, int pitch, int width,
                             GLOBAL const float4* RESTRICT taps, int radius,
                             IN_SHARED float* shared) {
@@ -162,32 +182,27 @@ FUNCTION void stage_columns(Input input, i64 corner, int pitch, int width,
   }
 }
 
-// This thread's run of the next rows, which start at `corner` in the padded layers. The tile has
-// `height` rows left. Every thread of the group must call it.
-FUNCTION void find_directions(Input input, i64 corner, int pitch, int width, int height,
+// The second stage, after a barrier: this thread's run, if MY_COLUMN is below `width`. The tile
+// has `height` rows left.
+FUNCTION void find_directions(Input input, int width, int height,
                               GLOBAL const float4* RESTRICT taps, int radius,
-                              IN_SHARED float* shared, Direction* out) {
-  stage_columns(input, corner, pitch, width, taps, radius, shared);
-  BARRIER();
-  if (MY_COLUMN < width) {
-    IN_SHARED const float* steps = shared + MY_ROW * PITCH + MY_COLUMN;
-    IN_SHARED const float* rises = steps + ROWS * PITCH;
-    if (input.vector_y) {
-#pragma unroll
-      for (int i = 0; i < RUN; ++i) {
-        out[i].x = steps[RADIUS + i];
-        out[i].y = rises[RADIUS + i];
-      }
-    } else {
-      filter_run(steps, rises, taps, radius, out);
-    }
-    float values[RUN];
-    copy_quads(shared + 2 * ROWS * PITCH + MY_ROW * VALUE_PITCH + MY_COLUMN, values, RUN);
-    const int count = MY_ROW < height ? width - MY_COLUMN : 0;
+                              IN_SHARED const float* shared, Direction* out) {
+  IN_SHARED const float* steps = shared + MY_ROW * PITCH + MY_COLUMN;
+  IN_SHARED const float* rises = steps + ROWS * PITCH;
+  if (input.vector_y) {
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
-      out[i] = normalised(out[i].x, out[i].y, values[i], input.threshold, i < count);
+      out[i].x = steps[RADIUS + i];
+      out[i].y = rises[RADIUS + i];
     }
+  } else {
+    filter_run(steps, rises, taps, radius, out);
   }
-  BARRIER();
+  float values[RUN];
+  copy_quads(shared + 2 * ROWS * PITCH + MY_ROW * VALUE_PITCH + MY_COLUMN, values, RUN);
+  const int count = MY_ROW < height ? width - MY_COLUMN : 0;
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    out[i] = scaled(out[i].x, out[i].y, values[i], input.threshold, i < count);
+  }
 }

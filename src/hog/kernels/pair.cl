@@ -2,6 +2,9 @@
 #include "hog/kernels/gradient.cl"
 
 #define WEIGHTED (SUMS > 11)
+// Unless the halo is very wide, shared memory holds both images, which saves two barriers.
+#define BOTH_FIT (REACH <= 64)
+#define IMAGE_QUADS ((1 + BOTH_FIT) * FILTER_QUADS)
 #define REDUCTION_QUADS ((SUMS * (GROUP + 1) + 1) / 2)
 
 typedef struct {
@@ -23,7 +26,9 @@ KERNEL THREADS(GROUP, 1) void sum_pair(
     float threshold1, GLOBAL const float* RESTRICT pixels2, GLOBAL const float* RESTRICT vector_y,
     GLOBAL const float* RESTRICT mask2, float threshold2, GLOBAL const float* RESTRICT weights,
     GLOBAL float* RESTRICT phi, int phi_pitch, GLOBAL double* RESTRICT tile_sums) {
-  SHARED float4 shared[FILTER_QUADS > REDUCTION_QUADS ? FILTER_QUADS : REDUCTION_QUADS];
+  SHARED float4 shared[IMAGE_QUADS > REDUCTION_QUADS ? IMAGE_QUADS : REDUCTION_QUADS];
+  IN_SHARED float* shared1 = (IN_SHARED float*)shared;
+  IN_SHARED float* shared2 = (IN_SHARED float*)(shared + BOTH_FIT * FILTER_QUADS);
   GLOBAL const int* tile = tiles + (i64)GROUP_X * TILE_INTS;
   const int left = tile[0], first_row = tile[1] - top, width = tile[2], height = tile[3];
   const Input first = {pixels1, 0, mask1, threshold1};
@@ -37,29 +42,37 @@ KERNEL THREADS(GROUP, 1) void sum_pair(
     const i64 corner = (i64)(first_row + y) * pitch + left;
     Direction a[RUN];
     Direction b[RUN];
-    find_directions(first, corner, pitch, width, height - y, taps, radius, (IN_SHARED float*)shared,
-                    a);
-    find_directions(second, corner, pitch, width, height - y, taps, radius,
-                    (IN_SHARED float*)shared, b);
+    fetch_ahead(first, corner, pitch, width, height - y, radius);
+    fetch_ahead(second, corner, pitch, width, height - y, radius);
+    stage_columns(first, corner, pitch, width, taps, radius, shared1);
+#if !BOTH_FIT
+    BARRIER();
+    if (MY_COLUMN < width) find_directions(first, width, height - y, taps, radius, shared1, a);
+    BARRIER();
+#endif
+    stage_columns(second, corner, pitch, width, taps, radius, shared2);
+    BARRIER();
     if (MY_COLUMN < width) {
+      if (BOTH_FIT) find_directions(first, width, height - y, taps, radius, shared1, a);
+      find_directions(second, width, height - y, taps, radius, shared2, b);
       float dots[RUN];
       float crosses[RUN];
 #pragma unroll
       for (int i = 0; i < RUN; ++i) {
-        bool usable = (a[i].value == a[i].value) & (b[i].value == b[i].value);
-        float cos1 = fma(a[i].x, b[i].x, a[i].y * b[i].y);
-        float sin1 = a[i].x * b[i].y - a[i].y * b[i].x;
+        bool usable = a[i].usable & b[i].usable;
 #if WEIGHTED
-        float w = weights[corner + (i64)(RADIUS + MY_ROW) * pitch + RADIUS + MY_COLUMN + i];
+        const float w = weights[corner + (i64)(RADIUS + MY_ROW) * pitch + RADIUS + MY_COLUMN + i];
         usable &= w == w;
-        if (!usable) w = cos1 = sin1 = 0.0f;
 #endif
+        const float inverse = inverse_root(a[i].square * b[i].square);
+        const float cos1 = usable ? fma(a[i].x, b[i].x, a[i].y * b[i].y) * inverse : 0.0f;
+        const float sin1 = usable ? (a[i].x * b[i].y - a[i].y * b[i].x) * inverse : 0.0f;
         const float cos2 = fma(cos1, cos1, -(sin1 * sin1));
         const float sin2 = (cos1 + cos1) * sin1;
         add_angle(&plain, cos2, sin2, cos1, sin1, usable ? 1.0f : 0.0f);
 #if WEIGHTED
-        add_angle(&weighted, cos2, sin2, cos1, sin1, w);
-        weight_squared = fma(w, w, weight_squared);
+        add_angle(&weighted, cos2, sin2, cos1, sin1, usable ? w : 0.0f);
+        weight_squared += usable ? w * w : 0.0f;
 #endif
         cos4 += fma(cos2, cos2, -(sin2 * sin2));
         const double one = usable ? a[i].value : 0.0f;
@@ -81,6 +94,7 @@ KERNEL THREADS(GROUP, 1) void sum_pair(
         }
       }
     }
+    BARRIER();
   }
 
   if (!WEIGHTED) weighted = plain;
