@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,12 @@ def assert_nearly_as_many(count: int, ours: Any) -> None:
     assert abs(count - len(ours)) <= len(ours) // 500
 
 
+def once(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result of slow work, and its seconds."""
+    start = perf_counter()
+    return work(), perf_counter() - start
+
+
 def peer(name: str) -> Any:
     try:
         return importlib.import_module(name)
@@ -115,19 +122,16 @@ def blob_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     times = thread_rows(bench, job, work)
     bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
     if feature := peer("skimage.feature"):
-        theirs: list[Any] = []
-        time = harness.seconds(
-            lambda: theirs.extend(feature.blob_log(image, threshold=THRESHOLD, **SCALES)), 1, False
-        )
+        theirs, time = once(lambda: feature.blob_log(image, threshold=THRESHOLD, **SCALES))
         found = work()
         away, _ = spatial.KDTree(theirs).query(np.column_stack([found.y, found.x, found.sigma]))
-        assert_nearly_as_many(np.count_nonzero(away == 0), theirs)
+        assert_nearly_as_many(int(np.count_nonzero(away == 0)), theirs)
         assert_nearly_as_many(len(theirs), found)
         bench.row(f"{job}, scikit-image", time, "s", note=f"{len(theirs)} blobs")
         bench.row(f"{job}, 1 thread over scikit-image", time / times[1], "times", at_least=25)
     if cv2:
-        assert_nearly_as_many(opencv_candidates(cv2, image), candidates(image, "cpu"))
-        time = harness.seconds(lambda: opencv_candidates(cv2, image), 1, False)
+        count, time = once(lambda: opencv_candidates(cv2, image))
+        assert_nearly_as_many(count, candidates(image, "cpu"))
         bench.row(f"{job}, 1 thread over OpenCV", time / times[1], "times", at_least=1)
 
 
@@ -139,11 +143,9 @@ def pruning_rows(bench: Bench) -> None:
     sigmas = rng.choice(SIGMAS, count, p=weights / weights.sum())
     rows = np.column_stack([rng.integers(0, 4096, (count, 2)), sigmas, rng.random(count)])
     for keep in ("larger", "stronger"):
-        work = partial(_native.prune_blobs, rows, 0.5, keep == "stronger")
-        kept = work()
+        kept, time = once(partial(_native.prune_blobs, rows, 0.5, keep == "stronger"))
         # Two blobs that are nearer than the radius of the smallest always conflict.
         assert not spatial.KDTree(np.column_stack([kept["x"], kept["y"]])).query_pairs(1)
-        time = harness.seconds(work, 1, False)
         note = f"{len(kept['x'])} stay"
         bench.row(f"Pruning 10⁶ candidates, keep {keep}", time, "s", at_most=2, note=note)
 
@@ -166,7 +168,10 @@ def curvature_gpu_rows(bench: Bench, image: NDArray[Any], cupy: Any) -> None:
             module.get_function(kernel)((side // 32, side // 8), (32, 8), (first, side, p, q))
         return mean
 
-    peers = {"direct in CUDA": direct, "CuPy": lambda: array_mean_curvature(cupy, heights)}
+    peers: dict[str, Callable[[], Any]] = {
+        "direct in CUDA": direct,
+        "CuPy": partial(array_mean_curvature, cupy, heights),
+    }
     for name, work in peers.items():
         assert np.abs(work().get() - expected).max() < 1e-5
         bench.row(f"{job}, {name}", harness.cupy_milliseconds(cupy, work), "ms")

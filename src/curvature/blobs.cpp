@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "curvature/noise.hpp"
@@ -15,6 +16,43 @@ using namespace surface;
 
 // A candidate, its place in a vector that grows, and its part in the pruning.
 constexpr Index kBytesPerCandidate = 128;
+
+// Notes whether any pixel that is read is missing. Read it as float32.
+class WatchedSource final : public Source {
+ public:
+  explicit WatchedSource(const Source& image) : image_(image) {}
+
+  Shape shape() const override { return image_.shape(); }
+  PixelType type() const override { return PixelType::float32; }
+  bool has_missing() const { return has_missing_; }
+
+  void read(Index frame, Index first_row, AnyView rows) const override {
+    image_.read(frame, first_row, rows);
+    int missing = 0;
+    for (Index y = 0; y < rows.height; ++y) {
+      const float* row = rows.as<float>().row(y);
+      for (Index x = 0; x < rows.width; ++x) missing |= std::isfinite(row[x]) ? 0 : 1;
+    }
+    if (missing != 0) has_missing_ = true;
+  }
+
+ private:
+  const Source& image_;
+  mutable std::atomic<bool> has_missing_ = false;
+};
+
+void warn_of_limits(const Job& job, Index frames, Index noiseless_frames, bool has_missing) {
+  if (has_missing) {
+    job.warn(
+        "some pixels are missing (NaN or infinite), and each hides the blobs within 4 sigma of it: "
+        "fill any that lie among the blobs");
+  }
+  if (noiseless_frames == 0) return;
+  job.warn(fmt::format(
+      "{} no noise to set a threshold by, so even the faintest peaks count: give a threshold",
+      frames == 1 ? "the image shows"
+                  : fmt::format("{} of {} frames show", noiseless_frames, frames)));
+}
 
 double full_scale_of(PixelType type) {
   if (is_float(type)) return 1;
@@ -47,7 +85,8 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
   scales.reserve(sigmas.size());
   for (const double sigma : sigmas) scales.emplace_back(sigma, zero_sum);
   const LevelledSource levelled(job, image, zero_sum);
-  const PaddedSource padded(levelled, scales.back().taps.radius + 1, CurvatureEdge::mirror);
+  const WatchedSource watched(levelled);
+  const PaddedSource padded(watched, scales.back().taps.radius + 1, CurvatureEdge::mirror);
   const SearchSetup setup{job, padded, shape, scales, tests_shape(options)};
   gpu::Context* context = gpu::choose(job, search_cost(shape, scales));
   const std::unique_ptr<Search> search = make_search(setup, context, job.memory() / 3 * 2);
@@ -80,12 +119,7 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
     for (Index i = 0; i < std::ssize(levels); ++i) levels[i] = sieve.level(i) / full_scale;
     if (found) found({frame, list, levels});
   }
-  if (noiseless_frames > 0) {
-    job.warn(fmt::format(
-        "{} no noise to set a threshold by, so even the faintest peaks count: give a threshold",
-        shape.frames == 1 ? "the image shows"
-                          : fmt::format("{} of {} frames show", noiseless_frames, shape.frames)));
-  }
+  warn_of_limits(job, shape.frames, noiseless_frames, watched.has_missing());
   return summary;
 }
 

@@ -144,7 +144,7 @@ class GpuMapper {
 
  private:
   static constexpr Index kMostRows = 1 << 24;
-  static constexpr Index kGroup = 128;
+  static constexpr Index kGroup = 256;
 
   void load(Index frame, Rows input) {
     if (!filter_)

@@ -8,6 +8,8 @@ from scipy import ndimage
 import etendue
 from tests.curvature.scenes import draw_line, draw_spots, match, spot_field
 
+pytestmark = pytest.mark.filterwarnings("ignore:some pixels are missing")
+
 FINE = {"min_sigma": 1, "max_sigma": 10, "num_sigma": 10}
 
 

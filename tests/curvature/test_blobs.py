@@ -9,6 +9,8 @@ from etendue import _native
 from tests.curvature.scenes import draw_spots, hills, rows_of
 from tests.reference import curvature as twin
 
+pytestmark = pytest.mark.filterwarnings("ignore:some pixels are missing")
+
 SMALL = {"min_sigma": 1, "max_sigma": 4, "num_sigma": 4}
 
 
@@ -79,6 +81,13 @@ def test_more_peaks_than_the_buffer_holds(device):
 def test_blank_images(device, value):
     image = np.full((20, 30), value)
     assert len(etendue.blobs(image, threshold=0, num_sigma=1, device=device)) == 0
+
+
+def test_a_blob_hidden_by_a_missing_pixel_is_flagged(device):
+    image = draw_spots((40, 90), [(20, 20, 2, 1), (70, 20, 2, 1)])
+    image[21, 22] = np.nan
+    with pytest.warns(UserWarning, match="hides the blobs"):
+        assert etendue.blobs(image, threshold=0.3, device=device, **SMALL).x.tolist() == [70]
 
 
 def test_polarity(device):
