@@ -23,7 +23,7 @@ constexpr Wide<float> kFloats;
 constexpr Index kLanes = hn::MaxLanes(kFloats);
 // Vectors that are filtered together, down and across: as many as the registers hold.
 constexpr int kRun = kLanes == 16 ? 6 : 3;
-constexpr int kVectors = 4;
+constexpr int kVectors = kLanes == 8 ? 8 : 4;
 constexpr Index kBlock = kVectors * kLanes;
 
 HWY_INLINE Floats pair_sum(const float* before, const float* after, int vector) {
