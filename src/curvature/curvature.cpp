@@ -84,7 +84,7 @@ void map_on_cpu(const MapSetup& setup) {
   const Job& job = setup.job;
   const StripCost cost = CpuMapper::cost(setup);
   const Index best_rows =
-      std::max({Index{32}, Index{2} * setup.taps.radius, (Index{1} << 16) / setup.shape.width});
+      std::max({Index{44}, Index{2} * setup.taps.radius, (Index{1} << 16) / setup.shape.width});
   const Index workers =
       std::clamp<Index>(job.memory() / (cost.fixed + 8 * cost.per_row), 1, job.threads());
   const std::vector<Rows> strips =

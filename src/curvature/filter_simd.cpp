@@ -1,6 +1,7 @@
 #include "curvature/filter_simd.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/math.hpp"
@@ -22,29 +23,26 @@ using Floats = hn::Vec<Wide<float>>;
 constexpr Wide<float> kFloats;
 constexpr Index kLanes = hn::MaxLanes(kFloats);
 // Vectors that are filtered together, down and across: as many as the registers hold.
-constexpr int kRun = kLanes == 16 ? 6 : 3;
-constexpr int kVectors = kLanes == 8 ? 8 : 4;
-constexpr Index kBlock = kVectors * kLanes;
+constexpr int kRunDown = kLanes == 16 ? 6 : 3;
+constexpr int kRunAcross = kLanes == 16 ? 8 : 5;
+constexpr Index kBatchRows = 3 * kLanes;  // Whole runs and whole vectors.
 
-HWY_INLINE Floats pair_sum(const float* before, const float* after, int vector) {
-  return hn::Add(hn::LoadU(kFloats, before + vector * kLanes),
-                 hn::LoadU(kFloats, after + vector * kLanes));
-}
-
-// One vector of `kRun` rows. Two windows slide inward, so a tap loads only two new vectors. They
-// are rings, which turn once in `kRun` taps.
-template <bool kLaplacian>
-HWY_INLINE void filter_down(const Taps& taps, const float* top, Index pitch, View<float> out) {
-  Floats smooth[kRun];
-  Floats second[kRun];
+// Sums `kRun` vectors, `stride` apart, with one or both sets of weights. Two windows slide inward,
+// so a tap loads only two new vectors. They are rings, which turn once in `kRun` taps.
+template <int kRun, bool kSmooth, bool kSecond>
+HWY_INLINE void slide(const Taps& taps, const float* first, Index stride, Floats* smooth,
+                      Floats* second) {
   Floats low[kRun];
   Floats high[kRun];
-  const float* before = top - taps.radius * pitch;
-  const float* after = top + taps.radius * pitch;
-  for (int i = 0; i < kRun; ++i) smooth[i] = second[i] = hn::Zero(kFloats);
-  for (int i = 0; i < kRun - 1; ++i, before += pitch) {
+  const float* before = first - taps.radius * stride;
+  const float* after = first + taps.radius * stride;
+  for (int i = 0; i < kRun; ++i) {
+    if (kSmooth) smooth[i] = hn::Zero(kFloats);
+    if (kSecond) second[i] = hn::Zero(kFloats);
+  }
+  for (int i = 0; i < kRun - 1; ++i, before += stride) {
     low[i] = hn::Load(kFloats, before);
-    high[i + 1] = hn::Load(kFloats, after + (i + 1) * pitch);
+    high[i + 1] = hn::Load(kFloats, after + (i + 1) * stride);
   }
   const Taps::Weights* weights = taps.weights.data();
   const Taps::Weights* const end = weights + taps.radius + 1;
@@ -53,59 +51,122 @@ HWY_INLINE void filter_down(const Taps& taps, const float* top, Index pitch, Vie
     for (int t = 0; t < kRun; ++t) {
       low[(t + kRun - 1) % kRun] = hn::Load(kFloats, before + offset);
       high[(kRun - t) % kRun] = hn::Load(kFloats, after - offset);
-      offset += pitch;
+      offset += stride;
 #pragma GCC unroll 8
       for (int i = 0; i < kRun; ++i) {
-        const Floats pair = hn::Add(low[(i + t) % kRun], high[(i + kRun - t) % kRun]);
-        smooth[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->smooth), smooth[i]);
-        if (kLaplacian) second[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->second), second[i]);
+        const Floats pair = low[(i + t) % kRun] + high[(i + kRun - t) % kRun];
+        if (kSmooth) smooth[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->smooth), smooth[i]);
+        if (kSecond) second[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->second), second[i]);
       }
       if (++weights == end) break;
     }
   }
-  for (int i = 0; i < kRun; ++i) {
-    hn::Store(smooth[i], kFloats, out.row(2 * i));
-    if (kLaplacian) hn::Store(second[i], kFloats, out.row(2 * i + 1));
+}
+
+constexpr int kTransposeSteps = std::countr_zero(std::size_t{kLanes});
+
+// One of the steps that transpose a square of vectors.
+HWY_INLINE void transpose_step([[maybe_unused]] int step, Floats (&rows)[kLanes]) {
+  Floats next[kLanes];
+  for (int i = 0; i < kLanes / 2; ++i) {
+#if HWY_TARGET == HWY_AVX2  // Shuffles within halves are much the quicker there.
+    if (step < 2) {
+      const int from = i / 2 * 4 + i % 2;
+      next[2 * i] = hn::InterleaveLower(kFloats, rows[from], rows[from + 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(kFloats, rows[from], rows[from + 2]);
+    } else {
+      next[i] = hn::ConcatLowerLower(kFloats, rows[i + 4], rows[i]);
+      next[i + 4] = hn::ConcatUpperUpper(kFloats, rows[i + 4], rows[i]);
+    }
+#elif HWY_TARGET != HWY_SCALAR
+    next[i] = hn::ConcatEven(kFloats, rows[2 * i + 1], rows[2 * i]);
+    next[i + kLanes / 2] = hn::ConcatOdd(kFloats, rows[2 * i + 1], rows[2 * i]);
+#endif
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+}
+
+// Stores the first `count` columns of a square of vectors as rows.
+HWY_NOINLINE void store_transposed(const Floats* square, float* to, Index stride, Index count) {
+  Floats rows[kLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) rows[i] = square[i];
+#pragma GCC unroll 4
+  for (int step = 0; step < kTransposeSteps; ++step) transpose_step(step, rows);
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) {
+    if (i < count) hn::StoreU(rows[i], kFloats, to + i * stride);
   }
 }
 
+// Columns of a batch, from `first` on. `lines` gets two rows, smoothed and differentiated, for each
+// `kLanes` rows of the batch, with a vector for each column: the second pass can then slide too.
+template <bool kLaplacian>
+HWY_INLINE void filter_down(const Taps& taps, const float* first, Index pitch, Index rows,
+                            View<float> lines) {
+  Floats smooth[kBatchRows];
+  Floats second[kBatchRows];
+  Index y = 0;
+  for (; y < rows; y += kRunDown) {
+    Floats run[2][kRunDown];
+    slide<kRunDown, true, kLaplacian>(taps, first + y * pitch, pitch, run[0], run[1]);
+    for (int i = 0; i < kRunDown; ++i) {
+      smooth[y + i] = run[0][i];
+      if (kLaplacian) second[y + i] = run[1][i];
+    }
+  }
+  for (; y < round_up(rows, kLanes); ++y) smooth[y] = second[y] = hn::Zero(kFloats);
+  for (Index group = 0; group * kLanes < rows; ++group) {
+    store_transposed(smooth + group * kLanes, lines.row(2 * group), kLanes, kLanes);
+    if (!kLaplacian) continue;
+    store_transposed(second + group * kLanes, lines.row(2 * group + 1), kLanes, kLanes);
+  }
+}
+
+// Up to `kLanes` rows and `kRunAcross * kLanes` columns, from a pair of `filter_down`'s lines.
 template <bool kLaplacian>
 HWY_INLINE void filter_across(const Taps& taps, const float* smooth, const float* second,
-                              float* out) {
-  Floats sum[kVectors];
-  for (Floats& each : sum) each = hn::Zero(kFloats);
-  Index reach = taps.radius;
-  for (const Taps::Weights& weights : taps.weights) {
-    for (int i = 0; i < kVectors; ++i) {
-      sum[i] = hn::MulAdd(pair_sum(smooth - reach, smooth + reach, i),
-                          hn::Set(kFloats, kLaplacian ? weights.second : weights.smooth), sum[i]);
-      if (!kLaplacian) continue;
-      sum[i] = hn::MulAdd(pair_sum(second - reach, second + reach, i),
-                          hn::Set(kFloats, weights.smooth), sum[i]);
+                              View<float> out) {
+  Floats columns[kRunAcross * kLanes];
+  for (Index x = 0; x < round_up(out.width, kLanes); x += kRunAcross) {
+    Floats run[kRunAcross];
+    if (kLaplacian) {
+      slide<kRunAcross, false, true>(taps, smooth + x * kLanes, kLanes, nullptr, run);
+      for (int i = 0; i < kRunAcross; ++i) columns[x + i] = run[i];
     }
-    --reach;
+    const float* line = kLaplacian ? second : smooth;
+    slide<kRunAcross, true, false>(taps, line + x * kLanes, kLanes, run, nullptr);
+    for (int i = 0; i < kRunAcross; ++i) {
+      const Floats sum = kLaplacian ? columns[x + i] + run[i] : run[i];
+      columns[x + i] = hn::MulAdd(sum, hn::Zero(kFloats), sum);
+    }
   }
-  for (int i = 0; i < kVectors; ++i) {
-    hn::StoreU(hn::MulAdd(sum[i], hn::Zero(kFloats), sum[i]), kFloats, out + i * kLanes);
+  for (Index x = 0; x < out.width; x += kLanes) {
+    store_transposed(columns + x, out.data + x, out.stride, out.height);
   }
 }
 
-// `scratch` has two rows for each of `out`. Going down a narrow block keeps its input in cache.
+// Going down a narrow block keeps its input in cache.
 template <bool kLaplacian>
-void filter_batch(const Taps& taps, const float* corner, Index pitch, View<float> out,
-                  View<float> scratch) {
-  const auto misaligned = reinterpret_cast<std::uintptr_t>(corner - taps.radius) / 4 % kMaxLanes;
+void filter_rows(const Taps& taps, const float* corner, Index pitch, View<float> out,
+                 View<float> lines) {
+  const auto misaligned = reinterpret_cast<std::uintptr_t>(corner - taps.radius) / 4 % kLanes;
   const Index lead = taps.radius + static_cast<Index>(misaligned);
-  for (Index x = 0; x < lead + out.width + taps.radius; x += kLanes) {
-    for (Index y = 0; y < out.height; y += kRun) {
-      filter_down<kLaplacian>(taps, corner + y * pitch + x - lead, pitch,
-                              scratch.rows(2 * y, 2 * kRun).columns(x, kLanes));
+  for (Index top = 0; top < out.height; top += kBatchRows) {
+    const Index rows = std::min(kBatchRows, out.height - top);
+    for (Index x = 0; x < lead + out.width + taps.radius; x += kLanes) {
+      filter_down<kLaplacian>(taps, corner + top * pitch + x - lead, pitch, rows,
+                              lines.columns(x * kLanes, kLanes * kLanes));
     }
-  }
-  for (Index y = 0; y < out.height; ++y) {
-    for (Index x = 0; x < out.width; x += kBlock) {
-      filter_across<kLaplacian>(taps, scratch.row(2 * y) + lead + x,
-                                scratch.row(2 * y + 1) + lead + x, out.row(y) + x);
+    for (Index group = 0; group * kLanes < rows; ++group) {
+      const View<float> part =
+          out.rows(top + group * kLanes, std::min(kLanes, rows - group * kLanes));
+      for (Index x = 0; x < out.width; x += kRunAcross * kLanes) {
+        const Index at = (lead + x) * kLanes;
+        filter_across<kLaplacian>(taps, lines.row(2 * group) + at, lines.row(2 * group + 1) + at,
+                                  part.columns(x, std::min(kRunAcross * kLanes, out.width - x)));
+      }
     }
   }
 }
@@ -136,10 +197,10 @@ HWY_NOINLINE void consider(const PeakRule& rule, const float* finer, View<const 
 
 }  // namespace separable
 
-void filter_any_batch(const surface::Taps& taps, const float* corner, Index pitch, View<float> out,
-                      View<float> scratch) {
-  if (taps.laplacian) return separable::filter_batch<true>(taps, corner, pitch, out, scratch);
-  separable::filter_batch<false>(taps, corner, pitch, out, scratch);
+void filter_any_rows(const surface::Taps& taps, const float* corner, Index pitch, View<float> out,
+                     View<float> scratch) {
+  if (taps.laplacian) return separable::filter_rows<true>(taps, corner, pitch, out, scratch);
+  separable::filter_rows<false>(taps, corner, pitch, out, scratch);
 }
 
 void find_signed_peaks(const surface::PeakRule& rule, float sign, const float* finer,
@@ -177,35 +238,31 @@ HWY_AFTER_NAMESPACE();
 namespace etendue {
 namespace {
 
-constexpr Index kFilterBatchRows = 24;  // Whole runs, on every target.
+constexpr Index kFilterLines = 6;  // Two for each vector's height of a batch.
 
+// With room for a misaligned start and for whole vectors and runs at the end.
 Index filter_scratch_width(Index radius) {
-  return surface::kFilterColumns + round_up(2 * radius + kMaxLanes, surface::kFilterStep) +
-         kMaxLanes;
+  return (surface::kFilterColumns + 2 * radius + 3 * Index{kMaxLanes} + 1) * kMaxLanes;
 }
 
 }  // namespace
 
-HWY_EXPORT(filter_any_batch);
+HWY_EXPORT(filter_any_rows);
 HWY_EXPORT(find_signed_peaks);
 
 Index surface::filter_scratch_bytes(Index radius) {
-  return filter_scratch_width(radius) * 2 * kFilterBatchRows * 4;
+  return filter_scratch_width(radius) * kFilterLines * 4;
 }
 
 void surface::filter_block(const Taps& taps, const float* corner, Index pitch, View<float> out,
                            Image<float>& scratch) {
   if (scratch.width() < filter_scratch_width(taps.radius)) {
-    scratch = {filter_scratch_width(taps.radius), 2 * kFilterBatchRows};
+    scratch = {filter_scratch_width(taps.radius), kFilterLines};
     std::fill_n(scratch.data(), scratch.size(), 0.0F);
   }
   for (Index x = 0; x < out.width; x += kFilterColumns) {
     const View<float> part = out.columns(x, std::min(kFilterColumns, out.width - x));
-    for (Index y = 0; y < out.height; y += kFilterBatchRows) {
-      const View<float> batch = part.rows(y, std::min(kFilterBatchRows, out.height - y));
-      const float* from = corner + y * pitch + x;
-      HWY_DYNAMIC_DISPATCH(filter_any_batch)(taps, from, pitch, batch, scratch.view());
-    }
+    HWY_DYNAMIC_DISPATCH(filter_any_rows)(taps, corner + x, pitch, part, scratch.view());
   }
 }
 

@@ -83,8 +83,8 @@ class CpuSearch final : public Search {
   }
 
  private:
-  static constexpr Index kTileRows = 64;
-  static constexpr Index kShortTileRows = 20;  // So that a small frame keeps every thread busy.
+  static constexpr Index kTileRows = 94;       // With its border, whole batches of the filter.
+  static constexpr Index kShortTileRows = 30;  // So that a small frame keeps every thread busy.
   static constexpr Index kPlanePitch = kFilterColumns + 16;
   static constexpr Index kPlaneRows = kTileRows + 2 * kPlaneBorder;
 

@@ -13,8 +13,11 @@ FUNCTION Between no_sum() {
 FUNCTION Between add_first(Between sum, float a, float b, float2 weights) {
   return make_float2(fma(a + b, weights.x, sum.x), fma(a + b, weights.y, sum.y));
 }
-FUNCTION float add_second(float sum, Between a, Between b, float2 weights) {
-  return fma(a.y + b.y, weights.x, fma(a.x + b.x, weights.y, sum));
+FUNCTION Between add_second(Between sum, Between a, Between b, float2 weights) {
+  return make_float2(fma(a.x + b.x, weights.y, sum.x), fma(a.y + b.y, weights.x, sum.y));
+}
+FUNCTION float total_of(Between sum) {
+  return sum.x + sum.y;
 }
 #else
 typedef float Between;
@@ -25,14 +28,15 @@ FUNCTION float add_first(float sum, float a, float b, float2 weights) {
   return fma(a + b, weights.x, sum);
 }
 #define add_second add_first
+#define total_of(sum) (sum)
 #endif
 
 #define UNROLL _Pragma("unroll")
 #define KEEP(value) (value)
-#define FINITE_OR_NAN(value) fma(value, 0.0f, value)
+#define FINITE_OR_NAN(value) fma(total_of(value), 0.0f, total_of(value))
 
 // The body of both kernels. The windows are rings, which turn once in RUN taps.
-#define FILTER_AND_TRANSPOSE(In, Out, zero, add, finish)                                        \
+#define FILTER_AND_TRANSPOSE(In, Out, add, finish)                                              \
   SHARED Out tile[32][TILE_ROWS + 1];                                                           \
   const int left = (u32)GROUP_X % (u32)groups_across * 32;                                      \
   const int top = (u32)GROUP_X / (u32)groups_across * TILE_ROWS;                                \
@@ -41,11 +45,11 @@ FUNCTION float add_first(float sum, float a, float b, float2 weights) {
   GLOBAL const In* after = first + (i64)radius * pitch;                                         \
   In low[RUN];                                                                                  \
   In high[RUN];                                                                                 \
-  Out sums[RUN];                                                                                \
+  Between sums[RUN];                                                                            \
   UNROLL for (int i = 0; i < RUN; ++i) {                                                        \
     low[i] = before[(i64)i * pitch];                                                            \
     high[i] = after[(i64)i * pitch];                                                            \
-    sums[i] = zero;                                                                             \
+    sums[i] = no_sum();                                                                         \
   }                                                                                             \
   before += (i64)(RUN - 1) * pitch;                                                             \
   int remaining = radius + 1;                                                                   \
@@ -79,11 +83,11 @@ KERNEL THREADS(32, RUNS) void filter_down(GLOBAL const float* RESTRICT in, i64 o
                                           GLOBAL const float2* RESTRICT weights, int radius,
                                           int groups_across, GLOBAL Between* RESTRICT out,
                                           int out_pitch){
-    FILTER_AND_TRANSPOSE(float, Between, no_sum(), add_first, KEEP)}
+    FILTER_AND_TRANSPOSE(float, Between, add_first, KEEP)}
 
 KERNEL THREADS(32, RUNS) void filter_across(GLOBAL const Between* RESTRICT in, i64 origin,
                                             int pitch, GLOBAL const float2* RESTRICT weights,
                                             int radius, int groups_across,
                                             GLOBAL float* RESTRICT out, int out_pitch) {
-  FILTER_AND_TRANSPOSE(Between, float, 0.0f, add_second, FINITE_OR_NAN)
+  FILTER_AND_TRANSPOSE(Between, float, add_second, FINITE_OR_NAN)
 }
