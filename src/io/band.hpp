@@ -1,6 +1,7 @@
 // Compressed formats decode many rows at a time, but threads ask for a few, in any order.
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <map>
@@ -10,6 +11,20 @@
 #include "io/raster.hpp"
 
 namespace etendue::io {
+
+/// The most that a strip or a row of tiles may take if it has to be decoded in memory.
+inline constexpr Index kMaxBlockBytes = Index{1} << 29;
+
+/// Cuts `rows`, which start at row `top`, into `visit(band, row in the band, rows)`.
+template <class Visitor>
+void for_each_band(Index top, AnyView rows, Index band_height, const Visitor& visit) {
+  for (Index y = 0; y < rows.height;) {
+    const Index row = (top + y) % band_height;
+    const AnyView part = rows.rows(y, std::min(band_height - row, rows.height - y));
+    visit((top + y) / band_height, row, part);
+    y += part.height;
+  }
+}
 
 /// Decoded rows: in memory, or in a scratch file if they are many. Views have no gaps.
 class Band {

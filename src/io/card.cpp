@@ -69,8 +69,49 @@ std::vector<std::string> format_text(std::string opening, std::string_view text,
     }
     piece.append(copies, c);
   }
+  if (!cards.empty() && piece.ends_with('&')) {  // Or else it would be taken for the mark.
+    cards.push_back(finish_card(fmt::format("{}'{}&'", opening, piece), {}));
+    piece.clear();
+  }
   cards.push_back(finish_card(fmt::format("{}'{:<8}'", opening, piece), comment));
   return cards;
+}
+
+// What follows a card's '=', as a value.
+CardValue value_after(std::string_view field) {
+  field = trim(field);
+  if (field.starts_with('\'')) return parse_quoted(field);
+  const std::string_view text = trim(field.substr(0, field.find('/')));
+  const bool number = parse_card_number(text) && text.find_first_of("de") == std::string_view::npos;
+  const auto comma = text.find(',');
+  const bool complex = text.starts_with('(') && text.ends_with(')') &&
+                       comma != std::string_view::npos &&
+                       parse_card_number(text.substr(1, comma - 1)) &&
+                       parse_card_number(text.substr(comma + 1, text.size() - comma - 2));
+  return {std::string(text), false,
+          number || complex || text.empty() || text == "T" || text == "F"};
+}
+
+// The same field in a form that the standard allows.
+std::string repaired_field(std::string_view field) {
+  field = trim(field);
+  const CardValue value = value_after(field);
+  if (value.well_formed) return std::string(field);
+  if (!value.quoted && parse_card_number(value.text)) {
+    return upper_case(value.text) + std::string(field.substr(value.text.size()));
+  }
+  // A slash that follows no blank is more likely part of a date or a path than a comment's start.
+  const auto comment = std::min(field.find(" /"), field.size());
+  std::string_view text = trim(field.substr(0, comment));
+  if (text.starts_with("b'")) text.remove_prefix(1);  // Python's bytes, printed by mistake.
+  if (text.starts_with('\'') || text.starts_with('"')) {
+    const char quote = text.front();
+    text.remove_prefix(1);
+    if (text.ends_with(quote)) text.remove_suffix(1);
+  }
+  std::string quoted = "'";
+  for (const char c : text) quoted.append(c == '\'' ? 2 : 1, c);
+  return quoted + '\'' + std::string(field.substr(comment));
 }
 
 }  // namespace
@@ -82,7 +123,8 @@ std::string_view keyword_of(std::string_view card) {
 std::optional<double> parse_card_number(std::string_view text) {
   std::string digits(trim(text));
   if (digits.starts_with('+')) digits.erase(0, 1);
-  std::replace(digits.begin(), digits.end(), 'D', 'E');
+  std::replace_if(
+      digits.begin(), digits.end(), [](char c) { return c == 'D' || c == 'd'; }, 'E');
   double number = 0;
   const char* last = digits.data() + digits.size();
   const auto [end, error] = std::from_chars(digits.data(), last, number);
@@ -96,13 +138,14 @@ std::optional<CardValue> value_of(std::string_view card) {
   if (card.size() <= kValueColumn || (card[kKeywordLength] != '=' && keyword != "CONTINUE")) {
     return std::nullopt;
   }
-  const std::string_view field = trim(card.substr(kKeywordLength + 1));
-  if (field.starts_with('\'')) return parse_quoted(field);
-  const std::string_view text = trim(field.substr(0, field.find('/')));
-  const bool number = parse_card_number(text) && text.find('e') == std::string_view::npos;
-  const bool complex = text.starts_with('(') && text.ends_with(')');
-  return CardValue{std::string(text), false,
-                   number || complex || text.empty() || text == "T" || text == "F"};
+  return value_after(card.substr(kKeywordLength + 1));
+}
+
+std::optional<std::pair<std::string, CardValue>> hierarch_of(std::string_view card) {
+  const auto equals = card.find('=');
+  if (!card.starts_with("HIERARCH ") || equals == std::string_view::npos) return std::nullopt;
+  return std::pair{std::string(trim(card.substr(kKeywordLength, equals - kKeywordLength))),
+                   value_after(card.substr(equals + 1))};
 }
 
 std::string unescape(std::string_view text) {
@@ -128,8 +171,21 @@ bool is_valid_card(std::string_view card) {
       keyword.find_first_not_of(kKeywordLetters) != std::string_view::npos) {
     return false;
   }
+  if (const auto hierarch = hierarch_of(card)) return hierarch->second.well_formed;
   const auto value = value_of(card);
   return !value || (value->well_formed && card[kKeywordLength + 1] == ' ');
+}
+
+void append_repaired(Header& header, std::string_view card) {
+  const auto equals = card.find('=');
+  if (equals == std::string_view::npos || is_valid_card(card)) return header.append(card);
+  const std::string keyword = upper_case(trim(card.substr(0, equals)));
+  const bool hierarch = hierarch_of(card).has_value();
+  if (!hierarch && (!is_keyword(keyword) || keyword == "END")) return header.append(card);
+  std::string repaired = fmt::format("{:<8}= {}", hierarch ? card.substr(0, equals) : keyword,
+                                     repaired_field(card.substr(equals + 1)));
+  repaired.resize(kCardLength, ' ');
+  header.append(is_valid_card(repaired) ? repaired : card);
 }
 
 bool is_structural(std::string_view keyword) {

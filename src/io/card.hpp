@@ -11,6 +11,7 @@
 namespace etendue::io {
 
 inline constexpr std::size_t kCardLength = 80;
+inline constexpr std::int64_t kFitsBlockBytes = 2880;
 
 std::string_view keyword_of(std::string_view card);
 
@@ -45,8 +46,15 @@ void add_attribute(Header& header, const Attribute& attribute);
 /// Whether `name` can be the keyword of a card with a value.
 bool is_keyword(std::string_view name);
 
+/// The name and the value on a card like "HIERARCH ESO DET GAIN = 1.5". Empty on any other.
+std::optional<std::pair<std::string, CardValue>> hierarch_of(std::string_view card);
+
 /// Whether a strict reader would accept the card.
 bool is_valid_card(std::string_view card);
+
+/// Appends the card, rewritten if it breaks the standard but its meaning is plain: a keyword or an
+/// exponent in lower case, a misplaced '=', or text without its quotes.
+void append_repaired(Header& header, std::string_view card);
 
 /// Whether the keyword says how data are stored, and so cannot pass from one file to another.
 bool is_structural(std::string_view keyword);

@@ -70,6 +70,13 @@ void File::read(Index offset, void* to, Index bytes) const {
   }
 }
 
+bool File::has_at(Index offset, std::string_view bytes) const {
+  if (size() - offset < std::ssize(bytes)) return false;
+  std::string found(bytes.size(), '\0');
+  read(offset, found.data(), std::ssize(found));
+  return found == bytes;
+}
+
 void File::write(Index offset, const void* from, Index bytes) const {
   for (Index done = 0; done < bytes;) {
     const Index count =
@@ -118,8 +125,9 @@ void copy_contents(const File& from, const File& to, Index offset) {
 
 Draft::Draft(const fs::path& path, IfExists if_exists)
     : path_(path), if_exists_(if_exists), temporary_(hidden_beside(path)) {
-  std::error_code ignored;
-  const fs::file_status status = fs::status(path, ignored);
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error == std::errc::filename_too_long) throw file_error("write", path, error.message());
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     throw file_error("write", path, "it is not a plain file");
   }

@@ -30,6 +30,10 @@ class File {
   const fs::path& name() const { return name_; }
   Index size() const;
   void read(Index offset, void* to, Index bytes) const;
+
+  /// Whether these bytes lie at `offset`. False past the end.
+  bool has_at(Index offset, std::string_view bytes) const;
+
   void write(Index offset, const void* from, Index bytes) const;
   void resize(Index bytes) const;
 

@@ -1,22 +1,23 @@
-// FITS images. cfitsio finds the HDU and decodes what is compressed; plain pixels are read
-// directly, which many threads can do at once.
-#include <fitsio.h>
+// FITS images (FITS Standard 4.0). Headers are parsed here, more leniently than cfitsio would,
+// and plain pixels are read directly, which many threads can do at once.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
-#include <mutex>
+#include <set>
 
-#include "core/pixels.hpp"
+#include "core/math.hpp"
 #include "core/text.hpp"
 #include "io/bytes_simd.hpp"
 #include "io/card.hpp"
+#include "io/fits_tiles.hpp"
 #include "io/formats.hpp"
+#include "io/gzip.hpp"
 
 namespace etendue::io {
 namespace {
+
+constexpr Index kMaxHeaderBlocks = 10000;  // Of 36 cards each.
 
 // How stored values become pixels.
 struct Encoding {
@@ -34,7 +35,7 @@ Encoding encoding_of(int bitpix, const Header& header) {
   Encoding encoding;
   encoding.scale = header.number("BSCALE").value_or(1);
   encoding.zero = header.number("BZERO").value_or(0);
-  if (bitpix > 0) encoding.blank = header.number("BLANK");
+  if (bitpix > 0) encoding.blank = header.number(header.contains("ZBLANK") ? "ZBLANK" : "BLANK");
   PixelType flipped = float32;
   std::tie(encoding.stored, flipped) = bitpix == 8     ? std::pair{uint8, int8}
                                        : bitpix == 16  ? std::pair{int16, uint16}
@@ -51,222 +52,225 @@ Encoding encoding_of(int bitpix, const Header& header) {
   return encoding;
 }
 
-int cfitsio_type(PixelType type) {
-  static constexpr std::array kCodes = {TBYTE, TSBYTE,     TUSHORT,   TSHORT, TUINT,
-                                        TINT,  TULONGLONG, TLONGLONG, TFLOAT, TDOUBLE};
-  return kCodes.at(static_cast<std::size_t>(type));
-}
+struct FoundHdu {
+  int index = 0;
+  Header cards;
+  Index data_start = 0;
+  Index data_bytes = 0;
+  bool tiled = false;
+  Axes axes;  // Empty unless it has pixels.
 
-struct CloseFits {
-  void operator()(fitsfile* fits) const {
-    int status = 0;
-    fits_close_file(fits, &status);
+  std::string name() const { return cards.text("EXTNAME").value_or(index == 0 ? "PRIMARY" : ""); }
+
+  // "2", "SCI" or "SCI,2".
+  bool is_called(const std::string& wanted) const {
+    const std::string own = upper_case(name());
+    return wanted == std::to_string(index) || upper_case(wanted) == own ||
+           upper_case(wanted) == own + ',' + cards.text("EXTVER").value_or("1");
   }
 };
 
-class FitsImage final : public ImageFile {
- public:
-  FitsImage(std::unique_ptr<File> file, const std::string& hdu) : file_(std::move(file)) {
-    fitsfile* opened = nullptr;
-    int status = 0;
-    // cfitsio gives meaning to a leading blank or '~', but not in an absolute path.
-    fits_open_diskfile(&opened, fs::absolute(file_->name()).c_str(), READONLY, &status);
-    check(status);
-    fits_.reset(opened);
-    const Header primary = read_cards();
-    if (hdu.empty()) {
-      find_first_image();
-    } else {
-      find_named(hdu);
+bool is_wcs_keyword(std::string_view keyword) {
+  const std::string stem(keyword.substr(0, keyword.find_first_of("0123456789")));
+  constexpr std::string_view kStems = " WCSAXES CTYPE CUNIT CRPIX CRVAL CDELT CROTA CD PC PV PS ";
+  return kStems.find(' ' + stem + ' ') != std::string_view::npos;
+}
+
+// Instruments put what is common to their extensions, such as the gain, in an empty primary.
+Header metadata_of(const FoundHdu& hdu, const Header& primary) {
+  Header header;
+  const auto copy = [&](const Header& from, const auto& is_unwanted) {
+    bool keep = false;
+    for (const std::string& card : from.cards()) {
+      const std::string_view keyword = keyword_of(card);
+      if (keyword != "CONTINUE") keep = !is_structural(keyword) && !is_unwanted(keyword);
+      if (keep) header.append(card);
     }
-    describe_hdu(primary);
+  };
+  if (hdu.index > 0 && primary.number("NAXIS") == 0 && hdu.cards.text("INHERIT") != "F") {
+    std::set<std::string_view> own;
+    for (const std::string& card : hdu.cards.cards()) {
+      if (value_of(card)) own.insert(keyword_of(card));
+    }
+    copy(primary, [&](std::string_view keyword) {
+      return own.contains(keyword) || (own.contains("CTYPE1") && is_wcs_keyword(keyword));
+    });
+  }
+  copy(hdu.cards, [&](std::string_view keyword) {
+    return hdu.tiled && (keyword == "ZSCALE" || keyword == "ZZERO");
+  });
+  return header;
+}
+
+class FitsImage final : public RasterFile {
+ public:
+  FitsImage(std::unique_ptr<File> file, const std::string& wanted) : RasterFile(std::move(file)) {
+    if (!file_->has_at(0, "SIMPLE")) unpacked_ = gunzip(*file_, "SIMPLE");
+    if (!contents().has_at(0, "SIMPLE")) fail("it is gzipped, and is not FITS: unpack it first");
+    const FoundHdu primary = read_hdu(0, 0);
+    const FoundHdu hdu = find(primary, wanted);
+    for (const char* keyword : {"BSCALE", "BZERO"}) {
+      if (!hdu.cards.text(keyword).value_or("").empty() && !hdu.cards.number(keyword)) {
+        fail(fmt::format("its {} is not a number", keyword));
+      }
+    }
+    encoding_ = encoding_of(read_bitpix(hdu.cards, hdu.tiled ? "ZBITPIX" : "BITPIX"), hdu.cards);
+    set_layout(hdu.axes, encoding_.type);
+    data_start_ = hdu.data_start;
+    require_bytes(contents(), data_start_,
+                  hdu.tiled ? hdu.data_bytes : pixel_count() * size_of(encoding_.stored));
+    if (hdu.tiled) {
+      tiles_ = std::make_unique<FitsTiles>(contents(), file_->name(), hdu.index, hdu.cards,
+                                           hdu.axes, encoding_.stored);
+    }
+    header_ = metadata_of(hdu, primary.cards);
   }
 
-  const Axes& axes() const override { return axes_; }
-  const Header& header() const override { return header_; }
-  PixelType type() const override { return encoding_.type; }
   bool rows_run_upward() const override { return true; }
 
-  void read(Index frame, Index first_row, AnyView rows) const override {
-    if (frame < 0 || frame >= shape_.frames || first_row < 0 ||
-        first_row + rows.height > shape_.height || rows.width != shape_.width) {
-      throw ArgumentError(fmt::format("{} has no such rows", file_->name().string()));
-    }
-    const bool in_place = rows.type == type() && rows.pitch == rows.width * size_of(type());
-    const Index step =
-        std::clamp<Index>((1 << 16) / shape_.width, 1, std::max<Index>(rows.height, 1));
-    const AnyImage buffer(type(), shape_.width, in_place ? 0 : step);
-    for (Index y = 0; y < rows.height; y += step) {
-      const AnyView target = rows.rows(y, std::min(step, rows.height - y));
-      const AnyView decoded = in_place ? target : buffer.view().rows(0, target.height);
-      const Index first = (frame * shape_.height + first_row + y) * shape_.width;
-      if (fits_) {
-        read_through_cfitsio(first, decoded);
-      } else {
-        read_directly(first, decoded);
-      }
-      if (!in_place) convert(decoded, target);
-    }
-  }
-
  private:
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw file_error("read", file_->name(), cause);
+  const File& contents() const { return unpacked_ ? *unpacked_ : *file_; }
+
+  [[noreturn]] void fail_on(std::string_view keyword) const {
+    fail(fmt::format("it is not valid FITS ({} is missing or impossible)", keyword));
   }
 
-  void check(int status) const {
-    if (status == 0) return;
-    fits_clear_errmsg();
-    if (status == END_OF_FILE || status == READ_ERROR) fail("the file is truncated");
-    std::array<char, FLEN_STATUS> text{};
-    fits_get_errstatus(status, text.data());
-    fail(fmt::format("it is not valid FITS ({})", text.data()));
+  Index read_count(const Header& cards, const std::string& keyword, double most,
+                   std::optional<double> otherwise = {}) const {
+    const auto count = cards.contains(keyword) ? cards.number(keyword) : otherwise;
+    if (!count || *count < 0 || *count > most || *count != std::floor(*count)) fail_on(keyword);
+    return static_cast<Index>(*count);
   }
 
-  bool move_to(int index) {
-    int status = 0;
-    if (fits_movabs_hdu(fits_.get(), index + 1, nullptr, &status) == END_OF_FILE) return false;
-    check(status);
-    return true;
-  }
-
-  Header read_cards() const {
-    int status = 0;
-    int count = 0;
-    fits_get_hdrspace(fits_.get(), &count, nullptr, &status);
-    Header header;
-    for (int i = 1; i <= count && status == 0; ++i) {
-      std::array<char, FLEN_CARD> card{};
-      fits_read_record(fits_.get(), i, card.data(), &status);
-      header.append(card.data());
+  int read_bitpix(const Header& cards, std::string_view keyword) const {
+    const auto found = cards.number(keyword);
+    for (const int bitpix : {8, 16, 32, 64, -32, -64}) {
+      if (found == bitpix) return bitpix;
     }
-    check(status);
-    return header;
+    fail_on(keyword);
   }
 
-  // Empty unless this HDU has pixels.
-  Axes read_axes() const {
-    int status = 0;
-    int kind = 0;
-    int rank = 0;
-    if (fits_get_hdu_type(fits_.get(), &kind, &status) != 0 || kind != IMAGE_HDU) return {};
-    fits_get_img_dim(fits_.get(), &rank, &status);
-    std::vector<LONGLONG> lengths(rank);
-    fits_get_img_sizell(fits_.get(), rank, lengths.data(), &status);
-    check(status);
-    if (std::count(lengths.begin(), lengths.end(), 0) > 0) return {};
-    return {lengths.rbegin(), lengths.rend()};
+  Axes read_axes(const Header& cards, const std::string& stem) const {
+    Axes axes;
+    for (Index i = read_count(cards, stem, 999); i > 0; --i) {
+      axes.push_back(read_count(cards, stem + std::to_string(i), 0x1p53));
+    }
+    return axes;
   }
 
-  void find_first_image() {
-    for (int index = 0; read_axes().empty();) {
-      if (!move_to(++index)) fail("none of its HDUs holds an image");
+  // Moves `offset` past the header.
+  Header read_cards(Index& offset) const {
+    Header cards;
+    std::string block(kFitsBlockBytes, ' ');
+    for (Index count = 0; count < kMaxHeaderBlocks; ++count) {
+      if (contents().size() - offset < kFitsBlockBytes) fail("the file is truncated");
+      contents().read(offset, block.data(), kFitsBlockBytes);
+      offset += kFitsBlockBytes;
+      std::replace(block.begin(), block.end(), '\0', ' ');
+      for (std::size_t at = 0; at < block.size(); at += kCardLength) {
+        const std::string_view card = std::string_view(block).substr(at, kCardLength);
+        if (card.starts_with("END     ")) return cards;
+        if (!trim(card).empty()) append_repaired(cards, card);
+      }
+    }
+    fail("its header has no END within the limit of 360000 cards");
+  }
+
+  FoundHdu read_hdu(int index, Index offset) const {
+    FoundHdu hdu;
+    hdu.index = index;
+    hdu.cards = read_cards(offset);
+    hdu.data_start = offset;
+    const Header& cards = hdu.cards;
+    const Axes axes = read_axes(cards, "NAXIS");
+    const bool groups =
+        index == 0 && !axes.empty() && axes.back() == 0 && cards.text("GROUPS") == "T";
+    double values = axes.empty() ? 0 : 1;
+    for (const Index length : std::span(axes).first(axes.size() - (groups ? 1 : 0))) {
+      values = std::min(values * static_cast<double>(length), 0x1p53);
+    }
+    if (index > 0 || groups) {
+      values += static_cast<double>(read_count(cards, "PCOUNT", 0x1p53, 0));
+      values *= static_cast<double>(read_count(cards, "GCOUNT", 0x1p53, 1));
+    }
+    hdu.data_bytes =
+        static_cast<Index>(std::min(values, 0x1p53)) * std::abs(read_bitpix(cards, "BITPIX")) / 8;
+
+    const std::string kind = index == 0 ? "IMAGE" : upper_case(cards.text("XTENSION").value_or(""));
+    hdu.tiled = kind == "BINTABLE" && cards.text("ZIMAGE") == "T";
+    if (hdu.tiled) check_tiling(cards);
+    if (hdu.tiled || kind == "IMAGE") hdu.axes = hdu.tiled ? read_axes(cards, "ZNAXIS") : axes;
+    if (std::count(hdu.axes.begin(), hdu.axes.end(), 0) > 0) hdu.axes.clear();
+    return hdu;
+  }
+
+  // cfitsio divides by these, and allocates by them, unchecked.
+  void check_tiling(const Header& cards) const {
+    const Axes axes = read_axes(cards, "ZNAXIS");
+    double pixels = 1;
+    for (std::size_t i = 1; i <= axes.size(); ++i) {
+      const std::string keyword = fmt::format("ZTILE{}", i);
+      const Index length = read_count(cards, keyword, 0x1p31, i == 1 ? axes.back() : 1);
+      pixels *= static_cast<double>(length);
+      if (length == 0 || pixels > static_cast<double>(kMaxBlockBytes)) fail_on(keyword);
+    }
+    if (cards.text("ZCMPTYPE").value_or("").starts_with("RICE")) {
+      if (read_count(cards, "ZVAL1", 1 << 16, 32) == 0) fail_on("ZVAL1");
     }
   }
 
-  void find_named(const std::string& hdu) {
-    int number = -1;
-    const char* last = hdu.data() + hdu.size();
-    if (std::from_chars(hdu.data(), last, number).ptr != last) number = -1;
+  FoundHdu find(FoundHdu hdu, const std::string& wanted) const {
     std::string known;
-    for (int index = 0;; ++index) {
-      if (!move_to(index)) fail(fmt::format("it has no HDU '{}', only{}", hdu, known));
-      const std::string name = read_cards().text("EXTNAME").value_or(index == 0 ? "PRIMARY" : "");
-      if (index == number || upper_case(name) == upper_case(hdu)) break;
-      known += name.empty() ? fmt::format(" {}", index) : fmt::format(" {} ({})", index, name);
-    }
-    if (read_axes().empty()) fail(fmt::format("HDU '{}' holds no image", hdu));
-  }
-
-  void describe_hdu(const Header& primary) {
-    axes_ = read_axes();
-    header_ = read_cards();
-    int status = 0;
-    int bitpix = 0;
-    LONGLONG start = 0;
-    fits_get_img_type(fits_.get(), &bitpix, &status);
-    fits_get_hduaddrll(fits_.get(), nullptr, &start, nullptr, &status);
-    const bool tiled = fits_is_compressed_image(fits_.get(), &status) != 0;
-    check(status);
-    data_offset_ = start;
-    encoding_ = encoding_of(bitpix, header_);
-
-    double bytes = static_cast<double>(size_of(encoding_.stored));
-    for (const Index length : axes_) bytes *= static_cast<double>(length);
-    if (bytes > 0x1p56) fail("its header claims an absurd size");
-    shape_ = shape_of(axes_);
-
-    std::string signature(6, ' ');
-    file_->read(0, signature.data(), std::ssize(signature));
-    if (!tiled && signature == "SIMPLE") {
-      if (static_cast<double>(file_->size() - data_offset_) < bytes) {
-        fail(fmt::format("the file is truncated: its header promises {} bytes of pixels", bytes));
+    while (wanted.empty() ? hdu.axes.empty() : !hdu.is_called(wanted)) {
+      if (hdu.index <= 20) {
+        const std::string name = hdu.name().empty() ? "" : " (" + hdu.name() + ')';
+        known += hdu.index < 20 ? fmt::format(" {}{}", hdu.index, name) : " ...";
       }
-      fits_.reset();
-    }
-    keep_metadata(primary);
-  }
-
-  void keep_metadata(const Header& primary) {
-    const Header own = std::move(header_);
-    header_ = {};
-    const auto copy_from = [&](const Header& from, const Header& overriding) {
-      bool keep = false;
-      for (const std::string& card : from.cards()) {
-        const std::string_view keyword = keyword_of(card);
-        if (keyword != "CONTINUE") {
-          keep = !is_structural(keyword) && !(value_of(card) && overriding.contains(keyword));
-        }
-        if (keep) header_.append(card);
+      const Index next = hdu.data_start + round_up(hdu.data_bytes, kFitsBlockBytes);
+      if (contents().size() - hdu.data_start < hdu.data_bytes) fail("the file is truncated");
+      if (!contents().has_at(next, "X")) {
+        fail(wanted.empty() ? "none of its HDUs holds an image"
+                            : fmt::format("it has no HDU '{}', only{}", wanted, known));
       }
-    };
-    // Instruments put what is common to their extensions, such as the gain, in an empty primary.
-    if (primary.number("NAXIS") == 0 && own.text("INHERIT") != "F") copy_from(primary, own);
-    copy_from(own, {});
-  }
-
-  void read_through_cfitsio(Index first, AnyView pixels) const {
-    float nan32 = std::nanf("");
-    double nan64 = std::nan("");
-    void* null_value = nullptr;
-    int status = 0;
-    const std::lock_guard lock(mutex_);
-    // On plain floats, a null value would also turn infinities to NaN and denormals to zero.
-    if (is_float(type()) && (encoding_.blank || fits_is_compressed_image(fits_.get(), &status))) {
-      null_value = type() == PixelType::float32 ? static_cast<void*>(&nan32) : &nan64;
+      hdu = read_hdu(hdu.index + 1, next);
     }
-    int any_null = 0;
-    fits_read_img(fits_.get(), cfitsio_type(type()), first + 1, pixels.width * pixels.height,
-                  null_value, pixels.data, &any_null, &status);
-    check(status);
+    if (hdu.axes.empty()) fail(fmt::format("HDU '{}' holds no image", wanted));
+    return hdu;
   }
 
-  void read_directly(Index first, AnyView pixels) const {
-    const Index count = pixels.width * pixels.height;
-    const Index size = size_of(encoding_.stored);
-    const AnyImage buffer(encoding_.stored, pixels.width, encoding_.scaled ? pixels.height : 0);
-    std::byte* raw = encoding_.scaled ? buffer.view().data : pixels.data;
-    file_->read(data_offset_ + first * size, raw, count * size);
-    swap_bytes(raw, raw, count, size, encoding_.flip_sign ? std::uint64_t{1} << (8 * size - 1) : 0);
-    if (!encoding_.scaled) return;
-
+  void decode(Index first, AnyView pixels) const override {
+    if (!encoding_.scaled)
+      return read_stored(first, {pixels.data, encoding_.stored, pixels.width, pixels.height});
+    const AnyImage stored(encoding_.stored, pixels.width, pixels.height);
+    read_stored(first, stored.view());
     Image<double> values(pixels.width, pixels.height);
-    convert(buffer.view(), values.view());
+    convert(stored.view(), values.view());
     const double blank = encoding_.blank.value_or(std::nan(""));
-    for (double& value : std::span(values.data(), count)) {
+    for (double& value : std::span(values.data(), values.size())) {
       value = value == blank ? std::nan("") : value * encoding_.scale + encoding_.zero;
     }
     convert(values.view(), pixels);
   }
 
-  std::unique_ptr<File> file_;
-  std::unique_ptr<fitsfile, CloseFits> fits_;  // Null once it is known to be of no more use.
-  mutable std::mutex mutex_;
-  Axes axes_;
-  Shape shape_;
-  Header header_;
+  void read_stored(Index first, AnyView pixels) const {
+    const Index count = pixels.width * pixels.height;
+    const Index size = size_of(pixels.type);
+    if (tiles_) {
+      for_each_plane(first, pixels,
+                     [&](Index plane, Index top, AnyView rows) { tiles_->read(plane, top, rows); });
+      if (!encoding_.flip_sign) return;
+      for (Index i = 1; i <= count; ++i) pixels.data[i * size - 1] ^= std::byte{0x80};
+      return;
+    }
+    contents().read(data_start_ + first * size, pixels.data, count * size);
+    swap_bytes(pixels.data, pixels.data, count, size,
+               encoding_.flip_sign ? std::uint64_t{1} << (8 * size - 1) : 0);
+  }
+
+  std::unique_ptr<File> unpacked_;  // Null unless the file is gzipped.
+  std::unique_ptr<FitsTiles> tiles_;
   Encoding encoding_;
-  Index data_offset_ = 0;
+  Index data_start_ = 0;
 };
 
 }  // namespace

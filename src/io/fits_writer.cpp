@@ -7,18 +7,19 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
+#include <set>
 
 #include "core/math.hpp"
 #include "core/pixels.hpp"
 #include "io/bytes_simd.hpp"
 #include "io/card.hpp"
 #include "io/formats.hpp"
+#include "io/gzip.hpp"
+#include "io/raster.hpp"
 
 namespace etendue::io {
 namespace {
 
-constexpr Index kBlockBytes = 2880;
 constexpr Index kChunkBytes = 1 << 20;
 
 // FITS has unsigned bytes and signed larger integers; the others are stored with an offset.
@@ -52,11 +53,11 @@ class Hdu {
   virtual ~Hdu() = default;
 
   virtual bool grows() const = 0;
-  Index end() const { return start_ + header_bytes_ + round_up(data_bytes_, kBlockBytes); }
+  Index end() const { return start_ + header_bytes_ + round_up(data_bytes_, kFitsBlockBytes); }
 
   /// `start` is empty if it is not known yet.
-  void place(const Draft& draft, std::optional<Index> start) {
-    output_ = &draft.file();
+  void place(const Draft& draft, const File& output, std::optional<Index> start) {
+    output_ = &output;
     start_ = start.value_or(0);
     header_bytes_ = std::ssize(render("0000000000000000"));
     if (!start) spool_ = draft.make_spool();
@@ -64,7 +65,8 @@ class Hdu {
 
   void finish(Index start) {
     start_ = start;
-    if (spool_) empty_spool();
+    if (spool_) copy_contents(*spool_, *output_, start_ + header_bytes_);
+    spool_.reset();
     const std::string blank = render("0000000000000000");
     const std::uint32_t sum =
         checksum_part(reinterpret_cast<const std::byte*>(blank.data()), header_bytes_, 0);
@@ -78,9 +80,19 @@ class Hdu {
 
   void describe(const std::string& name, const Header& metadata) {
     if (!name.empty()) header_.set("EXTNAME", name);
+    std::set<std::string> seen;
+    bool kept = false;
     for (const std::string& card : metadata.cards()) {
-      if (is_structural(keyword_of(card))) continue;
-      if (is_valid_card(card)) {
+      const std::string_view keyword = keyword_of(card);
+      const auto hierarch = hierarch_of(card);
+      if (is_structural(keyword)) continue;
+      // Of a repeated keyword the first counts, as it does when reading.
+      const auto is_repeat = [&] {
+        return (hierarch || value_of(card)) &&
+               !seen.emplace(hierarch ? "HIERARCH " + hierarch->first : keyword).second;
+      };
+      kept = is_valid_card(card) && (keyword == "CONTINUE" ? kept : !is_repeat());
+      if (kept) {
         header_.append(card);
       } else {
         header_.add_comment(card.substr(0, card.find_last_not_of(' ') + 1));
@@ -108,19 +120,8 @@ class Hdu {
     std::string text;
     for (const std::string& card : header_.cards()) text += card;
     text += "END";
-    text.resize(round_up(std::ssize(text), kBlockBytes), ' ');
+    text.resize(round_up(std::ssize(text), kFitsBlockBytes), ' ');
     return text;
-  }
-
-  void empty_spool() {
-    Image<std::byte> chunk(kChunkBytes, 1);
-    const Index size = spool_->size();
-    for (Index offset = 0; offset < size; offset += kChunkBytes) {
-      const Index count = std::min(kChunkBytes, size - offset);
-      spool_->read(offset, chunk.data(), count);
-      output_->write(start_ + header_bytes_ + offset, chunk.data(), count);
-    }
-    spool_.reset();
   }
 
   const File* output_ = nullptr;
@@ -134,7 +135,9 @@ class ImageHdu final : public Hdu, public Sink {
  public:
   ImageHdu(bool primary, const std::string& name, const Axes& axes, PixelType type,
            const Header& metadata)
-      : shape_(shape_of(axes)), type_(type) {
+      : type_(type) {
+    data_bytes_ = output_bytes(axes, type);
+    shape_ = shape_of(axes);
     header_.set(primary ? "SIMPLE" : "XTENSION", primary ? Header::Value{true} : "IMAGE");
     header_.set("BITPIX", size_of(type) * (is_float(type) ? -8 : 8));
     header_.set("NAXIS", std::ssize(axes));
@@ -150,17 +153,12 @@ class ImageHdu final : public Hdu, public Sink {
     if (needs_offset(type)) header_.set("BSCALE", Index{1});
     add_offset_card(header_, "BZERO", type);
     describe(name, metadata);
-    data_bytes_ = shape_.width * shape_.height * shape_.frames * size_of(type);
   }
 
   bool grows() const override { return false; }
 
   void write(Index frame, Index first_row, ConstAnyView rows) override {
-    if (frame < 0 || frame >= shape_.frames || first_row < 0 ||
-        first_row + rows.height > shape_.height || rows.width != shape_.width) {
-      throw ArgumentError(
-          fmt::format("an image of {} has no such rows", etendue::describe(shape_)));
-    }
+    const Index start = locate_rows(shape_, frame, first_row, rows) * size_of(type_);
     const Index row_bytes = shape_.width * size_of(type_);
     if (row_bytes * rows.height == 0) return;
     const Index step = std::clamp<Index>(kChunkBytes / row_bytes, 1, rows.height);
@@ -168,8 +166,7 @@ class ImageHdu final : public Hdu, public Sink {
     for (Index y = 0; y < rows.height; y += step) {
       const Index count = std::min(step, rows.height - y);
       encode(rows.rows(y, count), buffer.view().rows(0, count));
-      put((frame * shape_.height + first_row + y) * row_bytes, buffer.view().data,
-          count * row_bytes);
+      put(start + y * row_bytes, buffer.view().data, count * row_bytes);
     }
   }
 
@@ -181,9 +178,7 @@ class ImageHdu final : public Hdu, public Sink {
 class TableHdu final : public Hdu, public TableSink {
  public:
   TableHdu(const std::string& name, std::vector<Column> columns, const Header& metadata)
-      : columns_(std::move(columns)) {
-    for (const Column& column : columns_) row_bytes_ += column.repeat * size_of(column.type);
-    if (row_bytes_ <= 0) throw ArgumentError("a table needs a column");
+      : columns_(std::move(columns)), row_bytes_(record_bytes(columns_)) {
     header_.set("XTENSION", "BINTABLE");
     header_.set("BITPIX", Index{8});
     header_.set("NAXIS", Index{2});
@@ -206,38 +201,22 @@ class TableHdu final : public Hdu, public TableSink {
   bool grows() const override { return true; }
 
   void append(std::span<const ConstAnyView> values) override {
-    if (values.size() != columns_.size()) throw ArgumentError("a table's row lacks columns");
-    const Index rows = values.front().height;
-    for (const ConstAnyView& column : values) {
-      if (column.height != rows) throw ArgumentError("a table's columns differ in length");
-    }
-    const Index step = std::max<Index>(kChunkBytes / 4 / row_bytes_, 1);
-    Image<std::byte> records(row_bytes_, step);
-    Image<std::byte> fields(row_bytes_, step);
-    for (Index first = 0; first < rows; first += step) {
-      const Index count = std::min(step, rows - first);
-      Index offset = 0;
-      for (std::size_t i = 0; i < columns_.size(); ++i) {
-        const AnyView field(fields.data(), columns_[i].type, columns_[i].repeat, count);
-        encode(values[i].rows(first, count), field);
-        for (Index y = 0; y < count; ++y)
-          std::memcpy(records.row(y) + offset, field.row(y), field.pitch);
-        offset += field.pitch;
-      }
-      put(data_bytes_, records.data(), count * row_bytes_);
-      data_bytes_ += count * row_bytes_;
-    }
+    pack_records(columns_, values, encode, [&](View<const std::byte> records) {
+      put(data_bytes_, records.data, records.height * row_bytes_);
+      data_bytes_ += records.height * row_bytes_;
+    });
     header_.set("NAXIS2", data_bytes_ / row_bytes_);
   }
 
  private:
   std::vector<Column> columns_;
-  Index row_bytes_ = 0;
+  Index row_bytes_;
 };
 
 class FitsOutput final : public OutputFile {
  public:
-  FitsOutput(const fs::path& path, IfExists if_exists) : draft_(path, if_exists) {}
+  FitsOutput(const fs::path& path, IfExists if_exists, bool gzipped)
+      : draft_(path, if_exists), unpacked_(gzipped ? draft_.make_spool() : nullptr) {}
 
   Sink& add_image(const std::string& name, const Axes& axes, PixelType type,
                   const Header& header) override {
@@ -257,11 +236,14 @@ class FitsOutput final : public OutputFile {
       hdu->finish(end);
       end = hdu->end();
     }
-    draft_.file().resize(end);
+    contents().resize(end);
+    if (unpacked_) gzip(*unpacked_, draft_.file());
     draft_.commit();
   }
 
  private:
+  const File& contents() const { return unpacked_ ? *unpacked_ : draft_.file(); }
+
   void ensure_primary() {
     if (hdus_.empty()) add_image({}, {}, PixelType::uint8, {});
   }
@@ -269,21 +251,22 @@ class FitsOutput final : public OutputFile {
   template <class Kind>
   Kind& add(std::unique_ptr<Kind> hdu) {
     Kind& added = *hdu;
-    added.place(draft_, next_start_);
+    added.place(draft_, contents(), next_start_);
     if (next_start_) next_start_ = added.grows() ? std::nullopt : std::optional(added.end());
     hdus_.push_back(std::move(hdu));
     return added;
   }
 
   Draft draft_;
+  std::unique_ptr<File> unpacked_;  // Null unless the output is to be gzipped.
   std::vector<std::unique_ptr<Hdu>> hdus_;
   std::optional<Index> next_start_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<OutputFile> create_fits(const fs::path& path, IfExists if_exists) {
-  return std::make_unique<FitsOutput>(path, if_exists);
+std::unique_ptr<OutputFile> create_fits(const fs::path& path, IfExists if_exists, bool gzipped) {
+  return std::make_unique<FitsOutput>(path, if_exists, gzipped);
 }
 
 }  // namespace etendue::io

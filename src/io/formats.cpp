@@ -16,16 +16,10 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
   return std::find(choices.begin(), choices.end(), text) != choices.end();
 }
 
-std::string signature_at(const io::File& file, Index offset) {
-  std::string signature(std::min<Index>(file.size() - offset, 8), '\0');
-  file.read(offset, signature.data(), std::ssize(signature));
-  return signature;
-}
-
 // HDF5 may start after a block of other data, as in MATLAB's files.
 bool is_hdf5(const io::File& file) {
   for (Index offset = 0; offset < file.size(); offset = std::max<Index>(2 * offset, 512)) {
-    if (signature_at(file, offset) == "\x89HDF\r\n\x1a\n") return true;
+    if (file.has_at(offset, "\x89HDF\r\n\x1a\n")) return true;
   }
   return false;
 }
@@ -46,7 +40,8 @@ Shape shape_of(const Axes& axes) {
 std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const std::string& part) {
   auto file = std::make_unique<io::File>(path);
   if (file->size() == 0) throw io::file_error("read", path, "the file is empty");
-  const std::string start = signature_at(*file, 0);
+  std::string start(std::min<Index>(file->size(), 8), '\0');
+  file->read(0, start.data(), std::ssize(start));
   if (start.starts_with("SIMPLE") || start.starts_with("\x1f\x8b")) {
     return io::open_fits(std::move(file), part);
   }
@@ -67,15 +62,19 @@ std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const s
 
 std::unique_ptr<OutputFile> create_output(const std::filesystem::path& path, IfExists if_exists) {
   const std::string extension = lower_case(path.extension().string());
-  if (is_one_of(extension, {".fits", ".fit", ".fts"})) return io::create_fits(path, if_exists);
+  const bool gzipped = extension == ".gz";
+  if (is_one_of(gzipped ? lower_case(path.stem().extension().string()) : extension,
+                {".fits", ".fit", ".fts"})) {
+    return io::create_fits(path, if_exists, gzipped);
+  }
   if (is_one_of(extension, {".tif", ".tiff"})) return io::create_tiff(path, if_exists);
   if (is_one_of(extension, {".h5", ".hdf5", ".hdf", ".nxs", ".nx"})) {
     return io::create_hdf5(path, if_exists);
   }
   if (extension == ".npy") return io::create_npy(path, if_exists);
   if (extension == ".csv") return io::create_csv(path, if_exists);
-  throw ArgumentError(
-      fmt::format("the output {} must end in .fits, .tif, .h5, .npy or .csv", path.string()));
+  throw ArgumentError(fmt::format(
+      "the output {} must end in .fits, .fits.gz, .tif, .h5, .npy or .csv", path.string()));
 }
 
 ArgumentError io::cannot_hold(const File& output, std::string_view what, std::string_view remedy) {

@@ -12,7 +12,7 @@ std::unique_ptr<ImageFile> open_png(std::unique_ptr<File> file);
 std::unique_ptr<ImageFile> open_jpeg(std::unique_ptr<File> file);
 std::unique_ptr<ImageFile> open_npy(std::unique_ptr<File> file);
 
-std::unique_ptr<OutputFile> create_fits(const fs::path& path, IfExists if_exists);
+std::unique_ptr<OutputFile> create_fits(const fs::path& path, IfExists if_exists, bool gzipped);
 std::unique_ptr<OutputFile> create_tiff(const fs::path& path, IfExists if_exists);
 std::unique_ptr<OutputFile> create_hdf5(const fs::path& path, IfExists if_exists);
 std::unique_ptr<OutputFile> create_npy(const fs::path& path, IfExists if_exists);

@@ -1,6 +1,7 @@
 #include "io/hdf5.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -130,6 +131,14 @@ std::vector<fs::path> source_candidates(const fs::path& home, const fs::path& na
 }
 
 }  // namespace
+
+std::recursive_mutex& Hdf5Lock::mutex() {
+  static std::recursive_mutex one;
+  // A fork waits until no thread is inside the library.
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] { one.lock(); }, [] { one.unlock(); }, [] { new (&one) std::recursive_mutex; });
+  return one;
+}
 
 std::string hdf5_cause() {
   std::string cause;

@@ -22,10 +22,7 @@ class Hdf5Lock {
   ~Hdf5Lock() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
  private:
-  static std::recursive_mutex& mutex() {
-    static std::recursive_mutex one;
-    return one;
-  }
+  static std::recursive_mutex& mutex();
 
   std::lock_guard<std::recursive_mutex> lock_;
   H5E_auto2_t printer_ = nullptr;

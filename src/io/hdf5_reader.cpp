@@ -37,10 +37,14 @@ class Hdf5Image final : public RasterFile {
     if (H5Dget_storage_size(dataset_) == 0) fail(fmt::format("{} was never written", path));
     if (layout == H5D_CHUNKED) {
       read_chunking(properties);
+      require_chunks(path);
       if (!own_chunks_) reopen_with_cache(root, path);
     } else if (const haddr_t start = H5Dget_offset(dataset_); start != HADDR_UNDEF && ordinary_) {
       contiguous_ = std::make_unique<File>(hdf5_file_name(dataset_));  // A link may lead elsewhere.
       start_ = static_cast<Index>(start);
+      if (static_cast<Index>(H5Dget_storage_size(dataset_)) < pixel_count() * size_of(type())) {
+        fail(fmt::format("{} is truncated: it has fewer pixels than its shape", path));
+      }
       require_bytes(*contiguous_, start_, pixel_count() * size_of(type()));
       dataset_ = Hdf5Id();
     }
@@ -100,6 +104,18 @@ class Hdf5Image final : public RasterFile {
     own_chunks_ = chunk_height() <= 2 * Band::kMaxBytesInMemory / widest;
   }
 
+  // Chunks that were never written read as the fill value, so a tiny file can claim any size.
+  void require_chunks(const std::string& path) const {
+    hsize_t written = 0;
+    check(H5Dget_num_chunks(dataset_, Hdf5Id(H5Dget_space(dataset_)), &written));
+    double pixels = static_cast<double>(written);
+    for (const hsize_t length : chunk_) pixels *= static_cast<double>(length);
+    if (pixel_count() > 1 << 26 && 1000 * pixels < static_cast<double>(pixel_count())) {
+      fail(fmt::format("{} claims {} pixels, but under a thousandth of them were written", path,
+                       describe_axes(axes())));
+    }
+  }
+
   // Frames are read in turn, so the cache should hold all the chunks that one of them touches.
   void reopen_with_cache(hid_t root, const std::string& path) {
     constexpr std::size_t kSlots = 65521;
@@ -124,14 +140,10 @@ class Hdf5Image final : public RasterFile {
     }
     for_each_plane(first, pixels, [&](Index plane, Index top, AnyView rows) {
       if (!own_chunks_) return read_through_library(corner(plane, top), rows);
-      for (Index y = 0; y < rows.height;) {
-        const Index row = (top + y) % chunk_height();
-        const Index band_top = top + y - row;
-        const AnyView part = rows.rows(y, std::min(chunk_height() - row, rows.height - y));
-        cache_.read(plane * plane_height() + band_top, row, part,
-                    [&] { return decode_band(plane, band_top); });
-        y += part.height;
-      }
+      for_each_band(top, rows, chunk_height(), [&](Index band, Index row, AnyView part) {
+        cache_.read(plane * plane_height() + band, row, part,
+                    [&] { return decode_band(plane, band * chunk_height()); });
+      });
     });
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <tuple>
 
 #include "core/text.hpp"
 #include "io/card.hpp"
@@ -104,10 +105,7 @@ std::vector<io::Attribute> io::attributes_of(const Header& header) {
     std::string name(keyword_of(*card));
     auto value = value_of(*card);
     if (name == "CONTINUE" || is_structural(name)) continue;
-    if (const auto equals = card->find('='); name == "HIERARCH" && equals != std::string::npos) {
-      name = trim(std::string_view(*card).substr(8, equals - 8));
-      value = value_of("VALUE   = " + card->substr(equals + 1) + ' ');
-    }
+    if (const auto hierarch = hierarch_of(*card)) std::tie(name, value) = *hierarch;
     if (value && names.insert(name).second) {
       attributes.push_back({name, typed_value(continued(value->text, card, end), value->quoted)});
     } else if (name == "COMMENT" || name == "HISTORY") {

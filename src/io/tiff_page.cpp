@@ -15,9 +15,6 @@ namespace {
 
 using TiffColour = TiffPage::Colour;
 
-// A row of tiles, or a strip with colours in separate planes, is decoded in memory.
-constexpr Index kMaxTiffBlockBytes = Index{1} << 29;
-
 bool has_whole_samples(const TiffPage& page) {
   return page.colour == TiffColour::grey && page.bits == 8 * size_of(page.type);
 }
@@ -126,7 +123,7 @@ TiffCursor::TiffCursor(const File& file) : file_(file), size_(file.size()) {
 
   TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
   if (!options) throw std::bad_alloc();
-  TIFFOpenOptionsSetMaxSingleMemAlloc(options, std::max(2 * size_, kMaxTiffBlockBytes));
+  TIFFOpenOptionsSetMaxSingleMemAlloc(options, std::max(2 * size_, kMaxBlockBytes));
   TIFFOpenOptionsSetErrorHandlerExtR(options, keep_tiff_error, &error_);
   TIFFOpenOptionsSetWarningHandlerExtR(options, keep_tiff_warning, &error_);
   tiff_.reset(TIFFClientOpenExt("TIFF", "rm", this, read, read, seek, close, size, nullptr, nullptr,
@@ -314,7 +311,7 @@ Band TiffCursor::decode(const TiffPage& page, Index channel, Index band) {
   const bool by_rows = !page.tiled && !(page.planar && page.colour == TiffColour::rgb) &&
                        count > Band::kMaxBytesInMemory / row_bytes;
   const Index widest = std::max(row_bytes, page.width * size_of(page.type));
-  if ((by_rows ? 1 : page.block_height) > kMaxTiffBlockBytes / widest) {
+  if ((by_rows ? 1 : page.block_height) > kMaxBlockBytes / widest) {
     fail("a strip or a row of tiles is over the limit of 512 MiB");
   }
   const AnyImage pixels(page.type, page.width, by_rows ? 1 : count);

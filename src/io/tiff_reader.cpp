@@ -115,10 +115,9 @@ class TiffImage final : public RasterFile {
     // a smaller stack may have kept that stack's description.
     const Index start = page.plain_strips.front();
     const Index frame_bytes = pixel_count() * size_of(page.type);
-    if (frames * static_cast<double>(frame_bytes) < 4e9 &&
-        file_->size() < start + 2 * frame_bytes) {
-      return;
-    }
+    const bool nothing_follows =
+        static_cast<Index>(page.directory) > start || file_->size() == start + frame_bytes;
+    if (nothing_follows && frames * static_cast<double>(frame_bytes) < 4e9) return;
     set_layout(described, page.type);
     require_bytes(*file_, start, pixel_count() * size_of(page.type));
     hidden_frame_bytes_ = frame_bytes;
@@ -127,10 +126,7 @@ class TiffImage final : public RasterFile {
   void decode(Index first, AnyView pixels) const override {
     for_each_plane(first, pixels, [&](Index plane, Index top, AnyView rows) {
       const TiffPage& page = pages_[hidden_frame_bytes_ > 0 ? 0 : plane / pages_.front().channels];
-      for (Index y = 0; y < rows.height;) {
-        const Index band = (top + y) / page.block_height;
-        const Index row = (top + y) % page.block_height;
-        const AnyView part = rows.rows(y, std::min(page.block_height - row, rows.height - y));
+      for_each_band(top, rows, page.block_height, [&](Index band, Index row, AnyView part) {
         if (page.plain_strips.empty()) {
           cache_.read(plane * page.height + band, row, part,
                       [&] { return decode_band(page, plane % page.channels, band); });
@@ -138,8 +134,7 @@ class TiffImage final : public RasterFile {
           const Index start = page.plain_strips[band] + plane * hidden_frame_bytes_;
           read_plain(*file_, start + row * part.pitch, part, big_endian_);
         }
-        y += part.height;
-      }
+      });
     });
   }
 

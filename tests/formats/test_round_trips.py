@@ -29,6 +29,7 @@ def read_hdf5(path):
 
 PEERS = {
     ".fits": read_fits,
+    ".fits.gz": read_fits,
     ".tif": tifffile.imread,
     ".h5": read_hdf5,
     ".npy": np.load,
@@ -112,7 +113,7 @@ def test_tiff_has_a_series_for_each_image(cli, tmp_path, sky):
         assert_reads(tmp_path / "a.tif", hdus["Q"].data, "q")
 
 
-@pytest.mark.parametrize("between", ["a.tif", "a.h5"])
+@pytest.mark.parametrize("between", ["a.tif", "a.h5", "a.fits.gz"])
 def test_the_header_survives_another_format(cli, tmp_path, sky, between):
     cli("rht", "sky.fits", *RHT, "-o", between)
     cli("rht", between, *RHT, "-o", "b.fits")
