@@ -82,12 +82,13 @@ FUNCTION float add_first(float sum, float a, float b, float2 weights) {
 KERNEL THREADS(32, RUNS) void filter_down(GLOBAL const float* RESTRICT in, i64 origin, int pitch,
                                           GLOBAL const float2* RESTRICT weights, int radius,
                                           int groups_across, GLOBAL Between* RESTRICT out,
-                                          int out_pitch){
-    FILTER_AND_TRANSPOSE(float, Between, add_first, KEEP)}
+                                          int out_pitch) {
+  FILTER_AND_TRANSPOSE(float, Between, add_first, KEEP);
+}
 
 KERNEL THREADS(32, RUNS) void filter_across(GLOBAL const Between* RESTRICT in, i64 origin,
                                             int pitch, GLOBAL const float2* RESTRICT weights,
                                             int radius, int groups_across,
                                             GLOBAL float* RESTRICT out, int out_pitch) {
-  FILTER_AND_TRANSPOSE(Between, float, add_second, FINITE_OR_NAN)
+  FILTER_AND_TRANSPOSE(Between, float, add_second, FINITE_OR_NAN);
 }
