@@ -1,0 +1,133 @@
+"""Despeckling, normalising and stack statistics."""
+
+import os
+import runpy
+import shutil
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from scipy import ndimage
+
+import etendue
+from bench import harness
+from bench.harness import Bench
+from tests.neutron import scenes
+from tests.reference import neutron as twin
+
+HIGH = (200, 400, 1600)
+
+
+def make_frame() -> NDArray[Any]:
+    """The scene that the targets name, if the conformance data is here; or one like it."""
+    shared = Path(os.environ.get("ETENDUE_SHARED", harness.BUILD.parent.parent / "shared"))
+    script = shared / "neutron" / "scene.py"
+    if script.exists():
+        return np.asarray(runpy.run_path(str(script))["scene"](1)[0])
+    print("The conformance scene is absent: a similar one stands in.")
+    return scenes.radiograph(1)
+
+
+def check(result: NDArray[Any], expected: NDArray[Any]) -> None:
+    """Only a response within rounding of a threshold may differ."""
+    assert np.mean(result != expected) < 1e-5
+
+
+def li_with_scipy(image: NDArray[Any]) -> NDArray[Any]:
+    """As beamlines run it: one dense median, and the others only where they are needed."""
+    value = ndimage.correlate(image.astype(float), twin.kernel(), mode="constant")
+    value -= ndimage.median_filter(value, 3, mode="nearest")
+    return twin.by_class(image, twin.li_classes(value, HIGH))
+
+
+def cpu_rows(bench: Bench, image: NDArray[Any]) -> None:
+    expected = li_with_scipy(image)
+    scipy = harness.seconds(partial(li_with_scipy, image), 1, warm=False)
+    bench.row("Despeckle li 2048², SciPy", scipy, "s")
+    times = {}
+    for threads in sorted({1, 2, bench.cores}):
+        work = partial(etendue.despeckle, image, device="cpu", threads=threads)
+        check(work(method="li", thresholds=HIGH), expected)
+        times[threads] = harness.seconds(partial(work, method="li", thresholds=HIGH), 15)
+        bench.row(f"Despeckle li 2048², cpu, {threads} threads", 1e3 * times[threads], "ms")
+        bench.row(
+            f"Despeckle auto 2048², cpu, {threads} threads", 1e3 * harness.seconds(work), "ms"
+        )
+    bench.row("Despeckle li 2048², 1 thread over SciPy", scipy / times[1], "times", at_least=50)
+    bench.row("Despeckle li 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    opencv_rows(bench, image)
+
+
+def opencv_rows(bench: Bench, image: NDArray[Any]) -> None:
+    import cv2
+
+    def with_opencv() -> NDArray[Any]:
+        median = cv2.medianBlur(image, 3)
+        return np.where(cv2.subtract(image, median) >= 1000, median, image)
+
+    cv2.setNumThreads(1)
+    ours = partial(etendue.despeckle, image, method="outlier", dif=1000, device="cpu", threads=1)
+    assert np.array_equal(ours(), with_opencv())
+    for name, work in (("OpenCV", with_opencv), ("cpu", ours)):
+        bench.row(f"Outliers 3x3 2048², {name}, 1 thread", 1e3 * harness.seconds(work, 15), "ms")
+
+
+def direct_on_gpu(bench: Bench, cupy: Any, stack: NDArray[Any], ours: NDArray[Any]) -> None:
+    code = (Path(__file__).parent / "direct" / "neutron.cu").read_text()
+    frames, cleaned = cupy.asarray(stack), cupy.empty(stack.shape, "f4")
+    arguments = (frames, cleaned, cupy.asarray(twin.kernel(), "f4"), np.int32(1024), np.int32(1024))
+    work = partial(cupy.RawKernel(code, "direct_schock"), (32, 128, 64), (32, 8), arguments)
+    time = harness.cupy_milliseconds(cupy, work, 3)
+    check(cleaned.get(), ours)
+    bench.row("Despeckle schock 64 x 1024², direct in CUDA", time, "ms")
+
+
+def gpu_rows(bench: Bench, image: NDArray[Any]) -> None:
+    uniform = np.random.default_rng(0).random((64, 1024, 1024), np.float32) * 1000
+    tiled = np.tile(image, (64, 1, 1))
+    for job, stack, method, limit in (
+        ("Despeckle auto 64 x 2048²", tiled, "auto", 12),
+        ("Despeckle schock 64 x 1024²", uniform, "schock", 1.2),
+    ):
+        work = partial(etendue.despeckle, stack, method=method)
+        expected = work(device="cpu")
+        for device in bench.gpus:
+            assert np.array_equal(work(device=device), expected)
+        # With more threads several batches share the card, and each one's time includes the others'.
+        bench.kernel_rows(job, lambda device: work(device=device, threads=1), limit)  # noqa: B023
+    if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
+        direct_on_gpu(bench, cupy, uniform, expected)
+
+
+def whole_job_rows(bench: Bench, frame: NDArray[Any]) -> None:
+    expected = etendue.despeckle(frame, device="cpu")
+    with harness.ram_disk() as name:
+        raw, clean = Path(name, "raw"), Path(name, "clean")
+        raw.mkdir()
+        for i in range(640):
+            tifffile.imwrite(raw / f"f{i}.tif", frame)
+        for device in ["auto", *bench.gpus]:
+            work = partial(harness.command, "despeckle", raw, "-o", clean, "--device", device)
+            times = []
+            for _ in range(3):
+                times.append(harness.seconds(work, 1, warm=False))
+                assert np.array_equal(tifffile.imread(clean / "f639.tif"), expected)
+                shutil.rmtree(clean)
+            job = f"etendue despeckle 640 x 1024², files to files, {device}"
+            bench.row(job, sorted(times)[1], "s", at_most=2)
+        work = partial(harness.command, "stats", raw, "-fo", Path(name, "stats.h5"))
+        bench.row("etendue stats 640 x 1024², files to file", harness.seconds(work, 1, False), "s")
+
+
+def run(bench: Bench) -> None:
+    warnings.filterwarnings("ignore", ".*pixels changed")
+    frame = make_frame()
+    if bench.cpu:
+        cpu_rows(bench, np.tile(frame, (2, 2)))
+    if bench.gpus:
+        gpu_rows(bench, np.tile(frame, (2, 2)))
+    whole_job_rows(bench, frame)

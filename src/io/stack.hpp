@@ -1,0 +1,92 @@
+// Many files, or the frames of a few, as one source.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+
+#include "io/file.hpp"
+
+namespace etendue::io {
+
+/// Runs of digits compare as numbers, so that 2 comes before 10.
+bool natural_less(std::string_view a, std::string_view b);
+
+/// Whether a file in a folder is taken for an image: it is not hidden, and has such an extension.
+bool is_image_name(std::string_view name);
+
+/// The files that the arguments name, in natural order. Each is a file, a folder of images, or a
+/// pattern with * ? or [ ]. One that names nothing is a `FileError`.
+std::vector<std::string> list_images(const std::vector<std::string>& arguments);
+
+/// Values of NXtomo's `image_key`.
+enum class FrameKey { projection, flat, dark };
+
+struct StackChoice {
+  std::string part;             ///< As for `open_image`.
+  std::optional<FrameKey> key;  ///< Of a file with keys, only these frames.
+  bool keyed_only = false;      ///< Leave out files without keys.
+  std::optional<Shape> size;    ///< Of a frame; if unset, the one that most frames have.
+};
+
+/// What `FileStack::read` throws.
+struct FrameError : FileError {
+  FrameError(const std::string& message, const Source& source, Index index)
+      : FileError(message), stack(&source), frame(index) {}
+
+  const Source* stack;
+  Index frame;
+};
+
+/// Files that cannot be opened, or whose frames have another size, are set aside. Only a few files
+/// are open at a time.
+class FileStack final : public Source {
+ public:
+  struct Member {
+    std::string path;
+    Shape shape;
+    PixelType type = PixelType::uint8;
+    Index first = 0;            ///< In the stack.
+    std::vector<Index> frames;  ///< In the file.
+  };
+
+  struct Rejection {
+    std::string path;
+    std::string message;
+  };
+
+  FileStack(const std::vector<std::string>& paths, StackChoice choice, int threads);
+
+  Shape shape() const override { return shape_; }
+  PixelType type() const override { return type_; }
+  void read(Index frame, Index first_row, AnyView rows) const override;
+
+  const std::vector<Member>& members() const { return members_; }
+  const std::vector<Rejection>& rejections() const { return rejections_; }
+  Index member_of(Index frame) const;
+  std::shared_ptr<const ImageFile> open(Index member) const;
+
+  /// Takes a frame out. Later frames move up.
+  void drop(Index frame);
+
+ private:
+  struct Slot {
+    Index member = 0;
+    std::mutex mutex;
+    std::shared_ptr<const ImageFile> file;
+  };
+
+  Member survey(const std::string& path) const;
+  void number_frames();
+
+  StackChoice choice_;
+  std::size_t most_open_;
+  Shape shape_;
+  PixelType type_ = PixelType::uint8;
+  std::vector<Member> members_;
+  std::vector<Rejection> rejections_;
+  mutable std::mutex mutex_;
+  mutable std::deque<std::shared_ptr<Slot>> recent_;
+};
+
+}  // namespace etendue::io

@@ -1,0 +1,126 @@
+// Each frame's noise as a function of brightness. noise.cpp explains it, and agrees to the bit.
+#include "neutron/kernels/common.cl"
+
+typedef struct {
+  GLOBAL const PIXEL* pixels;
+  int first, width, height, x, y;
+} Place;
+
+FUNCTION float at(Place p, int dx, int dy) {
+  const i64 row = mirror(p.y + dy, p.height) - p.first;
+  const float value = (float)p.pixels[row * p.width + mirror(p.x + dx, p.width)];
+  return known(value) ? value : MISSING;
+}
+
+FUNCTION float background(Place p, int d) {
+  float level = -MISSING;
+  for (int i = 0; i < 4; ++i) {
+    const int dx = i == 3 ? 0 : d;
+    const int dy = i == 3 ? d : (i - 1) * d;
+    level = fmax(level, fmin(at(p, dx, dy), at(p, -dx, -dy)));
+  }
+  return level;
+}
+
+KERNEL THREADS(GROUP, 1) void sample_noise(GLOBAL const PIXEL* pixels, i64 stride, int width,
+                                           int height, int input_first, int own_first, int own_end,
+                                           GLOBAL float* samples) {
+  const u32 i = GROUP_X * GROUP + THREAD_X;
+  const Place p = {pixels + GROUP_Y * stride,
+                   input_first,
+                   width,
+                   height,
+                   (int)((u64)(i * 2654435769u) * width >> 32),
+                   (int)((i64)i * height / SAMPLES)};
+  if (p.y < own_first || p.y >= own_end) return;
+  GLOBAL float* sample = samples + 2 * (GROUP_Y * SAMPLES + i);
+  sample[0] = background(p, 3) + 0.0f;  // Minus zero would sort below zero.
+  sample[1] = fabs(at(p, 0, 0) - background(p, 2));
+}
+
+// Bitonic.
+FUNCTION void sort(IN_SHARED u64* keys) {
+  int size = 2;
+  int gap = 1;
+  while (size <= SAMPLES) {
+    BARRIER();
+    u64 a[SAMPLES / 2 / GROUP];
+    u64 b[SAMPLES / 2 / GROUP];
+    UNROLL
+    for (int j = 0; j < SAMPLES / 2 / GROUP; ++j) {
+      const int pair = j * GROUP + THREAD_X;
+      const int low = 2 * pair - (pair & (gap - 1));
+      a[j] = keys[low];
+      b[j] = keys[low + gap];
+    }
+    UNROLL
+    for (int j = 0; j < SAMPLES / 2 / GROUP; ++j) {
+      const int pair = j * GROUP + THREAD_X;
+      const int low = 2 * pair - (pair & (gap - 1));
+      const bool swap = (a[j] > b[j]) == ((low & size) == 0);
+      keys[low] = swap ? b[j] : a[j];
+      keys[low + gap] = swap ? a[j] : b[j];
+    }
+    gap = gap == 1 ? size : gap / 2;
+    size = gap == size ? 2 * size : size;
+  }
+  BARRIER();
+}
+
+KERNEL THREADS(GROUP, 1) void fit_noise(GLOBAL const float* samples, float least,
+                                        GLOBAL float* tables) {
+  SHARED u64 keys[SAMPLES];
+  SHARED u32 totals[3];  // Samples, those at a distance, and the least distance's bits inverted.
+  SHARED float levels[KNOTS];
+  SHARED float noises[KNOTS];
+  samples += 2 * GROUP_X * SAMPLES;
+  if (THREAD_X < 3) totals[THREAD_X] = 0;
+  BARRIER();
+  u32 mine[3] = {0, 0, 0};
+  for (int i = THREAD_X; i < SAMPLES; i += GROUP) {
+    const float distance = samples[2 * i + 1];
+    const bool valid = known(samples[2 * i]) && known(distance);
+    keys[i] = valid ? (u64)key_of(samples[2 * i]) << 32 | (u64)i : ~(u64)0;
+    mine[0] += valid;
+    if (!valid || distance == 0.0f) continue;
+    mine[1] += 1;
+    mine[2] = max(mine[2], ~as_uint(distance));
+  }
+  atomic_add(&totals[0], mine[0]);
+  atomic_add(&totals[1], mine[1]);
+  atomic_max(&totals[2], mine[2]);
+  sort(keys);
+
+  const int count = totals[0];
+  const int groups = max(count * KNOTS / SAMPLES, 1);
+  const int first = (THREAD_X * count + groups - 1) / groups;
+  const int size = ((THREAD_X + 1) * count + groups - 1) / groups - first;
+  if (THREAD_X < groups) levels[THREAD_X] = value_of((u32)(keys[first + size / 2] >> 32));
+  BARRIER();
+  for (int i = THREAD_X; i < count; i += GROUP) {
+    keys[i] = (u64)(i * groups / count) << 32 | as_uint(samples[2 * (u32)keys[i] + 1]);
+  }
+  sort(keys);
+  if (THREAD_X < groups) {
+    const float step = (int)totals[1] * 64 >= count ? as_float(~totals[2]) : 0.0f;
+    noises[THREAD_X] = fmax(as_float((u32)keys[first + size * 5 / 8]), fmax(least, step));
+  }
+  BARRIER();
+
+  GLOBAL float* table = tables + GROUP_X * (CELLS + 3);
+  const float step = (levels[groups - 1] - levels[0]) / CELLS;
+  if (THREAD_X == 0) {
+    table[0] = levels[0];
+    table[1] = step > 0.0f ? 1.0f / step : 0.0f;
+    table[2] = levels[groups - 1];
+  }
+  for (int cell = THREAD_X; cell < CELLS; cell += GROUP) {
+    const float level = levels[0] + (cell + 0.5f) * step;
+    int a = 0;
+    while (a + 1 < groups && levels[a + 1] <= level) ++a;
+    const int b = min(a + 1, groups - 1);
+    const float share =
+        levels[b] > levels[a] ? (level - levels[a]) / (levels[b] - levels[a]) : 0.0f;
+    table[3 + cell] = count > 0 ? noises[a] + share * (noises[b] - noises[a]) : MISSING;
+  }
+}

@@ -1,0 +1,74 @@
+// A despeckling method as numbers and tables, the same for the CPU and the GPU.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "neutron/options.hpp"
+
+namespace etendue::neutron {
+
+/// No method looks further than this from a pixel.
+inline constexpr int kHalo = 8;
+
+/// The filters see NaN and infinity as this. It orders reliably, which NaN does not.
+inline constexpr float kMissing = std::numeric_limits<float>::infinity();
+
+/// The constants of method auto; docs/neutron.md explains the rule.
+namespace rule {
+inline constexpr int kPathLength = 7;     ///< Steps that a bright line must run from a peak.
+inline constexpr int kRing = 24;          ///< Pixels on the square three from the centre.
+inline constexpr int kSurroundRank = 6;   ///< Of a ring, from the brightest: above a line's share.
+inline constexpr float kSkirt = 1.5F;     ///< Noise units by which any changed pixel is too bright.
+inline constexpr float kLineMargin = 3;   ///< A peak on a line must top it by this many contrasts.
+inline constexpr float kTexture = 0.75F;  ///< Noise units per unit of roughness round a peak.
+}  // namespace rule
+
+struct Offset {
+  int x = 0;
+  int y = 0;
+};
+
+/// Pixel i of the ring, scaled to be `distance` from the centre. Pixel i + 12 lies opposite.
+constexpr Offset ring_offset(int i, int distance) {
+  const int along = i % 6 - 3;
+  const int scaled = (along * distance + (along < 0 ? -1 : 1)) / 3;
+  const int sign = i < rule::kRing / 2 ? 1 : -1;
+  return i % 12 < 6 ? Offset{sign * scaled, -sign * distance}
+                    : Offset{sign * distance, sign * scaled};
+}
+
+/// What stands for pixels outside the frame.
+enum class Border { zero, replicate, mirror };
+
+/// An odd number of pixels, and the compare-exchanges that bring their median to the middle.
+struct Window {
+  Window() = default;
+  Window(int radius, int largest_square_distance);
+  static Window square(int side) { return {side / 2, side * side}; }
+
+  std::vector<Offset> offsets;
+  std::vector<std::pair<std::uint8_t, std::uint8_t>> network;
+};
+
+struct Plan {
+  explicit Plan(const DespeckleOptions& options);
+
+  DespeckleMethod method;
+  bool dilate;
+  Border border;  ///< Of the medians.
+  float sigmas = 0;
+
+  /// The response's kernel is curve[|x|] smooth[|y|] + smooth[|x|] curve[|y|].
+  std::array<float, 5> smooth{};
+  std::array<float, 5> curve{};
+
+  /// A value passes if it is at least its threshold; for strict rules these are a step higher.
+  /// The plain rules use the first of each.
+  std::array<float, 3> thresholds{};
+  std::array<Window, 3> windows;
+};
+
+}  // namespace etendue::neutron

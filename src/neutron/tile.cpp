@@ -1,0 +1,57 @@
+#include "neutron/tile.hpp"
+
+#include <cmath>
+
+#include "core/math.hpp"
+
+namespace etendue::neutron {
+
+void Tile::load(ConstAnyView source, Index first_row, Index frame_height, Index x, Rows own) {
+  frame = {source.width, frame_height};
+  left = x;
+  top = own.first;
+  width = static_cast<int>(std::min<Index>(kTileWidth, frame.width - x));
+  height = static_cast<int>(own.count);
+  fixes.clear();
+
+  const Span across = columns(kHalo);
+  const Span down = rows(kHalo);
+  const View<float> known{pixels.at(across.first, down.first), across.end - across.first,
+                          down.end - down.first, kTilePitch};
+  ConstAnyView part = source.rows(top + down.first - first_row, known.height);
+  part.data += (left + across.first) * size_of(part.type);
+  part.width = known.width;
+  convert(part, known);
+  if (!is_float(source.type)) return;
+  for (Index y = 0; y < known.height; ++y) {
+    std::transform(known.row(y), known.row(y) + known.width, known.row(y),
+                   [](float value) { return std::abs(value) < kMissing ? value : kMissing; });
+  }
+}
+
+void Tile::extend(Border border) {
+  const auto inside = [border](int i, Index start, Index size) {
+    const Index place = start + i;
+    return static_cast<int>(
+        (border == Border::mirror ? mirror(place, size) : std::clamp<Index>(place, 0, size - 1)) -
+        start);
+  };
+  const bool zero = border == Border::zero;
+  const Span across = columns(kHalo);
+  const Span down = rows(kHalo);
+  for (const Span outside : {Span{-kHalo, across.first}, Span{across.end, width + kHalo}}) {
+    for (int x = outside.first; x < outside.end; ++x) {
+      const int from = inside(x, left, frame.width);
+      for (int y = down.first; y < down.end; ++y) *pixels.at(x, y) = zero ? 0 : *pixels.at(from, y);
+    }
+  }
+  for (const Span outside : {Span{-kHalo, down.first}, Span{down.end, height + kHalo}}) {
+    for (int y = outside.first; y < outside.end; ++y) {
+      const float* from = pixels.at(-kHalo, inside(y, top, frame.height));
+      std::transform(from, from + width + 2 * Index{kHalo}, pixels.at(-kHalo, y),
+                     [zero](float value) { return zero ? 0 : value; });
+    }
+  }
+}
+
+}  // namespace etendue::neutron

@@ -1,0 +1,191 @@
+"""Despeckling and normalising, slowly and in double. docs/neutron.md has the definitions."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import ndimage
+
+Array = NDArray[Any]
+SQUARE = np.ones((3, 3), bool)
+HALF_RING = [(-3, i) for i in range(-3, 3)] + [(i, 3) for i in range(-3, 3)]
+RING = np.array(HALF_RING + [(-y, -x) for y, x in HALF_RING])
+
+
+def missing_as_infinity(image: Array) -> Array:
+    return np.where(np.isfinite(image), image.astype(float), np.inf)
+
+
+def windows(image: Array, radius: int, mode: Any) -> Array:
+    return sliding_window_view(np.pad(image, radius, mode), (2 * radius + 1,) * 2)
+
+
+def kernel() -> Array:
+    y, x = np.mgrid[-4:5, -4:5]
+    g = np.exp(-(x**2 + y**2) / (2 * 0.8**2))
+    return np.asarray((2 * 0.8**2 - x**2 - y**2) * g / (2 * np.pi * 0.8**6 * g.sum()))
+
+
+def response(image: Array, mode: str) -> Array:
+    known = np.where(np.isfinite(image), image.astype(float), np.nan)
+    return np.asarray(np.einsum("yxij,ij->yx", windows(known, 4, mode), kernel()))
+
+
+def by_class(image: Array, classes: Array) -> Array:
+    result = image.copy()
+    for size in (3, 5, 7):
+        chosen = windows(image, size // 2, "edge")[classes == size]
+        result[classes == size] = np.median(chosen.reshape(-1, size * size), 1)
+    return result
+
+
+def schock(image: Array, thresholds: Any = (50, 100, 400), dilate: bool = False) -> Array:
+    value = response(image, "edge")
+    classes = np.select([value >= t for t in thresholds[::-1]], [7, 5, 3])
+    if dilate:
+        classes[ndimage.binary_dilation(classes == 7, SQUARE)] = 7
+    return by_class(image, classes)
+
+
+def li(image: Array, thresholds: Any = (25, 100, 400)) -> Array:
+    value = response(image, "constant")
+    value -= np.median(windows(value, 1, "edge"), (2, 3))
+    return by_class(image, li_classes(value, thresholds))
+
+
+def li_classes(value: Array, thresholds: Any) -> Array:
+    classes = np.select([value > t for t in thresholds[::-1]], [7, 5, 3])
+    paired = (classes == 7) & (ndimage.correlate(1 * (classes == 7), SQUARE, mode="constant") > 1)
+    classes[ndimage.binary_dilation(paired, SQUARE)] = 7
+    y, x = np.indices(value.shape)
+    margin = np.min([y, x, y[::-1], x[:, ::-1]], 0)
+    classes[(classes == 5) & (margin < 2)] = 0
+    cramped = (classes == 7) & (margin < 3)
+    classes[cramped] = 3 * (value[cramped] > thresholds[0])
+    return classes
+
+
+def outlier(image: Array, dif: float, size: int = 3) -> Array:
+    median = np.median(windows(missing_as_infinity(image), size // 2, "symmetric"), (2, 3))
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isfinite(image) & (image - median >= dif), median, image)
+
+
+def imagej(image: Array, dif: float, radius: float = 2) -> Array:
+    y, x = np.mgrid[-7:8, -7:8]
+    disc = x**2 + y**2 <= int(radius**2) + 1
+    median = np.median(windows(missing_as_infinity(image), 7, "edge")[:, :, disc], 2)
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isfinite(image) & (image - median > dif), median, image)
+
+
+def background(around: Array, d: int) -> Array:
+    lines = [(0, d), (d, 0), (d, d), (d, -d)]
+    ends = [np.minimum(around[..., 8 + y, 8 + x], around[..., 8 - y, 8 - x]) for y, x in lines]
+    return np.asarray(np.max(ends, 0))
+
+
+def noise_map(around: Array, least: float) -> Array:
+    height, width = around.shape[:2]
+    i = np.arange(4096)
+    sample = around[i * height // 4096, (i * 2654435769 % 2**32) * width >> 32]
+    level, distance = background(sample, 3), abs(sample[:, 8, 8] - background(sample, 2))
+    valid = np.isfinite(level + distance)
+    if not valid.any():
+        return np.full((height, width), np.inf)
+    order = np.argsort(level[valid], kind="stable")
+    level, distance = level[valid][order], distance[valid][order]
+    if np.mean(distance > 0) >= 1 / 64:
+        least = max(least, distance[distance > 0].min())
+    group = np.arange(len(level)) * max(len(level) // 256, 1) // len(level)
+    members = [np.flatnonzero(group == g) for g in range(group[-1] + 1)]
+    levels = [level[m[len(m) // 2]] for m in members]
+    noises = [max(np.sort(distance[m])[len(m) * 5 // 8], least) for m in members]
+    step = (levels[-1] - levels[0]) / 1024
+    cell = np.clip((background(around, 3) - levels[0]) // (step or 1), 0, 1023)
+    noise = np.interp(levels[0] + (np.nan_to_num(cell) + 0.5) * step, levels, noises)
+    if levels[-1] > 0:
+        noise *= np.sqrt(np.maximum(background(around, 3) / levels[-1], 1))
+    return np.asarray(noise)
+
+
+def path_level(around: Array) -> float:
+    """The level that the brightest path of seven steps from the centre keeps."""
+    levels = []
+    for turns in range(4):
+        view = np.rot90(around, turns)
+        reached = np.where(np.arange(17) == 8, np.inf, -np.inf)
+        for row in view[9:16]:
+            reached = np.minimum(ndimage.maximum_filter1d(reached, 3), row)
+        levels.append(reached.max())
+    return float(max(levels))
+
+
+def ring(around: Array, distance: int) -> Array:
+    y, x = np.rint(RING * distance / 3).astype(int).T
+    return np.asarray(around[8 + y, 8 + x])
+
+
+@np.errstate(invalid="ignore")
+def auto(image: Array, sigmas: float = 5) -> Array:
+    pixels = missing_as_infinity(image)
+    around = windows(pixels, 8, "symmetric")
+    level, noise = background(around, 3), noise_map(around, float(image.dtype.kind != "f"))
+    padded = np.pad(pixels, 9, "symmetric")
+    near = np.nan_to_num(around[..., 7:10, 7:10], posinf=-np.inf).reshape(*image.shape, 9)
+    stands_out = (pixels - level > 1.5 * noise) & (near.max(2) - level > sigmas * noise)
+    result = image.copy()
+    for y, x in np.argwhere(stands_out & np.isfinite(pixels)):
+        lines = np.sort(np.vstack([ring(around[y, x], d).reshape(2, 12) for d in (3, 4)]), 0)
+        spread = np.nan_to_num(lines[3] - lines[0], nan=np.inf, posinf=np.inf)
+        value = lines[1, spread.argmin()] if spread.min() < np.inf else np.inf
+        top, left = np.array([y, x]) + divmod(near[y, x].argmax(), 3)
+        peak = padded[top : top + 17, left : left + 17]
+        line = path_level(peak)
+        height = peak[8, 8] - line - 3 * max(line - np.sort(ring(peak, 6))[-6], 0)
+        roughness = np.sort(abs(ring(peak, 6) - ring(peak, 3)))[11]
+        spot = height > sigmas * noise[y, x] and height > sigmas * 0.75 * roughness
+        if spot and pixels[y, x] - value > 1.5 * noise[y, x]:
+            result[y, x] = value
+    return result
+
+
+def despeckle(image: Array, method: str = "auto", **options: Any) -> Array:
+    rules: dict[str, Any] = {f.__name__: f for f in (auto, li, schock, outlier, imagej)}
+    return np.asarray(rules[method](image, **options), image.dtype)
+
+
+def normalize(
+    frames: Array,
+    flats: Array,
+    darks: Array,
+    combine: str = "mean",
+    dose_roi: Any = None,
+    bad: Array | None = None,
+) -> Array:
+    """Transmission, with the pixels of `bad` filled."""
+    reduce = getattr(np, combine)
+    dark = reduce(darks.astype(float), 0)
+    net, beams = frames - dark, flats - dark
+    if dose_roi:
+        x, y, width, height = dose_roi
+        area = np.zeros(dark.shape, bool)
+        area[y : y + height, x : x + width] = True
+        if bad is not None:
+            area &= ~bad
+        doses = beams[:, area].mean(1)[:, None, None]
+        beams = beams / (doses if combine == "median" else doses.mean())
+        net = net / net[:, area].mean(1)[:, None, None]
+    beam = reduce(beams, 0)
+    result: Array = net / np.where(beam > 0, beam, np.nan)
+    if bad is not None:
+        result[:, bad] = np.nan
+        with warnings.catch_warnings(action="ignore"):
+            for frame in result:
+                padded = np.pad(frame, 2, constant_values=np.nan)
+                wide = sliding_window_view(padded, (5, 5))[bad]
+                close = np.nanmedian(wide[:, 1:4, 1:4], (1, 2))
+                frame[bad] = np.where(np.isnan(close), np.nanmedian(wide, (1, 2)), close)
+    return result
