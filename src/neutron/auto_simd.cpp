@@ -27,9 +27,11 @@ HWY_INLINE Floats noise_at(const NoiseTable& noise, Floats level) {
   return hn::GatherIndex(kFloats, noise.cells.data(), hn::ConvertTo(kInts, inside));
 }
 
-HWY_INLINE Floats noise_growth(const NoiseTable& noise, Floats level) {
-  if (!(noise.highest > 0)) return all(1);
-  return hn::Sqrt(hn::Max(hn::Div(level, all(noise.highest)), all(1)));
+// With the growth above the table, which the dense pass can do without.
+HWY_INLINE Floats full_noise_at(const NoiseTable& noise, Floats level) {
+  if (!(noise.highest > 0)) return noise_at(noise, level);
+  const Floats growth = hn::Sqrt(hn::Max(hn::Div(level, all(noise.highest)), all(1)));
+  return hn::Mul(noise_at(noise, level), growth);
 }
 
 void list_candidates(const Plan& plan, const NoiseTable& table, Tile& tile, TileList& list) {
@@ -102,10 +104,13 @@ Floats path_level(const float* pixels, Ints places, int forward, int aside) {
 }
 
 // Whether each peak stands clear of any line through it, of the noise and of the texture round it.
-Flags are_spots(const float* pixels, Ints peaks, Floats noise, float sigmas) {
+Flags are_spots(const float* pixels, Ints peaks, Floats noise, const NoiseTable& table,
+                float sigmas) {
   const Floats line = hn::Max(
       hn::Max(path_level(pixels, peaks, 1, kTilePitch), path_level(pixels, peaks, -1, kTilePitch)),
       hn::Max(path_level(pixels, peaks, kTilePitch, 1), path_level(pixels, peaks, -kTilePitch, 1)));
+  // At a bright edge the background may be the dark side, whose noise is not the peak's.
+  noise = hn::Max(noise, full_noise_at(table, line));
   Floats brightest[kSurroundRank];
   std::fill_n(brightest, kSurroundRank, all(-kMissing));
   Floats roughness[kRing];
@@ -144,11 +149,11 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, Tile& tile) {
     const Floats level = background([&](int dx, int dy) HWY_ATTR {
       return gather(pixels, places, {dx, dy});
     });
-    const Floats noise = hn::Mul(noise_at(table, level), noise_growth(table, level));
+    const Floats noise = full_noise_at(table, level);
     const Floats pixel = gather(pixels, places);
     const Floats value = value_along_evenest_line(pixels, places);
     const Ints top = climb(pixels, places);
-    Flags kept = hn::Gt(hn::Sub(pixel, value), hn::Mul(all(kSkirt), noise));
+    Flags kept = hn::Gt(hn::Sub(pixel, hn::Max(value, level)), hn::Mul(all(kSkirt), noise));
     kept = hn::And(kept, hn::Lt(pixel, all(kMissing)));
     kept = hn::And(kept,
                    hn::Gt(hn::Sub(gather(pixels, top), level), hn::Mul(all(plan.sigmas), noise)));
@@ -170,7 +175,7 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, Tile& tile) {
   std::size_t confirmed = 0;
   for (int first = 0; first < peaks.count; first += kLanes) {
     const Flags spots = are_spots(pixels, hn::LoadU(kInts, &peaks.places[first]),
-                                  load(&tile.response.cells[first]), plan.sigmas);
+                                  load(&tile.response.cells[first]), table, plan.sigmas);
     for (unsigned bits = bits_of(spots, peaks.count - first); bits != 0; bits &= bits - 1) {
       tile.fixes[confirmed++] = tile.fixes[first + std::countr_zero(bits)];
     }

@@ -132,13 +132,15 @@ class CpuEngine final : public Engine {
   }
 
  private:
+  // Bands that run together lie far apart, so that threads do not wait on the same fresh page.
   void for_each_band(Rows rows, const std::function<void(Rows, int)>& task) const {
-    setup_.job.parallel_for(
-        ceil_div(rows.count, kTileHeight), static_cast<int>(tiles_.size()),
-        [&](Index band, int worker) {
-          const Index first = rows.first + band * kTileHeight;
-          task({first, std::min<Index>(kTileHeight, rows.end() - first)}, worker);
-        });
+    const Index workers = std::ssize(tiles_);
+    const Index each = ceil_div(ceil_div(rows.count, kTileHeight), workers);
+    setup_.job.parallel_for(each * workers, static_cast<int>(workers), [&](Index i, int worker) {
+      const Index first = rows.first + (i % workers * each + i / workers) * kTileHeight;
+      const Index count = std::min<Index>(kTileHeight, rows.end() - first);
+      if (count > 0) task({first, count}, worker);
+    });
   }
 
   void apply(const Tile& tile, const Strip& strip, AnyView out) {

@@ -63,7 +63,7 @@ gpu::Program despeckle_program(const Plan& plan, PixelType type, const gpu::Cont
   for (const int size : {1, 2}) {
     std::string steps;
     for (const auto& [low, high] : plan.windows.at(size).network) {
-      steps += fmt::format("ORDER({},{})", low, high);
+      steps += fmt::format("STEP({},{})", low, high);
     }
     program.define(fmt::format("NETWORK{}", 3 + 2 * size), steps);
   }

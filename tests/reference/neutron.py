@@ -1,6 +1,7 @@
 """Despeckling and normalising, slowly and in double. docs/neutron.md has the definitions."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -87,14 +88,14 @@ def background(around: Array, d: int) -> Array:
     return np.asarray(np.max(ends, 0))
 
 
-def noise_map(around: Array, least: float) -> Array:
+def noise_curve(around: Array, least: float) -> Callable[[Any], Any]:
     height, width = around.shape[:2]
     i = np.arange(4096)
     sample = around[i * height // 4096, (i * 2654435769 % 2**32) * width >> 32]
     level, distance = background(sample, 3), abs(sample[:, 8, 8] - background(sample, 2))
     valid = np.isfinite(level + distance)
     if not valid.any():
-        return np.full((height, width), np.inf)
+        return lambda level: level + np.inf
     order = np.argsort(level[valid], kind="stable")
     level, distance = level[valid][order], distance[valid][order]
     if np.mean(distance > 0) >= 1 / 64:
@@ -104,11 +105,13 @@ def noise_map(around: Array, least: float) -> Array:
     levels = [level[m[len(m) // 2]] for m in members]
     noises = [max(np.sort(distance[m])[len(m) * 5 // 8], least) for m in members]
     step = (levels[-1] - levels[0]) / 1024
-    cell = np.clip((background(around, 3) - levels[0]) // (step or 1), 0, 1023)
-    noise = np.interp(levels[0] + (np.nan_to_num(cell) + 0.5) * step, levels, noises)
-    if levels[-1] > 0:
-        noise *= np.sqrt(np.maximum(background(around, 3) / levels[-1], 1))
-    return np.asarray(noise)
+
+    def noise_at(level: Any) -> Any:
+        cell = np.clip((level - levels[0]) // (step or 1), 0, 1023)
+        noise = np.interp(levels[0] + (np.nan_to_num(cell) + 0.5) * step, levels, noises)
+        return noise * np.sqrt(np.maximum(level / levels[-1], 1)) if levels[-1] > 0 else noise
+
+    return noise_at
 
 
 def path_level(around: Array) -> float:
@@ -132,7 +135,8 @@ def ring(around: Array, distance: int) -> Array:
 def auto(image: Array, sigmas: float = 5) -> Array:
     pixels = missing_as_infinity(image)
     around = windows(pixels, 8, "symmetric")
-    level, noise = background(around, 3), noise_map(around, float(image.dtype.kind != "f"))
+    level, noise_at = background(around, 3), noise_curve(around, float(image.dtype.kind != "f"))
+    noise = noise_at(level)
     padded = np.pad(pixels, 9, "symmetric")
     near = np.nan_to_num(around[..., 7:10, 7:10], posinf=-np.inf).reshape(*image.shape, 9)
     stands_out = (pixels - level > 1.5 * noise) & (near.max(2) - level > sigmas * noise)
@@ -146,7 +150,7 @@ def auto(image: Array, sigmas: float = 5) -> Array:
         line = path_level(peak)
         height = peak[8, 8] - line - 3 * max(line - np.sort(ring(peak, 6))[-6], 0)
         roughness = np.sort(abs(ring(peak, 6) - ring(peak, 3)))[11]
-        spot = height > sigmas * noise[y, x] and height > sigmas * 0.75 * roughness
+        spot = height > sigmas * np.max([noise[y, x], noise_at(line), 0.75 * roughness])
         if spot and pixels[y, x] - value > 1.5 * noise[y, x]:
             result[y, x] = value
     return result

@@ -147,12 +147,26 @@ FUNCTION Flags classify(IN_SHARED float* span, IN_SHARED u32* work, Rule rule) {
   return flags;
 }
 
-#define ORDER(a, b)                     \
+#define EXCHANGE(a, b)                  \
   {                                     \
     const float low = fmin(v[a], v[b]); \
     v[b] = fmax(v[a], v[b]);            \
     v[a] = low;                         \
   }
+
+// NETWORK5 and NETWORK7 are lists of STEP(a, b): straight code for a GPU, and for a CPU, whose
+// compiler takes seconds over that, a table.
+#if ON_CPU
+#define STEP(a, b) a, b,
+CONSTANT u8 steps5[] = {NETWORK5};
+CONSTANT u8 steps7[] = {NETWORK7};
+#define RUN_NETWORK(size)                                \
+  UNROLL for (u32 i = 0; i < sizeof steps##size; i += 2) \
+      EXCHANGE(steps##size[i], steps##size[i + 1])
+#else
+#define STEP(a, b) EXCHANGE(a, b)
+#define RUN_NETWORK(size) NETWORK##size
+#endif
 
 FUNCTION float replacement(IN_SHARED const float* p, int size, Rule rule) {
   if (size == 3) {
@@ -163,11 +177,11 @@ FUNCTION float replacement(IN_SHARED const float* p, int size, Rule rule) {
   if (size == 5) {
     UNROLL
     for (int i = 0; i < 25; ++i) v[i] = p[(i / 5 - 2) * SIDE + i % 5 - 2];
-    NETWORK5
+    RUN_NETWORK(5);
     return v[12];
   }
   UNROLL
   for (int i = 0; i < 49; ++i) v[i] = p[(i / 7 - 3) * SIDE + i % 7 - 3];
-  NETWORK7
+  RUN_NETWORK(7);
   return v[24];
 }

@@ -12,6 +12,11 @@ FUNCTION float noise_at(Rule rule, float level) {
   return rule.table[3 + (int)fmin(fmax(cell, 0.0f), CELLS - 1.0f)];
 }
 
+FUNCTION float full_noise_at(Rule rule, float level) {
+  const float highest = rule.table[2];
+  return noise_at(rule, level) * (highest > 0.0f && level > highest ? sqrt(level / highest) : 1.0f);
+}
+
 FUNCTION Flags classify(IN_SHARED float* span, IN_SHARED u32* work, Rule rule) {
   Flags flags = {0, 0, 0};
   float across[RUN + 2];
@@ -84,12 +89,14 @@ FUNCTION float path_level(IN_SHARED const float* p, int forward, int aside) {
   return fmax(fmax(best[0], best[1]), best[2]);
 }
 
-FUNCTION bool is_spot(IN_SHARED const float* peak, float noise, float sigmas) {
+FUNCTION bool is_spot(IN_SHARED const float* peak, float noise, Rule rule) {
+  const float sigmas = rule.sigmas;
   float line = -MISSING;
 #pragma unroll 1
   for (int sign = -1; sign <= 1; sign += 2) {
     line = fmax(line, fmax(path_level(peak, sign, SIDE), path_level(peak, sign * SIDE, 1)));
   }
+  noise = fmax(noise, full_noise_at(rule, line));
   if (!(*peak - line > sigmas * noise)) return false;
   float brightest[SURROUND_RANK];
   UNROLL
@@ -116,12 +123,10 @@ FUNCTION bool is_spot(IN_SHARED const float* peak, float noise, float sigmas) {
 
 FUNCTION float replacement(IN_SHARED const float* p, int size, Rule rule) {
   const float level = background(p);
-  const float highest = rule.table[2];
-  const float growth = highest > 0.0f && level > highest ? sqrt(level / highest) : 1.0f;
-  const float noise = noise_at(rule, level) * growth;
+  const float noise = full_noise_at(rule, level);
   const float value = value_along_evenest_line(p);
   IN_SHARED const float* peak = climb(p);
-  const bool bright =
-      *p<MISSING&& * p - value> SKIRT * noise && *peak - level > rule.sigmas * noise;
-  return bright && is_spot(peak, noise, rule.sigmas) ? value : *p;
+  const bool bright = known(*p) && (*p - fmax(value, level) > SKIRT * noise) &&
+                      (*peak - level > rule.sigmas * noise);
+  return bright && is_spot(peak, noise, rule) ? value : *p;
 }
