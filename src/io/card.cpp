@@ -184,8 +184,10 @@ void append_repaired(Header& header, std::string_view card) {
   if (!hierarch && (!is_keyword(keyword) || keyword == "END")) return header.append(card);
   std::string repaired = fmt::format("{:<8}= {}", hierarch ? card.substr(0, equals) : keyword,
                                      repaired_field(card.substr(equals + 1)));
-  repaired.resize(kCardLength, ' ');
-  header.append(is_valid_card(repaired) ? repaired : card);
+  const auto value = [&] { return value_after(repaired.substr(repaired.find('=') + 1)).text; };
+  const std::string whole_value = value();
+  repaired.resize(kCardLength, ' ');  // It may lose the end of its comment, but no more.
+  header.append(is_valid_card(repaired) && value() == whole_value ? repaired : card);
 }
 
 bool is_structural(std::string_view keyword) {
