@@ -198,6 +198,7 @@ class FitsImage final : public RasterFile {
 
     const std::string kind = index == 0 ? "IMAGE" : upper_case(cards.text("XTENSION").value_or(""));
     hdu.tiled = kind == "BINTABLE" && cards.text("ZIMAGE") == "T";
+    if (kind != "IMAGE") read_count(cards, "TFIELDS", 999, 0);  // cfitsio allocates by it.
     if (hdu.tiled) check_tiling(cards);
     if (hdu.tiled || kind == "IMAGE") hdu.axes = hdu.tiled ? read_axes(cards, "ZNAXIS") : axes;
     if (std::count(hdu.axes.begin(), hdu.axes.end(), 0) > 0) hdu.axes.clear();

@@ -160,6 +160,12 @@ def test_other_impossible_files_are_refused_quickly(cli, tmp_path):
     assert_quick_refusal(cli, tmp_path, "unwritten.h5", file.getvalue())
 
 
+def test_a_table_of_too_many_columns_never_reaches_cfitsio(tmp_path):
+    (tmp_path / "a.fits").write_bytes(with_cards(contents_of("tiled.fits"), TFIELDS=10**9))
+    with pytest.raises(OSError, match="TFIELDS"):
+        etendue.read(tmp_path / "a.fits")
+
+
 @pytest.mark.parametrize("name", ["packed.fits.gz", "tiled.tif", "chunked.h5", "a.png"])
 def test_damage_that_a_checksum_shows(tmp_path, name):
     contents = bytearray(contents_of(name))
