@@ -135,7 +135,14 @@ def small_job_rows(bench: Bench) -> None:
         paths = [Path(folder, name) for name in ("a.fits", "b.fits")]
         for path, image in zip(paths, make_pair(256, 256), strict=True):
             fits.writeto(path, image)
-        program = [harness.BUILD / "bin" / "etendue", "hog", *paths, "--ksz", "5", "--json"]
+        program: list[Any] = [
+            harness.BUILD / "bin" / "etendue",
+            "hog",
+            *paths,
+            "--ksz",
+            "5",
+            "--json",
+        ]
         times: dict[str, list[float]] = {"cpu": [], "auto": []}
         for device in 15 * list(times):
             start = time.perf_counter()
