@@ -1,101 +1,11 @@
 #include <algorithm>
-#include <stdexcept>
+#include <numeric>
 
-#include "hog/engine.hpp"
-#include "hog/noise_simd.hpp"
+#include "hog/band_store.hpp"
 #include "hog/products_simd.hpp"
-#include "hog/tiles_simd.hpp"
 
 namespace etendue::gradients {
 namespace {
-
-// An engine's buffers, cut from one allocation. That gets huge pages where separate ones would
-// not, and faulting in small pages costs a small job as much as its arithmetic.
-class Arena {
- public:
-  Arena() = default;
-  explicit Arena(Index bytes) : floats_(bytes / 4, 1) {}
-
-  View<float> take(Index width, Index height) {
-    const View<float> part{floats_.data() + used_, width, height};
-    used_ += width * height;
-    if (used_ > floats_.size()) throw std::logic_error("hog's buffers exceed their estimate");
-    return part;
-  }
-
- private:
-  Image<float> floats_;
-  Index used_ = 0;
-};
-
-// One band of some channels of one side.
-class BandStore {
- public:
-  static Index bytes(const Plan& plan, int side, Index channels, Index rows) {
-    return plan.sides.at(side).frames_held(channels) * rows_held(plan, rows) * plan.pitch() * 4;
-  }
-
-  BandStore(const Plan& plan, int side, Index channels, Index rows, Arena& arena)
-      : plan_(plan), number_(side), side_(plan.sides.at(side)), rows_(rows_held(plan, rows)) {
-    for (int role = 0; role < kRoles; ++role) {
-      layers_.at(role) = arena.take(plan.pitch(), side_.layers.at(role).frames(channels) * rows_);
-    }
-  }
-
-  // The layers that serve every channel. They come first, as the noise map may be one.
-  void load_shared(const Variant& variant, Rows rows) {
-    for (const Role role : {kMask, kNoise, kWeights}) {
-      if (!side_.layers.at(role).per_channel()) load(role, variant, 0, rows);
-    }
-  }
-
-  // `index` counts from the variant's first channel.
-  void load_channel(const Variant& variant, Index index, Rows rows) {
-    for (const Role role : {kPixels, kVectorY, kMask, kNoise, kWeights}) {
-      if (role <= kVectorY || side_.layers.at(role).per_channel()) load(role, variant, index, rows);
-    }
-    if (variant.copy < 0) return;
-    NoiseRow noise{
-        static_cast<std::uint32_t>(plan_.options.seed), noise_stream(number_, variant.copy),
-        static_cast<std::uint32_t>(side_.frame(variant.channels.first + index)), 0, side_.noise};
-    for (Index y = 0; y < rows.count + 2 * plan_.radius; ++y) {
-      const Index shown = plan_.rows[rows.first + y];
-      if (shown < 0) continue;
-      noise.first_pixel = static_cast<std::uint32_t>(shown * plan_.width);
-      if (side_.has(kNoise)) noise.levels = layers_[kNoise].row(top(kNoise, index) + y);
-      add_noise(noise, plan_.columns, layers_[kPixels].row(top(kPixels, index) + y));
-    }
-  }
-
-  BandPixels pixels(Index index) const {
-    BandPixels band{{}, side_.threshold};
-    for (const Role role : {kPixels, kVectorY, kMask, kWeights}) {
-      if (side_.has(role)) band.layers.at(role) = layers_.at(role).row(top(role, index));
-    }
-    return band;
-  }
-
- private:
-  static Index rows_held(const Plan& plan, Index rows) {
-    return round_up(rows, kRowsAtOnce) + 2 * Index{plan.radius};
-  }
-
-  Index top(Role role, Index index) const {
-    return side_.layers.at(role).per_channel() ? index * rows_ : 0;
-  }
-
-  void load(Role role, const Variant& variant, Index index, Rows rows) {
-    if (!side_.has(role) || (role == kNoise && variant.copy < 0)) return;
-    const Slab slab(plan_, side_, role, {variant.channels.first + index, 1}, rows, variant.flip);
-    slab.read(0, 0, layers_.at(role).rows(top(role, index), slab.shape().height));
-  }
-
-  const Plan& plan_;
-  int number_;
-  const Side& side_;
-  Index rows_;
-  std::array<View<float>, kRoles> layers_;
-};
 
 // Each thread takes whole bands, from reading to sums.
 class CpuPairEngine final : public Engine {
@@ -156,40 +66,54 @@ class CpuPairEngine final : public Engine {
   std::vector<std::array<BandStore, 2>> workers_;
 };
 
-// For a few tiles at a time, the threads share out the channels' features, and then the products.
-class CpuCubeEngine final : public Engine {
+// The sizes of the buffers for cubes.
+struct CubeLayout {
+  Index band_bytes(const Setup& setup) const {
+    return BandStore::bytes(setup.plan, 0, block[0], rows) +
+           BandStore::bytes(setup.plan, 1, block[1], rows);
+  }
+  Index bytes(const Setup& setup) const {
+    return band_bytes(setup) + batch * setup.tile_bytes(block, stride);
+  }
+
+  Index rows = 0;    // Of the highest band.
+  Index stride = 0;  // From one channel's feature to the next.
+  Block block{};
+  Index batch = 1;  // Tiles at a time.
+};
+
+// Threads that take some tiles together, a few at a time: they share out the channels' features,
+// and then the products.
+class Team {
  public:
-  explicit CpuCubeEngine(const Setup& setup)
+  Team(const Setup& setup, const CubeLayout& layout, int threads, Arena& arena)
       : setup_(setup),
         recipe_(setup.recipe),
-        bands_(cut_into_bands(setup.cells, 64, 32)),
-        // An odd number of cache lines keeps the channels in different sets of the cache.
-        stride_(feature_length(widest(bands_), highest(bands_)) | kMaxLanes),
-        block_(largest_block(setup, setup.job.memory(),
-                             [&](Block each) { return band_bytes(each) + tile_bytes(each); })) {
-    const Index spare = setup.job.memory() - band_bytes(block_) - bytes_of_totals(setup, block_);
-    const Index fit =
-        std::min(spare, kBatchBytesPerThread * setup.job.threads()) / tile_bytes(block_);
-    batch_.resize(std::clamp<Index>(fit, 1, std::ssize(bands_.front().tiles)));
-    arena_ = Arena(band_bytes(block_) + std::ssize(batch_) * tile_bytes(block_));
+        threads_(threads),
+        stride_(layout.stride),
+        block_(layout.block),
+        batch_(layout.batch) {
     for (int side = 0; side < 2; ++side) {
-      stores_.emplace_back(setup.plan, side, block_.at(side), highest(bands_), arena_);
+      stores_.emplace_back(setup.plan, side, block_.at(side), layout.rows, arena);
       for (TileWork& work : batch_) {
-        work.features.at(side) = arena_.take(stride_, recipe_.features.at(side) * block_.at(side));
+        work.features.at(side) = arena.take(stride_, recipe_.features.at(side) * block_.at(side));
         work.summaries.at(side).resize(block_.at(side));
       }
     }
-    for (TileWork& work : batch_) work.products = arena_.take(block_[0] * block_[1], setup.slots());
+    const Index room = round_up(block_[0] * block_[1], kMaxLanes);
+    for (TileWork& work : batch_) work.products = arena.take(room, setup.slots());
   }
 
-  Block block() const override { return block_; }
-
-  Totals run(const Pass& pass) override {
+  // Adds to the members of a `Totals`. No other team may have tiles in the same cells.
+  void run(const Pass& pass, const std::vector<Band>& bands, std::span<double> sums,
+           std::span<double> cells) {
     counts_ = {pass.sides[0].channels.count, pass.sides[1].channels.count};
-    Totals totals = setup_.new_totals(pass.pairs());
-    for (const Band& band : bands_) {
-      for (int side = 0; side < 2; ++side)
+    sums_ = sums;
+    cells_ = cells;
+    for (const Band& band : bands) {
+      for (int side = 0; side < 2; ++side) {
         stores_[side].load_shared(pass.sides.at(side), band.rows);
+      }
       for (std::size_t first = 0; first < band.tiles.size(); first += batch_.size()) {
         const std::span batch(batch_.data(), std::min(batch_.size(), band.tiles.size() - first));
         for (std::size_t i = 0; i < batch.size(); ++i) batch[i].tile = band.tiles[first + i];
@@ -198,16 +122,9 @@ class CpuCubeEngine final : public Engine {
           for (TileWork& work : batch) describe(work, side, i);
         });
         multiply(batch);
-        setup_.job.parallel_for(ceil_div(counts_[0], kRowsToAdd), [&](Index part, int /*worker*/) {
-          for (Index i = part * kRowsToAdd; i < std::min((part + 1) * kRowsToAdd, counts_[0]);
-               ++i) {
-            for (const TileWork& work : batch) accumulate(work, i, totals);
-          }
-        });
+        add_up(batch);
       }
-      setup_.job.advance(static_cast<double>(band.rows.count * pass.pairs()));
     }
-    return totals;
   }
 
  private:
@@ -215,7 +132,6 @@ class CpuCubeEngine final : public Engine {
   static constexpr Index kLeftPerTask = 64;
   static constexpr Index kRightPerTask = 30;
   static constexpr Index kRowsToAdd = 8;
-  static constexpr Index kBatchBytesPerThread = 2 << 20;
 
   struct TileWork {
     Tile tile;
@@ -224,15 +140,10 @@ class CpuCubeEngine final : public Engine {
     View<float> products;  // [slot][pair]
   };
 
-  Index band_bytes(Block block) const {
-    return BandStore::bytes(setup_.plan, 0, block[0], highest(bands_)) +
-           BandStore::bytes(setup_.plan, 1, block[1], highest(bands_));
-  }
-
-  Index tile_bytes(Block block) const { return setup_.tile_bytes(block, stride_); }
+  Index pairs() const { return counts_[0] * counts_[1]; }
 
   void for_each_channel(const std::function<void(int, Index)>& task) const {
-    setup_.job.parallel_for(counts_[0] + counts_[1], [&](Index i, int /*worker*/) {
+    setup_.job.parallel_for(counts_[0] + counts_[1], threads_, [&](Index i, int /*worker*/) {
       task(i < counts_[0] ? 0 : 1, i < counts_[0] ? i : i - counts_[0]);
     });
   }
@@ -248,13 +159,14 @@ class CpuCubeEngine final : public Engine {
     const Index down = ceil_div(counts_[0], kLeftPerTask);
     const Index across = ceil_div(counts_[1], kRightPerTask);
     const Index per_tile = setup_.slots() * down * across;
-    setup_.job.parallel_for(std::ssize(batch) * per_tile, [&](Index task, int /*worker*/) {
-      const Index i = task / across % down * kLeftPerTask;
-      const Index j = task % across * kRightPerTask;
-      multiply_part(batch[task / per_tile], task % per_tile / (down * across),
-                    {i, std::min(kLeftPerTask, counts_[0] - i)},
-                    {j, std::min(kRightPerTask, counts_[1] - j)});
-    });
+    setup_.job.parallel_for(
+        std::ssize(batch) * per_tile, threads_, [&](Index task, int /*worker*/) {
+          const Index i = task / across % down * kLeftPerTask;
+          const Index j = task % across * kRightPerTask;
+          multiply_part(batch[task / per_tile], task % per_tile / (down * across),
+                        {i, std::min(kLeftPerTask, counts_[0] - i)},
+                        {j, std::min(kRightPerTask, counts_[1] - j)});
+        });
   }
 
   // A feature of some channels. If it is the same for all, as kUsable mostly is, one will do.
@@ -284,8 +196,21 @@ class CpuCubeEngine final : public Engine {
                  part);
   }
 
+  void add_up(std::span<const TileWork> batch) const {
+    setup_.job.parallel_for(ceil_div(counts_[0], kRowsToAdd), threads_, [&](Index part, int) {
+      const Index end = std::min((part + 1) * kRowsToAdd, counts_[0]);
+      for (Index i = part * kRowsToAdd; i < end; ++i) {
+        for (const TileWork& work : batch) accumulate(work, i);
+      }
+    });
+    for (const TileWork& work : batch) {
+      const Index done = Index{work.tile.width} * work.tile.height * pairs();
+      setup_.job.advance(static_cast<double>(done) / static_cast<double>(setup_.plan.width));
+    }
+  }
+
   // Adds the tile's products for one channel of the first side.
-  void accumulate(const TileWork& work, Index i, Totals& totals) const {
+  void accumulate(const TileWork& work, Index i) const {
     const Index first = i * counts_[1];
     for (Index slot = 0; slot < setup_.slots(); ++slot) {
       if (slot >= kAB && slot <= kBB) continue;
@@ -293,18 +218,15 @@ class CpuCubeEngine final : public Engine {
       const auto add_to = [&](double* to) {
         for (Index j = 0; j < counts_[1]; ++j) to[j] += from[j];
       };
-      add_to(&totals.sums[slot * totals.pairs + first]);
-      if (slot <= kWeight)
-        add_to(&totals.cells[(work.tile.cell * 2 + slot) * totals.pairs + first]);
+      add_to(&sums_[slot * pairs() + first]);
+      if (slot <= kWeight) add_to(&cells_[(work.tile.cell * 2 + slot) * pairs() + first]);
     }
     if (!recipe_.complete) return;
     const Level one = work.summaries[0][i].level;
     for (Index pair = first; pair < first + counts_[1]; ++pair) {
       const Level two = work.summaries[1][pair - first].level;
       const auto product = [&](Sum sum) -> double { return work.products.row(sum)[pair]; };
-      const auto sum = [&](Sum which) -> double& {
-        return totals.sums[which * totals.pairs + pair];
-      };
+      const auto sum = [&](Sum which) -> double& { return sums_[which * pairs() + pair]; };
       const double n = product(setup_.plan.weighted() ? kCount : kWeight);
       const double a = product(kA) * one.scale;
       const double b = product(kB) * two.scale;
@@ -319,13 +241,94 @@ class CpuCubeEngine final : public Engine {
 
   const Setup& setup_;
   const Recipe& recipe_;
-  std::vector<Band> bands_;
+  int threads_;
   Index stride_;
   Block block_;
   Block counts_{};  // Channels in the present pass.
-  Arena arena_;
+  std::span<double> sums_;
+  std::span<double> cells_;
   std::vector<BandStore> stores_;
   std::vector<TileWork> batch_;
+};
+
+// The bands' tiles in `count` shares of about equal work, each of which is a run of whole cells.
+std::vector<std::vector<Band>> share_out(const std::vector<Band>& bands, Index cells, Index count) {
+  std::vector<Index> before(cells + 1);  // The work before each cell.
+  for (const Band& band : bands) {
+    for (const Tile& tile : band.tiles)
+      before[tile.cell + 1] += feature_length(tile.width, tile.height);
+  }
+  std::partial_sum(before.begin(), before.end(), before.begin());
+  std::vector<std::vector<Band>> shares(count);
+  for (const Band& band : bands) {
+    for (const Tile& tile : band.tiles) {
+      const Index middle = (before[tile.cell] + before[tile.cell + 1]) / 2;
+      std::vector<Band>& share = shares[middle * count / before.back()];
+      if (share.empty() || share.back().rows.first != band.rows.first)
+        share.push_back({band.rows, {}});
+      share.back().tiles.push_back(tile);
+    }
+  }
+  return shares;
+}
+
+class CpuCubeEngine final : public Engine {
+ public:
+  explicit CpuCubeEngine(const Setup& setup) : setup_(setup) {
+    const std::vector<Band> bands = cut_into_bands(setup.cells, 64, 32);
+    // An odd number of cache lines keeps the channels in different sets of the cache.
+    layout_ = {highest(bands), feature_length(widest(bands), highest(bands)) | kMaxLanes};
+    layout_.block = largest_block(setup, setup.job.memory(), [&](Block each) {
+      return CubeLayout{layout_.rows, layout_.stride, each}.bytes(setup);
+    });
+    const Index least = layout_.bytes(setup) + bytes_of_totals(setup, layout_.block);
+    const int teams = count_teams(least);
+    const int threads = setup.job.threads() / teams;
+    const Index tile_bytes = setup.tile_bytes(layout_.block, layout_.stride);
+    layout_.batch = std::min({1 + (setup.job.memory() / teams - least) / tile_bytes,
+                              std::max<Index>(kBatchBytesPerThread * threads / tile_bytes, 1),
+                              static_cast<Index>(bands.front().tiles.size())});
+    arena_ = Arena(teams * layout_.bytes(setup));
+    for (int i = 0; i < teams; ++i) teams_.emplace_back(setup, layout_, threads, arena_);
+    shares_ = share_out(bands, setup.cells.count(), teams);
+  }
+
+  Block block() const override { return layout_.block; }
+
+  Totals run(const Pass& pass) override {
+    Totals totals = setup_.new_totals(pass.pairs());
+    std::vector<std::vector<double>> others(teams_.size() - 1, totals.sums);
+    setup_.job.parallel_for(std::ssize(teams_), [&](Index i, int /*worker*/) {
+      teams_[i].run(pass, shares_[i], i == 0 ? totals.sums : others[i - 1], totals.cells);
+    });
+    for (const std::vector<double>& sums : others) {
+      for (std::size_t i = 0; i < sums.size(); ++i) totals.sums[i] += sums[i];
+    }
+    return totals;
+  }
+
+ private:
+  static constexpr Index kBatchBytesPerThread = 2 << 20;
+  static constexpr Index kMostBytesForTeams = 36 << 20;
+  static constexpr Index kMostPixelsForTeams = 1 << 24;
+
+  // In a small job a tile is over too soon for threads to share it well, so several teams take
+  // a part of the map each. A large job has one team, which can be cancelled at any tile.
+  int count_teams(Index bytes_each) const {
+    const Index pixels = setup_.plan.width * setup_.plan.height * (block()[0] + block()[1]);
+    if (pixels > kMostPixelsForTeams) return 1;
+    const Index fit = std::min(setup_.job.memory(), kMostBytesForTeams) / bytes_each;
+    auto teams = static_cast<int>(std::clamp<Index>(
+        std::min<Index>(fit, std::ssize(setup_.cells.y) - 1), 1, setup_.job.threads()));
+    while (setup_.job.threads() % teams != 0) --teams;
+    return teams;
+  }
+
+  const Setup& setup_;
+  CubeLayout layout_;
+  Arena arena_;
+  std::vector<Team> teams_;
+  std::vector<std::vector<Band>> shares_;
 };
 
 }  // namespace

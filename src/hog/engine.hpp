@@ -25,7 +25,7 @@ struct Setup {
   /// For the features and products of one tile, with room for `length` pixels.
   Index tile_bytes(Block block, Index length) const {
     const Index features = block[0] * recipe.features[0] + block[1] * recipe.features[1];
-    return 4 * (features * length + block[0] * block[1] * slots());
+    return 4 * (features * length + round_up(block[0] * block[1], kMaxLanes) * slots());
   }
 
   /// Zeros.

@@ -200,7 +200,8 @@ def test_memory_and_threads_change_nothing(device, channels):
     options = {"ksz": 3, "mask1": a > 0, "null_tests": True, "blocks": 2, "device": device}
     options |= {"noise2": 0.1, "nruns": 2, "angles": not channels}
     expected = etendue.hog(a, b, threads=1, **options)
-    assert_same(etendue.hog(a, b, threads=3, memory="1200K", **options), expected, 1e-10)
+    for threads, memory in ((3, "1200K"), (2, None), (14, None)):
+        assert_same(etendue.hog(a, b, threads=threads, memory=memory, **options), expected, 1e-10)
 
 
 @pytest.mark.parametrize("channels", [None, (5, 4)])

@@ -1,0 +1,100 @@
+// An input's pixels in the CPU's buffers.
+#pragma once
+
+#include <stdexcept>
+
+#include "hog/engine.hpp"
+#include "hog/noise_simd.hpp"
+#include "hog/tiles_simd.hpp"
+
+namespace etendue::gradients {
+
+/// An engine's buffers, cut from one allocation. That gets huge pages where separate ones would
+/// not, and faulting in small pages costs a small job as much as its arithmetic.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(Index bytes) : floats_(bytes / 4, 1) {}
+
+  View<float> take(Index width, Index height) {
+    const View<float> part{floats_.data() + used_, width, height};
+    used_ += width * height;
+    if (used_ > floats_.size()) throw std::logic_error("hog's buffers exceed their estimate");
+    return part;
+  }
+
+ private:
+  Image<float> floats_;
+  Index used_ = 0;
+};
+
+/// One band of some channels of one side.
+class BandStore {
+ public:
+  static Index bytes(const Plan& plan, int side, Index channels, Index rows) {
+    return plan.sides.at(side).frames_held(channels) * rows_held(plan, rows) * plan.pitch() * 4;
+  }
+
+  BandStore(const Plan& plan, int side, Index channels, Index rows, Arena& arena)
+      : plan_(plan), number_(side), side_(plan.sides.at(side)), rows_(rows_held(plan, rows)) {
+    for (int role = 0; role < kRoles; ++role) {
+      layers_.at(role) = arena.take(plan.pitch(), side_.layers.at(role).frames(channels) * rows_);
+    }
+  }
+
+  // The layers that serve every channel. They come first, as the noise map may be one.
+  void load_shared(const Variant& variant, Rows rows) {
+    for (const Role role : {kMask, kNoise, kWeights}) {
+      if (!side_.layers.at(role).per_channel()) load(role, variant, 0, rows);
+    }
+  }
+
+  // `index` counts from the variant's first channel.
+  void load_channel(const Variant& variant, Index index, Rows rows) {
+    for (const Role role : {kPixels, kVectorY, kMask, kNoise, kWeights}) {
+      if (role <= kVectorY || side_.layers.at(role).per_channel()) load(role, variant, index, rows);
+    }
+    if (variant.copy < 0) return;
+    NoiseRow noise{
+        static_cast<std::uint32_t>(plan_.options.seed), noise_stream(number_, variant.copy),
+        static_cast<std::uint32_t>(side_.frame(variant.channels.first + index)), 0, side_.noise};
+    for (Index y = 0; y < rows.count + 2 * plan_.radius; ++y) {
+      const Index shown = plan_.rows[rows.first + y];
+      if (shown < 0) continue;
+      noise.first_pixel = static_cast<std::uint32_t>(shown * plan_.width);
+      if (side_.has(kNoise)) noise.levels = layers_[kNoise].row(top(kNoise, index) + y);
+      add_noise(noise, plan_.columns, layers_[kPixels].row(top(kPixels, index) + y));
+    }
+  }
+
+  BandPixels pixels(Index index) const {
+    BandPixels band{{}, side_.threshold};
+    for (const Role role : {kPixels, kVectorY, kMask, kWeights}) {
+      if (side_.has(role)) band.layers.at(role) = layers_.at(role).row(top(role, index));
+    }
+    return band;
+  }
+
+ private:
+  static Index rows_held(const Plan& plan, Index rows) {
+    return round_up(rows, kRowsAtOnce) + 2 * Index{plan.radius};
+  }
+
+  Index top(Role role, Index index) const {
+    return side_.layers.at(role).per_channel() ? index * rows_ : 0;
+  }
+
+  void load(Role role, const Variant& variant, Index index, Rows rows) {
+    if (!side_.has(role) || (role == kNoise && variant.copy < 0)) return;
+    const Slab slab(plan_, side_, role, {variant.channels.first + index, 1}, rows, variant.flip);
+    slab.read(0, 0, layers_.at(role).rows(top(role, index), slab.shape().height));
+  }
+
+  const Plan& plan_;
+  int number_;
+  const Side& side_;
+  Index rows_;
+  std::array<View<float>, kRoles> layers_;
+};
+
+}  // namespace etendue::gradients
