@@ -49,10 +49,13 @@ FUNCTION void load_tile(GLOBAL const float4* RESTRICT corner, int pitch, IN_SHAR
 // For each of the group's rows, sums `count` taps over the powers of Y.
 FUNCTION void fold_taps(GLOBAL const float* RESTRICT taps, int count, float y_offset, float y_scale,
                         IN_SHARED float* folded) {
-  for (int i = THREAD; i < count; i += GROUP_SIZE) {
+#pragma unroll
+  for (int first = 0; first < CHUNK * ROW_LENGTH; first += GROUP_SIZE) {
+    const int i = first + THREAD;
     float terms[POWERS];
 #pragma unroll
-    for (int p = 0; p < POWERS; ++p) terms[p] = taps[p * SIDE * ROW_LENGTH + i];
+    for (int p = 0; p < POWERS; ++p) terms[p] = taps[p * SIDE * ROW_LENGTH + min(i, count - 1)];
+    if (i >= count) continue;  // Only now, so that every load is in flight at once.
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
       const float y = (y_offset + row) * y_scale;
@@ -98,23 +101,31 @@ FUNCTION void add_kernel_row(IN_SHARED const float4* pixels, IN_SHARED const flo
   ADD_COLUMNS(LAST_COLUMNS, pixels + BLOCKS, taps + QUADS * POWERS * BLOCKS)
 }
 
-// Sums a thread's pixels over the powers of X, with the background, into its places in `row`.
-FUNCTION void finish_pixels(const float* sums, GLOBAL const float4* RESTRICT background,
-                            float x_offset, float x_scale, float y, IN_SHARED float4* row) {
+// One row's background, by power of X.
+FUNCTION void fold_background(GLOBAL const float4* RESTRICT background, float y, float* levels) {
   const float4 b0 = background[0];
   const float4 b1 = background[1];
   const float4 b2 = background[2];
-  const float level0 = fma(fma(fma(background[3].x, y, b2.x), y, b1.x), y, b0.x);
-  const float level1 = fma(fma(b2.y, y, b1.y), y, b0.y);
-  const float level2 = fma(b1.z, y, b0.z);
+  levels[0] = fma(fma(fma(background[3].x, y, b2.x), y, b1.x), y, b0.x);
+  levels[1] = fma(fma(b2.y, y, b1.y), y, b0.y);
+  levels[2] = fma(b1.z, y, b0.z);
+  levels[3] = b0.w;
+}
+
+// Sums a thread's pixels over the powers of X, into its places in `row`. The sums began with the
+// background, as far as they have its powers.
+FUNCTION void finish_pixels(const float* sums, const float* levels, float first_x, float x_scale,
+                            IN_SHARED float4* row) {
   float values[PIXELS];
 #pragma unroll
   for (int k = 0; k < PIXELS; ++k) {
-    const float x = (x_offset + k) * x_scale;
-    float sum = sums[k * POWERS + ORDER];
+    const float x = fma((float)k, x_scale, first_x);
+    float sum = ORDER < 3 ? levels[3] : sums[k * POWERS + ORDER];
 #pragma unroll
-    for (int p = ORDER - 1; p >= 0; --p) sum = fma(sum, x, sums[k * POWERS + p]);
-    values[k] = sum + fma(fma(fma(b0.w, x, level2), x, level1), x, level0);
+    for (int p = (ORDER < 3 ? 3 : ORDER) - 1; p >= 0; --p) {
+      sum = fma(sum, x, p < POWERS ? sums[k * POWERS + p % POWERS] : levels[p % 4]);
+    }
+    values[k] = sum;
   }
 #pragma unroll
   for (int q = 0; q < QUADS; ++q) {
@@ -142,16 +153,12 @@ KERNEL THREADS(LANES, ROWS) void convolve(GLOBAL const float4* RESTRICT image, i
   SHARED float4 folded[ROWS * FOLDED_PITCH];
   const int top = GROUP_Y * ROWS;
   const int left = GROUP_X * 64;
-  const i64 at = (i64)(top + THREAD_Y) * pitch + left + THREAD_X;
-  const int quads_left = top + THREAD_Y < rows ? pitch - left - THREAD_X : 0;
-  float4 starts[QUADS];
-#pragma unroll
-  for (int q = 0; q < QUADS; ++q) {
-    starts[q] = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
-    if (minuend && q * LANES < quads_left) starts[q] = minuend[at + q * LANES];
-  }
 
-  float sums[PIXELS * POWERS] = {0};
+  float levels[4];
+  fold_background(background, (y_offset + (top + THREAD_Y)) * y_scale, levels);
+  float sums[PIXELS * POWERS];
+#pragma unroll
+  for (int i = 0; i < PIXELS * POWERS; ++i) sums[i] = i % POWERS < 4 ? levels[i % POWERS % 4] : 0;
 #pragma unroll 1
   for (int first = 0; first < SIDE; first += CHUNK) {
     const int count = SIDE % CHUNK == 0 ? CHUNK : min(CHUNK, SIDE - first);
@@ -167,10 +174,19 @@ KERNEL THREADS(LANES, ROWS) void convolve(GLOBAL const float4* RESTRICT image, i
     BARRIER();
   }
 
+  const i64 at = (i64)(top + THREAD_Y) * pitch + left + THREAD_X;
+  const int quads_left = top + THREAD_Y < rows ? pitch - left - THREAD_X : 0;
+  float4 starts[QUADS];
+#pragma unroll
+  for (int q = 0; q < QUADS; ++q) {
+    starts[q] = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    if (minuend && q * LANES < quads_left) starts[q] = minuend[at + q * LANES];
+  }
+
   // Results pass through the tile, so that neighbouring threads write neighbouring quads.
   IN_SHARED float4* own_row = tile + THREAD_Y * TILE_PITCH;
-  finish_pixels(sums, background, x_offset + (4 * left + PIXELS * THREAD_X), x_scale,
-                (y_offset + (top + THREAD_Y)) * y_scale, own_row);
+  finish_pixels(sums, levels, (x_offset + (4 * left + PIXELS * THREAD_X)) * x_scale, x_scale,
+                own_row);
   BARRIER();
   const float sign = minuend ? -1.0f : 1.0f;
 #pragma unroll

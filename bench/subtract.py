@@ -1,0 +1,117 @@
+"""The varying convolution, and the whole subtraction at its default settings."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.testing import assert_allclose
+from numpy.typing import NDArray
+from scipy import ndimage
+
+import etendue
+from bench import harness
+from bench.harness import Bench
+from tests.subtract import scenes
+
+
+def random_case(shape: tuple[int, int], side: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    rng = np.random.default_rng(0)
+    return rng.standard_normal(shape, np.float32), rng.normal(0, 1 / side, (6, side, side))
+
+
+def with_opencv(image: NDArray[Any], kernel: NDArray[Any]) -> Any:
+    y, x = (np.linspace(-1, 1, n, dtype=np.float32) for n in image.shape)
+    y = y[:, None]
+    c = [cv2.filter2D(image, -1, plane[::-1, ::-1].astype(np.float32)) for plane in kernel]
+    return c[0] + x * (c[1] + x * c[3] + y * c[4]) + y * (c[2] + y * c[5])
+
+
+def cpu_convolution_rows(bench: Bench) -> None:
+    image, kernel = random_case((4096, 4096), 7)
+    cv2.setNumThreads(1)
+    expected = with_opencv(image, kernel)
+    peer = harness.seconds(partial(with_opencv, image, kernel), 3, warm=False)
+    job = "Varying convolution 4096², 7x7"
+    bench.row(f"{job}, OpenCV, 1 thread", 1e3 * peer, "ms")
+    times = {}
+    for threads in sorted({1, 2, bench.cores}):
+        work = partial(etendue.convolve, image, kernel, device="cpu", threads=threads)
+        assert_allclose(work()[3:-3, 3:-3], expected[3:-3, 3:-3], 0, 1e-4)
+        times[threads] = harness.seconds(work)
+        bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
+    bench.row(f"{job}, 1 thread over OpenCV", peer / times[1], "times", at_least=3)
+    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+
+
+def direct_milliseconds(
+    cupy: Any, image: NDArray[Any], minuend: NDArray[Any], kernel: NDArray[Any], ours: NDArray[Any]
+) -> float:
+    module = cupy.RawModule(code=(Path(__file__).parent / "direct" / "subtract.cu").read_text())
+    height, width = image.shape
+    result = cupy.full(image.shape, np.nan, "f4")
+    arguments = (
+        *(cupy.asarray(image), cupy.asarray(minuend), np.int32(width), np.int32(height)),
+        *(cupy.asarray(kernel, "f4"), np.int32(kernel.shape[1] // 2), result),
+    )
+    grid = (-(-width // 32), -(-height // 8))
+    work = partial(module.get_function("direct_subtract"), grid, (32, 8), arguments)
+    time = harness.cupy_milliseconds(cupy, work)
+    assert np.nanmax(np.abs(result.get() - ours)) < 1e-4
+    return time
+
+
+def gpu_convolution_rows(bench: Bench, side: int, at_most: float) -> None:
+    image, kernel = random_case((4868, 4848), side)
+    minuend = image[::-1].copy()
+    work = partial(etendue.convolve, image, kernel, subtract_from=minuend)
+    expected = work(device="cpu")
+    for device in bench.gpus:
+        result = work(device=device)
+        assert np.array_equal(np.isnan(result), np.isnan(expected))
+        assert np.nanmax(np.abs(result - expected)) < 1e-4
+    job = f"Convolve and subtract 4848x4868, {side}x{side}"
+    bench.kernel_rows(job, lambda device: work(device=device), at_most=at_most)
+    if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
+        time = direct_milliseconds(cupy, image, minuend, kernel, expected)
+        bench.row(f"{job}, direct", time, "ms")
+
+
+def subtraction_rows(bench: Bench) -> None:
+    pair = scenes.star_pair((4096, 4096), 16000)
+    mask = np.zeros(pair.science.shape, np.int16)
+    mask[1000:, 700::900] = 1
+    masks = {"science_mask": mask, "reference_mask": mask[::-1, ::-1].copy()}
+
+    def timed(device: str, threads: int, repeats: int) -> tuple[float, str]:
+        work = partial(etendue.subtract, pair.science, pair.reference, **masks, **scenes.CARDS)
+        result = work(device=device, threads=threads)
+        assert abs(scenes.deviation_on_stars(result, pair) - 1) < 0.05
+        time = harness.seconds(partial(work, device=device, threads=threads), repeats, warm=False)
+        return time, f"radius {result.kernel_radius}, order {result.kernel_order}"
+
+    job = "Subtraction 4096²"
+    for device in bench.gpus:
+        time, note = timed(device, bench.cores, 5)
+        bench.row(f"{job}, host arrays, {device}", time, "s", at_most=0.2, note=note)
+    if not bench.cpu:
+        return
+    correlate = partial(ndimage.correlate, pair.reference, np.ones((21, 21)))
+    peer = harness.seconds(correlate, 1, warm=False)
+    bench.row(f"{job}, one 21x21 ndimage.correlate", peer, "s")
+    times = {}
+    for threads in sorted({1, 2, bench.cores}):
+        times[threads], note = timed("cpu", threads, 3)
+        bench.row(f"{job}, cpu, {threads} threads", times[threads], "s", note=note)
+    bench.row(f"{job}, 1 thread over correlate", peer / times[1], "times", at_least=3.5)
+    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+
+
+def run(bench: Bench) -> None:
+    if bench.gpus:
+        gpu_convolution_rows(bench, 7, 0.2)
+        gpu_convolution_rows(bench, 21, 1.5)
+    if bench.cpu:
+        cpu_convolution_rows(bench)
+    subtraction_rows(bench)

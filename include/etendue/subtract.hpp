@@ -1,0 +1,119 @@
+// Image subtraction: fit the varying kernel that turns one exposure's seeing into the other's, and
+// take the difference (Alard & Lupton 1998, ApJ 503, 325; Alard 2000, A&AS 144, 363).
+// docs/subtract.md gives the method.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "etendue/convolve.hpp"
+
+namespace etendue {
+
+enum class KernelBasis {
+  gaussian,  ///< Three Gaussians times polynomials, with widths that follow the seeing.
+  delta,     ///< A function for each pixel of the kernel.
+};
+
+enum class Convolved { reference, science };
+
+/// What is left unset is chosen or measured from the data.
+struct SubtractOptions {
+  KernelBasis basis = KernelBasis::gaussian;
+  std::optional<int> kernel_radius;
+  std::optional<int> kernel_order;
+  std::optional<int> scale_order;  ///< Of the kernel's sum.
+  int background_order = 2;
+  std::optional<Convolved> convolve;
+  std::optional<double> regularization;  ///< Weight of the kernel's squared Laplacian.
+  int max_stamps = 400;
+  std::optional<double> science_gain;  ///< Electrons per unit of the image.
+  std::optional<double> reference_gain;
+  std::optional<double> science_read_noise;  ///< Electrons.
+  std::optional<double> reference_read_noise;
+  std::optional<double> science_saturation;
+  std::optional<double> reference_saturation;
+};
+
+/// One image and what is known of its pixels. NaN and infinity are bad pixels.
+struct Exposure {
+  const Source& image;
+  const Source* mask = nullptr;      ///< Pixels where this is not zero are bad.
+  const Source* variance = nullptr;  ///< Pixels where this is not positive and finite are bad.
+};
+
+struct StampPosition {
+  double x = 0;
+  double y = 0;
+};
+
+/// An exposure as measured, in its own units. Without a variance map, a pixel's variance is
+/// noise^2 + (pixel - sky) / gain, and at least least_noise^2.
+struct ExposureModel {
+  double sky = 0;
+  double noise = 0;
+  double least_noise = 0;
+  double gain = 0;
+  double saturation = 0;  ///< Infinity if none was given or seen.
+  double fwhm = 0;        ///< Pixels.
+};
+
+struct KernelFit {
+  /// Takes the convolved exposure to the other, background included.
+  VaryingKernel kernel;
+  Convolved convolved = Convolved::reference;
+  int scale_order = 0;
+  double regularization = 0;
+  double kernel_sum = 0;  ///< At the centre of the frame.
+
+  /// Reduced chi-squared in the cores of the brighter stars, each under a kernel that was fitted
+  /// without it. 1 is perfect.
+  double quality = 0;
+
+  std::vector<StampPosition> stamps;  ///< Those used.
+  Index stamps_clipped = 0;
+  ExposureModel science;
+  ExposureModel reference;
+  Device device;  ///< Where the work ran.
+
+  /// Science units for one of the reference, at the centre of the frame.
+  double flux_scale() const {
+    return convolved == Convolved::reference ? kernel_sum : 1 / kernel_sum;
+  }
+
+  /// float32, or float64 if the variance is beyond its range.
+  PixelType variance_type() const;
+};
+
+/// Fits the kernel on stars, or on `stamps` if there are any. The exposures share one pixel grid.
+/// Throws `DataError`, naming the cause, rather than return a kernel that does not match them.
+KernelFit fit_kernel(const Exposure& science, const Exposure& reference,
+                     const SubtractOptions& options = {}, const Execution& execution = {},
+                     std::span<const StampPosition> stamps = {});
+
+/// Bits of `SubtractOutputs::mask`. A defect of the convolved exposure marks every pixel that it
+/// reaches with some weight.
+inline constexpr std::uint8_t kBadInScience = 1;
+inline constexpr std::uint8_t kBadInReference = 2;
+inline constexpr std::uint8_t kSaturatedInScience = 4;
+inline constexpr std::uint8_t kSaturatedInReference = 8;
+inline constexpr std::uint8_t kNearEdge = 16;
+
+/// Where results go; those left null are not made. Each sink has the exposures' shape.
+struct SubtractOutputs {
+  Sink* difference = nullptr;  ///< Science minus reference, in science units; NaN where masked.
+  Sink* variance = nullptr;    ///< Of each pixel of the difference; NaN where masked.
+  Sink* mask = nullptr;
+};
+
+struct SubtractSummary {
+  Index masked = 0;  ///< Pixels.
+  Device device;     ///< Where the work ran.
+};
+
+/// Applies a fit to the exposures that it was made from.
+SubtractSummary subtract(const Exposure& science, const Exposure& reference, const KernelFit& fit,
+                         const SubtractOutputs& outputs, const Execution& execution = {});
+
+}  // namespace etendue

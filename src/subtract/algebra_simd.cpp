@@ -1,0 +1,128 @@
+#include "subtract/algebra_simd.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "subtract/algebra_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+namespace {
+
+constexpr Wide<double> kDoubles;
+constexpr Index kDoubleStep = hn::MaxLanes(kDoubles);
+
+// Three rows by four at a time. Past the last row, it is repeated.
+void dot_rows(View<const double> a, View<const double> b, View<double> out) {
+  for (Index i = 0; i < a.height; i += 3) {
+    for (Index j = 0; j < b.height; j += 4) {
+      const auto row_a = [&](Index p) { return std::min(i + p, a.height - 1); };
+      const auto row_b = [&](Index q) { return std::min(j + q, b.height - 1); };
+      hn::Vec<Wide<double>> sums[12];
+#pragma GCC unroll 12
+      for (auto& sum : sums) sum = hn::Zero(kDoubles);
+      for (Index k = 0; k < a.width; k += kDoubleStep) {
+#pragma GCC unroll 12
+        for (int n = 0; n < 12; ++n) {
+          sums[n] = hn::MulAdd(hn::LoadU(kDoubles, a.row(row_a(n % 3)) + k),
+                               hn::LoadU(kDoubles, b.row(row_b(n / 3)) + k), sums[n]);
+        }
+      }
+#pragma GCC unroll 12
+      for (int n = 0; n < 12; ++n) {
+        out.row(row_a(n % 3))[row_b(n / 3)] = hn::GetLane(hn::SumOfLanes(kDoubles, sums[n]));
+      }
+    }
+  }
+}
+
+template <int kVectors>
+HWY_INLINE void sum_vectors(const double* in, Index step, std::span<const double> weights,
+                            double* out) {
+  hn::Vec<Wide<double>> sums[kVectors];
+#pragma GCC unroll 8
+  for (auto& sum : sums) sum = hn::Zero(kDoubles);
+  for (Index i = 0; i < std::ssize(weights); ++i) {
+    if (weights[i] == 0) continue;
+    const auto weight = hn::Set(kDoubles, weights[i]);
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = hn::MulAdd(weight, hn::LoadU(kDoubles, in + i * step + v * kDoubleStep), sums[v]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], kDoubles, out + v * kDoubleStep);
+}
+
+void sum_rows(const double* in, Index step, std::span<const double> weights, Index length,
+              double* out) {
+  Index k = 0;
+  for (; k + 8 * kDoubleStep <= length; k += 8 * kDoubleStep) {
+    sum_vectors<8>(in + k, step, weights, out + k);
+  }
+  for (; k < length; k += kDoubleStep) sum_vectors<1>(in + k, step, weights, out + k);
+}
+
+}  // namespace
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace etendue {
+
+HWY_EXPORT(dot_rows);
+HWY_EXPORT(sum_rows);
+
+void subtraction::dot_products(View<const double> a, View<const double> b, View<double> out) {
+  HWY_DYNAMIC_DISPATCH(dot_rows)(a, b, out);
+}
+
+void subtraction::weighted_sum(const double* in, Index step, std::span<const double> weights,
+                               Index length, double* out) {
+  HWY_DYNAMIC_DISPATCH(sum_rows)(in, step, weights, length, out);
+}
+
+bool subtraction::factorise(View<double> matrix) {
+  Image<double> products(kDoubleLanes, matrix.height);
+  for (Index first = 0; first < matrix.width; first += kDoubleLanes) {
+    const Index count = std::min(kDoubleLanes, matrix.width - first);
+    const View<double> below = matrix.rows(first, matrix.height - first);
+    const View<double> done = below.columns(0, first);
+    dot_products(done, done.rows(0, count), products.view());
+    // Column by column, so that the rows' sums do not wait for each other.
+    const View<double> panel = below.columns(first, count);
+    for (Index j = 0; j < count; ++j) {
+      const double* pivot_row = panel.row(j);
+      double inverse = 0;
+      for (Index i = j; i < panel.height; ++i) {
+        double* row = panel.row(i);
+        double value = row[j] - products.row(i)[j];
+        for (Index k = 0; k < j; ++k) value -= row[k] * pivot_row[k];
+        if (i == j) {
+          if (!(value > 0)) return false;
+          inverse = 1 / std::sqrt(value);
+        }
+        row[j] = value * inverse;
+      }
+    }
+  }
+  return true;
+}
+
+std::vector<double> subtraction::back_substitute(View<const double> factor, Index count) {
+  std::vector<double> solution(factor.row(factor.width), factor.row(factor.width) + count);
+  for (Index i = count - 1; i >= 0; --i) {
+    const double value = solution[i] /= factor.row(i)[i];
+    for (Index k = 0; k < i; ++k) solution[k] -= value * factor.row(i)[k];
+  }
+  return solution;
+}
+
+}  // namespace etendue
+#endif

@@ -1,0 +1,157 @@
+#include "subtract/defects.hpp"
+
+#include <cstring>
+#include <limits>
+
+#include "subtract/kernel_shape.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+// The share of the kernel below which a tap spreads no mask. A filled pixel is nearly right; a
+// saturated one may lack most of its light.
+constexpr double kBadShare = 5e-3;
+constexpr double kSaturatedShare = 5e-4;
+
+constexpr std::uint8_t kSaturatedState = 1;
+constexpr std::uint8_t kBadState = 2;
+
+// Less, if even that share of a saturated pixel would stand above the noise.
+double saturated_share(const KernelFit& fit) {
+  const bool reversed = fit.convolved == Convolved::science;
+  const ExposureModel& source = reversed ? fit.science : fit.reference;
+  const double noise = (reversed ? fit.reference : fit.science).noise;
+  return std::min(kSaturatedShare,
+                  noise / std::abs(fit.kernel_sum * (source.saturation - source.sky)));
+}
+
+// `states` is followed by a word of zeros.
+std::vector<Defect> runs_of(const std::uint8_t* states, Index width) {
+  std::vector<Defect> runs;
+  for (Index x = 0; x < width;) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, states + x, sizeof word);
+    if (states[x] == 0) {
+      x += word == 0 ? 8 : 1;
+      continue;
+    }
+    const Index first = x;
+    const bool saturated = states[x] == kSaturatedState;
+    while (states[x] != 0 && (states[x] == kSaturatedState) == saturated) ++x;
+    runs.push_back({static_cast<std::int32_t>(first), static_cast<std::int32_t>(x), saturated});
+  }
+  return runs;
+}
+
+// The least float that is at or above `level`.
+float threshold_for(double level) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const auto nearest = static_cast<float>(std::clamp(level, -kLargest, kLargest));
+  return nearest < level ? std::nextafter(nearest, std::numeric_limits<float>::infinity())
+                         : nearest;
+}
+
+// One thread's view of an exposure. It takes a few rows at a time, to stay in cache.
+class DefectFinder {
+ public:
+  DefectFinder(const Exposure& exposure, double saturation)
+      : threshold_(threshold_for(saturation)), image_(exposure.image, PixelType::float32) {
+    if (exposure.mask) mask_.emplace(*exposure.mask, PixelType::float32);
+    if (exposure.variance) variance_.emplace(*exposure.variance, PixelType::float64);
+  }
+
+  void find(Rows rows, Defects& defects) {
+    const auto image = image_.read(0, rows).as<const float>();
+    const auto mask = mask_ ? mask_->read(0, rows).as<const float>() : View<const float>{};
+    const auto variance =
+        variance_ ? variance_->read(0, rows).as<const double>() : View<const double>{};
+    const Index width = image.width;
+    const float threshold = threshold_;
+    std::vector<std::uint8_t> buffer(width + 8);
+    std::uint8_t* states = buffer.data();
+    for (Index y = 0; y < rows.count; ++y) {
+      const float* pixels = image.row(y);
+      for (Index x = 0; x < width; ++x) {
+        states[x] = (pixels[x] >= threshold ? kSaturatedState : 0) |
+                    (std::isfinite(pixels[x]) ? 0 : kBadState);
+      }
+      if (const float* flags = mask.row(y)) {
+        for (Index x = 0; x < width; ++x) states[x] |= flags[x] != 0 ? kBadState : 0;
+      }
+      if (const double* variances = variance.row(y)) {
+        for (Index x = 0; x < width; ++x)
+          states[x] |= is_good_variance(variances[x]) ? 0 : kBadState;
+      }
+      defects[rows.first + y] = runs_of(states, width);
+    }
+  }
+
+ private:
+  float threshold_;
+  RowReader image_;
+  std::optional<RowReader> mask_;
+  std::optional<RowReader> variance_;
+};
+
+}  // namespace
+
+Defects find_defects(const Job& job, const Exposure& exposure, double saturation) {
+  const Shape shape = exposure.image.shape();
+  Defects defects(shape.height);
+  std::vector<std::optional<DefectFinder>> finders(job.threads());
+  for_each_chunk(job, {0, shape.height}, 16 * shape.width, [&](Rows rows, int worker) {
+    std::optional<DefectFinder>& finder = finders[worker];
+    (finder ? *finder : finder.emplace(exposure, saturation)).find(rows, defects);
+  });
+  return defects;
+}
+
+void FilledSource::read(Index frame, Index first_row, AnyView rows) const {
+  image_.read(frame, first_row, rows);
+  for (Index y = 0; y < rows.height; ++y) {
+    const std::span<float> row(rows.as<float>().row(y), rows.width);
+    for (const Defect& defect : defects_[first_row + y]) {
+      if (!defect.saturated) fill_gap(row, defect.first, defect.end, fallback_);
+    }
+  }
+}
+
+DifferenceMask::DifferenceMask(const KernelFit& fit, const Shape& shape, const Defects& source,
+                               const Defects& target)
+    : shape_(shape),
+      source_(source),
+      target_(target),
+      reversed_(fit.convolved == Convolved::science),
+      bad_reach_(footprint(fit.kernel, kBadShare)),
+      saturated_reach_(footprint(fit.kernel, saturated_share(fit))) {}
+
+void DifferenceMask::for_each_span(Index y,
+                                   const std::function<void(Rows, std::uint8_t)>& visit) const {
+  const auto bit_of = [](const Defect& defect, bool in_science) {
+    if (defect.saturated) return in_science ? kSaturatedInScience : kSaturatedInReference;
+    return in_science ? kBadInScience : kBadInReference;
+  };
+  const auto spread = [&](Index first, Index end, Rows reach, std::uint8_t bit) {
+    if (reach.count == 0) return;
+    visit(Rows{first + reach.first, end - first + reach.count - 1}.grown(0, shape_.width), bit);
+  };
+  for (const Defect& defect : target_[y])
+    spread(defect.first, defect.end, {0, 1}, bit_of(defect, !reversed_));
+
+  const Index radius = std::ssize(bad_reach_) / 2;
+  for (Index v = -radius; v <= radius; ++v) {
+    const Rows reach = bad_reach_[v + radius];
+    if (y - v < 0 || y - v >= shape_.height) {
+      spread(-radius, shape_.width + radius, reach, kNearEdge);
+      continue;
+    }
+    spread(-radius, 0, reach, kNearEdge);
+    spread(shape_.width, shape_.width + radius, reach, kNearEdge);
+    for (const Defect& defect : source_[y - v]) {
+      spread(defect.first, defect.end, defect.saturated ? saturated_reach_[v + radius] : reach,
+             bit_of(defect, reversed_));
+    }
+  }
+}
+
+}  // namespace etendue::subtraction

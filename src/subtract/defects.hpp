@@ -1,0 +1,57 @@
+// Bad and saturated pixels of a whole exposure, as runs, and the mask that they give a difference.
+#pragma once
+
+#include <functional>
+
+#include "subtract/exposure.hpp"
+
+namespace etendue::subtraction {
+
+/// Pixels [first, end) of one row.
+struct Defect {
+  std::int32_t first = 0;
+  std::int32_t end = 0;
+  bool saturated = false;
+};
+
+/// [row][defect], from left to right.
+using Defects = std::vector<std::vector<Defect>>;
+
+Defects find_defects(const Job& job, const Exposure& exposure, double saturation);
+
+/// An image with its bad pixels filled in. Read it as float32.
+class FilledSource final : public Source {
+ public:
+  FilledSource(const Source& image, const Defects& defects, double fallback)
+      : image_(image), defects_(defects), fallback_(static_cast<float>(fallback)) {}
+
+  Shape shape() const override { return image_.shape(); }
+  PixelType type() const override { return PixelType::float32; }
+  void read(Index frame, Index first_row, AnyView rows) const override;
+
+ private:
+  const Source& image_;
+  const Defects& defects_;
+  float fallback_;
+};
+
+/// The target's defects where they are, and the source's, and the edges, as far as the kernel
+/// carries them with some weight.
+class DifferenceMask {
+ public:
+  DifferenceMask(const KernelFit& fit, const Shape& shape, const Defects& source,
+                 const Defects& target);
+
+  /// Calls `visit(columns, bit)` for masked spans of a row. They may overlap.
+  void for_each_span(Index y, const std::function<void(Rows, std::uint8_t)>& visit) const;
+
+ private:
+  Shape shape_;
+  const Defects& source_;
+  const Defects& target_;
+  bool reversed_;
+  std::vector<Rows> bad_reach_;
+  std::vector<Rows> saturated_reach_;
+};
+
+}  // namespace etendue::subtraction

@@ -1,0 +1,159 @@
+#include "subtract/exposure.hpp"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "core/math.hpp"
+#include "etendue/error.hpp"
+#include "filters/robust.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+constexpr float kBadPixel = std::numeric_limits<float>::quiet_NaN();
+constexpr Index kSkyPatchHalf = 14;
+
+// Squares of one source, as T. What is outside the frame is left as NaN.
+template <class T>
+std::vector<std::vector<T>> cut_source(const Job& job, const Source& source,
+                                       std::span<const Pixel> centres, Index half) {
+  const Shape shape = source.shape();
+  const Index side = 2 * half + 1;
+  std::vector<std::vector<T>> squares(centres.size());
+  job.parallel_for(std::ssize(centres),
+                   [&](Index i, int) { squares[i].assign(side * side, kBadPixel); });
+
+  std::vector<std::optional<RowReader>> readers(job.threads());
+  const Index row_bytes = shape.width * size_of(source.type());
+  for_each_chunk(job, {0, shape.height}, row_bytes, [&](Rows band, int worker) {
+    std::optional<ConstAnyView> rows;
+    for (Index i = 0; i < std::ssize(centres); ++i) {
+      const Pixel corner{centres[i].x - half, centres[i].y - half};
+      const Rows down = Rows{corner.y - band.first, side}.grown(0, band.count);
+      const Rows across = Rows{corner.x, side}.grown(0, shape.width);
+      if (down.count == 0 || across.count == 0) continue;
+      if (!rows) {
+        std::optional<RowReader>& reader = readers[worker];
+        rows = (reader ? *reader : reader.emplace(source, source.type())).read(0, band);
+      }
+      ConstAnyView from = rows->rows(down.first, down.count);
+      from.data += across.first * size_of(from.type);
+      from.width = across.count;
+      convert(from, View<T>{squares[i].data(), side, side}
+                        .rows(band.first + down.first - corner.y, down.count)
+                        .columns(across.first - corner.x, across.count));
+    }
+  });
+  return squares;
+}
+
+// Second differences two pixels apart: blind to gradients, and nearly so to resampling.
+double noise_of(const Cutout& patch) {
+  std::vector<float> differences;
+  for (Index y = 0; y < patch.side; ++y) {
+    for (Index x = 2; x < patch.side - 2; ++x) {
+      const float value =
+          (patch.at(x - 2, y) - patch.at(x, y)) + (patch.at(x + 2, y) - patch.at(x, y));
+      if (std::isfinite(value)) differences.push_back(value);
+    }
+  }
+  return clipped_deviation(differences) / std::sqrt(6.0);
+}
+
+}  // namespace
+
+std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
+                        Index half) {
+  auto pixels = cut_source<float>(job, exposure.image, centres, half);
+  decltype(pixels) masks;
+  std::vector<std::vector<double>> variances;
+  if (exposure.mask) masks = cut_source<float>(job, *exposure.mask, centres, half);
+  if (exposure.variance) variances = cut_source<double>(job, *exposure.variance, centres, half);
+
+  std::vector<Cutout> cutouts(centres.size());
+  job.parallel_for(std::ssize(centres), [&](Index i, int) {
+    Cutout& cutout = cutouts[i] = {2 * half + 1, std::move(pixels[i]), {}};
+    if (exposure.variance) cutout.variance = std::move(variances[i]);
+    for (std::size_t k = 0; k < cutout.pixels.size(); ++k) {
+      if (std::isinf(cutout.pixels[k]) || (exposure.mask && masks[i][k] != 0) ||
+          (exposure.variance && !is_good_variance(cutout.variance[k]))) {
+        cutout.pixels[k] = kBadPixel;
+      }
+    }
+  });
+  return cutouts;
+}
+
+std::vector<Pixel> sky_grid(const Shape& shape) {
+  const Index columns = std::clamp<Index>(shape.width / 20, 1, 12);
+  const Index rows = std::clamp<Index>(shape.height / 20, 1, 12);
+  std::vector<Pixel> grid;
+  for (Index j = 0; j < rows; ++j) {
+    for (Index i = 0; i < columns; ++i) {
+      grid.push_back(
+          {(2 * i + 1) * shape.width / (2 * columns), (2 * j + 1) * shape.height / (2 * rows)});
+    }
+  }
+  return grid;
+}
+
+double clipped_deviation(std::span<const float> values) {
+  constexpr double kClip = 3.5;
+  constexpr double kShrinkage = 0.99694;  // Of a Gaussian's deviation by that clip.
+  if (values.empty()) return kBadPixel;
+  std::vector<float> sizes(values.size());
+  std::transform(values.begin(), values.end(), sizes.begin(), [](float v) { return std::abs(v); });
+  const auto one_sigma = sizes.begin() + std::ssize(sizes) * 68 / 100;
+  std::nth_element(sizes.begin(), one_sigma, sizes.end());
+  double deviation = *one_sigma;
+  for (int pass = 0; pass < 2; ++pass) {
+    double sum = 0;
+    double count = 0;
+    for (const double size : sizes) {
+      if (size > kClip * deviation) continue;
+      sum += size * size;
+      ++count;
+    }
+    deviation = std::sqrt(sum / count) / kShrinkage;
+  }
+  return deviation;
+}
+
+ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name) {
+  const std::vector<Cutout> patches =
+      cut(job, exposure, sky_grid(exposure.image.shape()), kSkyPatchHalf);
+  std::vector<double> levels(patches.size());
+  std::vector<double> noises(patches.size());
+  job.parallel_for(std::ssize(patches), [&](Index i, int) {
+    levels[i] = filters::median(patches[i].pixels);
+    noises[i] = noise_of(patches[i]);
+  });
+  // A constant patch is padding, unless all are.
+  if (std::any_of(noises.begin(), noises.end(), [](double noise) { return noise > 0; })) {
+    for (std::size_t i = 0; i < noises.size(); ++i) {
+      if (noises[i] == 0) levels[i] = noises[i] = kBadPixel;
+    }
+  }
+  const ExposureModel model{.sky = filters::median(levels), .noise = filters::median(noises)};
+  if (std::isnan(model.noise)) {
+    throw DataError(fmt::format("the {} image has too few usable pixels to show stars{}", name,
+                                exposure.mask ? " (a mask is 0 where pixels are good)" : ""));
+  }
+  return model;
+}
+
+void fill_gap(std::span<float> row, Index first, Index end, float fallback) {
+  constexpr Index kLongestBridge = 4;
+  const bool has_right = end < std::ssize(row);
+  const float left = first > 0 ? row[first - 1] : (has_right ? row[end] : fallback);
+  const float right = has_right ? row[end] : left;
+  for (Index x = first; x < end; ++x) {
+    const float fraction = static_cast<float>(x - first + 1) / static_cast<float>(end - first + 1);
+    // A long bridge from a star would be a streak.
+    row[x] =
+        end - first <= kLongestBridge ? left + fraction * (right - left) : std::min(left, right);
+  }
+}
+
+}  // namespace etendue::subtraction

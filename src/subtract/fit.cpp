@@ -1,0 +1,354 @@
+// The fit from start to end: measure the exposures, choose stamps, solve, and check the result.
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "core/math.hpp"
+#include "etendue/error.hpp"
+#include "subtract/kernel_shape.hpp"
+#include "subtract/options.hpp"
+#include "subtract/residuals.hpp"
+#include "subtract/stars.hpp"
+
+namespace etendue {
+namespace {
+
+using namespace subtraction;
+
+constexpr Index kStarSpacing = 8;
+constexpr int kMostCorrections = 8;
+constexpr double kDoubtfulLeftover = 0.05;
+
+std::vector<Pixel> listed_stars(std::span<const StampPosition> stamps, const Shape& shape) {
+  std::vector<Pixel> stars;
+  for (const auto [x, y] : stamps) {
+    if (!(x > -0.5 && y > -0.5 && x < static_cast<double>(shape.width) - 0.5 &&
+          y < static_cast<double>(shape.height) - 0.5)) {
+      throw ArgumentError(fmt::format("the stamp at ({}, {}) is outside the image of {} pixels", x,
+                                      y, describe(shape)));
+    }
+    stars.push_back({std::lround(x), std::lround(y)});
+  }
+  return stars;
+}
+
+void complete_model(ExposureModel& model, double width, double peak, std::optional<double> gain,
+                    std::optional<double> read_noise) {
+  model.fwhm = kFwhmPerSigma * width;
+  model.noise = std::max({model.noise, 1e-7 * std::abs(model.sky), 1e-6 * peak});  // Rounding's.
+  // A guess at the gain: that the noise is the sky's own, of at least a hundred electrons.
+  model.gain = gain.value_or(std::max(model.sky / model.noise, 10.0) / model.noise);
+  model.least_noise = std::clamp(read_noise.value_or(0) / model.gain, model.noise / 2, model.noise);
+}
+
+VaryingKernel kernel_of(const Basis& basis, const Solution& solution, const Shape& shape) {
+  VaryingKernel kernel{
+      basis.radius(), order_of(std::ssize(solution) / basis.size()), {}, {}, shape.width,
+      shape.height};
+  for (int term = 0; term < terms_of(kernel.order); ++term) {
+    const std::vector<double> plane =
+        basis.kernel(std::span(solution).subspan(term * basis.size()));
+    kernel.coefficients.insert(kernel.coefficients.end(), plane.begin(), plane.end());
+  }
+  return kernel;
+}
+
+// The fit at one radius.
+struct Attempt {
+  VaryingKernel kernel;
+  Selection selection;
+  std::vector<Pixel> centres;
+  std::vector<StampResiduals> on_stars;
+  double sky_factor = 1;
+  std::pair<double, double> scale_range;  // Of the kernel's sum over that expected.
+  Verdict verdict;
+  Device device;
+};
+
+class Fitter {
+ public:
+  Fitter(const Job& job, const Exposure& science, const Exposure& reference,
+         const SubtractOptions& options)
+      : job_(job),
+        options_(options),
+        science_(science),
+        reference_(reference),
+        shape_(science.image.shape()) {}
+
+  KernelFit run(std::span<const StampPosition> listed) {
+    survey(listed);
+    const bool delta = options_.basis == KernelBasis::delta;
+    const int largest = static_cast<int>(
+        std::clamp<Index>(std::min(shape_.width, shape_.height) / 4, 1, delta ? 11 : 30));
+    const double reach = (delta ? 3.5 : 5) * seeing_.longest_width + seeing_.offset;
+    int radius = options_.kernel_radius.value_or(
+        std::min(std::max(static_cast<int>(std::ceil(reach)), delta ? 3 : 6), largest));
+    Attempt best = attempt(radius);
+    // A doubled or trailed star can be wider than its moments say.
+    if (!options_.kernel_radius && best.verdict.leftover > kDoubtfulLeftover && radius < largest) {
+      Attempt wider = attempt(std::min(radius * 3 / 2 + 1, largest));
+      if (wider.verdict.leftover < 0.8 * best.verdict.leftover) best = std::move(wider);
+    }
+    require_success(best);
+    fit_.quality = judge(best.on_stars, calibrate_noise(best)).quality;
+    warn_of_doubts(best);
+    return finish(std::move(best));
+  }
+
+ private:
+  void survey(std::span<const StampPosition> listed) {
+    fit_.science = measure_sky(job_, science_, "science");
+    fit_.reference = measure_sky(job_, reference_, "reference");
+    stars_ = listed_stars(listed, shape_);
+    // Stars come from the reference, where there are no transients.
+    std::vector<Peak> peaks;
+    if (listed.empty()) peaks = find_peaks(job_, reference_.image, fit_.reference);
+    std::vector<Pixel> brightest = stars_;
+    for (Index i = 0; i < std::min<Index>(std::ssize(peaks), 100); ++i)
+      brightest.push_back(peaks[i].at);
+    const auto saturation = [&](std::optional<double> given, const Exposure& exposure) {
+      return given ? *given : find_saturation(job_, exposure, brightest);
+    };
+    fit_.science.saturation = saturation(options_.science_saturation, science_);
+    fit_.reference.saturation = saturation(options_.reference_saturation, reference_);
+    if (listed.empty()) {
+      stars_ =
+          choose_stars(peaks, shape_, fit_.reference.saturation, options_.max_stamps, kStarSpacing);
+    }
+    seeing_ = measure_seeing(job_, science_, fit_.science, reference_, fit_.reference, stars_);
+    complete_model(fit_.science, seeing_.science_width, seeing_.science_peak, options_.science_gain,
+                   options_.science_read_noise);
+    complete_model(fit_.reference, seeing_.reference_width, seeing_.reference_peak,
+                   options_.reference_gain, options_.reference_read_noise);
+
+    // When there is little to choose, leave the science image's pixels as they are.
+    const bool science_is_sharper =
+        seeing_.extra_variance < -0.05 * std::pow(seeing_.reference_width, 2);
+    fit_.convolved =
+        options_.convolve.value_or(science_is_sharper ? Convolved::science : Convolved::reference);
+  }
+
+  bool reversed() const { return fit_.convolved == Convolved::science; }
+  double target_width() const { return std::max(seeing_.science_width, seeing_.reference_width); }
+
+  Pairing pair(int radius) {
+    const Measured science{science_, fit_.science};
+    const Measured reference{reference_, fit_.reference};
+    const auto core = static_cast<Index>(std::ceil(2.5 * target_width()));
+    return {.source = reversed() ? science : reference,
+            .target = reversed() ? reference : science,
+            .radius = radius,
+            .half = std::max<Index>(radius, core + 3),
+            .core = core,
+            .flux_ratio = reversed() ? 1 / seeing_.flux_scale : seeing_.flux_scale,
+            .kernel_width = std::sqrt(
+                std::max(reversed() ? -seeing_.extra_variance : seeing_.extra_variance, 0.0))};
+  }
+
+  void require_memory(const Pairing& pairing, const Basis& basis) const {
+    const Index squares = std::ssize(stars_) + std::ssize(sky_grid(shape_));
+    const Index needed =
+        Solver::memory_needed(basis.size(), std::ssize(stars_), highest_order(options_)) +
+        squares * 16 * pairing.source_side() * pairing.source_side();
+    if (needed > job_.memory()) {
+      throw ArgumentError(
+          fmt::format("too little memory for the fit: allow at least {}M, or lower max_stamps",
+                      ceil_div(needed / 3 * 5 + 5, 1 << 20)));
+    }
+  }
+
+  Attempt attempt(int radius) {
+    const Pairing pairing = pair(radius);
+    const Basis basis =
+        options_.basis == KernelBasis::delta
+            ? Basis::delta(radius)
+            : Basis::gaussian(radius, std::max({pairing.kernel_width, 0.7 * target_width(),
+                                                radius / 7.0, 1.1}));
+    require_memory(pairing, basis);
+    std::vector<Stamp> stamps = make_stamps(job_, pairing, stars_, Subject::star);
+    if (stamps.empty()) {
+      throw DataError(
+          fmt::format("no stars to fit the kernel on: each is too near a mask, a saturated "
+                      "pixel or the edge for a kernel of radius {}",
+                      radius));
+    }
+    std::vector<Stamp> sky = make_stamps(job_, pairing, sky_grid(shape_), Subject::sky);
+    if (sky.empty()) sky = stamps;
+    Attempt result = solve(pairing, basis, stamps, sky);
+
+    std::vector<VaryingKernel> left_out;
+    for (const Solution& solution : result.selection.trial.solutions) {
+      left_out.emplace_back(kernel_of(basis, solution, shape_)).background =
+          result.kernel.background;
+    }
+    result.on_stars = measure_residuals(job_, pairing, stamps, left_out, Subject::star);
+    result.sky_factor = sky_variance_factor(
+        job_, measure_residuals(job_, pairing, sky, {&result.kernel, 1}, Subject::sky));
+    result.verdict = judge(result.on_stars, {});
+    for (const Stamp& stamp : stamps) result.centres.push_back(stamp.centre);
+    const std::vector<double> sum = sum_polynomial(result.kernel);
+    result.scale_range = {std::numeric_limits<double>::infinity(), 0};
+    for (const Stamp& patch : sky) {
+      const double scale = evaluate(sum, patch.terms) / pairing.flux_ratio;
+      result.scale_range = {std::min(result.scale_range.first, scale),
+                            std::max(result.scale_range.second, scale)};
+    }
+    return result;
+  }
+
+  Attempt solve(const Pairing& pairing, const Basis& basis, std::span<Stamp> stamps,
+                std::span<const Stamp> sky) const {
+    const auto values = static_cast<double>(std::ssize(stamps) * basis.size());
+    const auto pixels = static_cast<double>(pairing.side() * pairing.side());
+    gpu::Context* context = gpu::choose(
+        job_, {1e-10 * values * pixels * static_cast<double>(basis.size() / 2 + 2 * basis.side()),
+               8 * values * static_cast<double>(basis.size())});
+    std::vector<Terms> frame(sky.size());
+    std::transform(sky.begin(), sky.end(), frame.begin(),
+                   [](const Stamp& patch) { return patch.terms; });
+    Attempt result;
+    result.device = gpu::device_of(context);
+    // One pass makes a small correction. A large one, as on noise-free data, may alter the choices.
+    bool last = false;
+    for (int pass = 1;; ++pass) {
+      Solver solver(job_, basis, stamps, stamp_products(job_, context, pairing, basis, stamps),
+                    pairing.flux_ratio);
+      result.selection = last ? solve_again(solver, std::move(result.selection))
+                              : select_and_solve(solver, options_, frame);
+      result.kernel = kernel_of(basis, result.selection.solution, shape_);
+      // A scale that varies multiplies the source's sky too, and the background must undo that.
+      result.kernel.background =
+          fit_background(job_, pairing, sky, result.kernel,
+                         std::max(options_.background_order, result.selection.scale_order));
+      if (last) return result;
+      const double change =
+          correct_goals(job_, pairing, result.kernel, result.selection.weights, stamps);
+      if (change == 0) return result;
+      last = change < 0.25 || pass == kMostCorrections;
+    }
+  }
+
+  std::string remedy() const {
+    const bool sharpening = (seeing_.extra_variance < 0) != reversed();
+    if (options_.convolve && sharpening)
+      return "the image convolved is the blurrier one, so convolve the other";
+    return fmt::format(
+        "the images may be misaligned or unrelated, or need {}a larger kernel_radius",
+        options_.basis == KernelBasis::delta ? "" : "the delta basis or ");
+  }
+
+  void require_success(const Attempt& attempt) const {
+    if (!(attempt.verdict.failed < 0.4) || !(attempt.verdict.leftover < 0.2)) {
+      throw DataError(
+          fmt::format("the fit failed: {:.0f}% of a typical star is left after subtraction; {}",
+                      100 * attempt.verdict.leftover, remedy()));
+    }
+    if (!(attempt.scale_range.first > 1.0 / 3 && attempt.scale_range.second < 3)) {
+      throw DataError(fmt::format(
+          "the fit failed: the kernel's sum is {:.2f} to {:.2f} times the stars' flux ratio; {}",
+          attempt.scale_range.first, attempt.scale_range.second, remedy()));
+    }
+  }
+
+  // Checks the noise model against the residuals, where stars no longer get in the way.
+  NoiseFactors calibrate_noise(const Attempt& attempt) {
+    const Pairing pairing = pair(attempt.kernel.radius);
+    const bool source_mapped = pairing.source.exposure.variance != nullptr;
+    const bool target_mapped = pairing.target.exposure.variance != nullptr;
+    NoiseFactors factors;
+    if (!source_mapped && !target_mapped) factors.sky = std::clamp(attempt.sky_factor, 0.25, 4.0);
+    const double misfit = std::sqrt(attempt.sky_factor / factors.sky);
+    if (misfit > 1.25 || (misfit < 0.8 && (source_mapped || target_mapped))) {
+      job_.warn(fmt::format(
+          "the difference's noise on the sky is {:.3g} times what the variance implies{}", misfit,
+          source_mapped || target_mapped ? ": check the variance maps" : ""));
+    }
+
+    const auto& source_gain = reversed() ? options_.science_gain : options_.reference_gain;
+    const auto& target_gain = reversed() ? options_.reference_gain : options_.science_gain;
+    const bool guess_source = !source_mapped && !source_gain;
+    const bool guess_target = !target_mapped && !target_gain;
+    // The source's light is smoothed, and says too little of its gain to be taken alone.
+    const double factor =
+        light_variance_factor(attempt.on_stars, factors.sky,
+                              guess_target ? guess_source : !source_mapped, !target_mapped);
+    if (guess_target && std::isfinite(factor)) {
+      factors.target = std::clamp(factor, 0.01, 100.0);
+      if (guess_source) factors.source = factors.target;
+    } else if (factor < 0.5) {
+      factors.source = factors.target = std::max(factor, 1e-4);
+      job_.warn(
+          "stars are far less noisy than the gain implies, so a gain measured from them is used");
+    }
+    for (const auto& [model, light] : {std::pair{&pairing.source.model, factors.source},
+                                       std::pair{&pairing.target.model, factors.target}}) {
+      model->gain /= light;
+      model->noise *= std::sqrt(factors.sky);
+      model->least_noise *= std::sqrt(factors.sky);
+    }
+    return factors;
+  }
+
+  void warn_of_doubts(const Attempt& attempt) const {
+    const Selection& selection = attempt.selection;
+    const Index used = std::ssize(selection.weights) -
+                       std::count(selection.weights.begin(), selection.weights.end(), 0.0);
+    const int wanted =
+        options_.kernel_order.value_or(std::max(2, options_.scale_order.value_or(0)));
+    if (selection.supported_order < wanted) {
+      job_.warn(fmt::format(
+          "too few stars ({}), or too poorly spread, for a kernel of order {}: the order is {}",
+          used, wanted, selection.order));
+    }
+    if (attempt.centres.size() == 1)
+      job_.warn("with one star the fit cannot be checked, and its quality means little");
+    if (attempt.verdict.leftover > kDoubtfulLeftover) {
+      job_.warn(fmt::format("a poor fit: {:.0f}% of a typical star is left after subtraction; {}",
+                            100 * attempt.verdict.leftover, remedy()));
+    } else if (attempt.verdict.failed > 0.15) {
+      job_.warn(fmt::format("a poor fit: {:.0f}% of the bright stars do not subtract; {}",
+                            100 * attempt.verdict.failed, remedy()));
+    } else if (fit_.quality > 4) {
+      job_.warn(fmt::format(
+          "bright stars leave residuals of {:.1f} times the noise, which may pass for transients",
+          std::sqrt(fit_.quality)));
+    }
+  }
+
+  KernelFit finish(Attempt attempt) {
+    fit_.kernel = std::move(attempt.kernel);
+    fit_.kernel_sum = sum_polynomial(fit_.kernel).front();
+    fit_.scale_order = attempt.selection.scale_order;
+    fit_.regularization = attempt.selection.regularization;
+    fit_.device = attempt.device;
+    for (std::size_t i = 0; i < attempt.centres.size(); ++i) {
+      const Pixel at = attempt.centres[i];
+      if (attempt.selection.weights[i] > 0)
+        fit_.stamps.push_back({static_cast<double>(at.x), static_cast<double>(at.y)});
+    }
+    fit_.stamps_clipped = std::ssize(attempt.centres) - std::ssize(fit_.stamps);
+    return fit_;
+  }
+
+  const Job& job_;
+  const SubtractOptions& options_;
+  const Exposure& science_;
+  const Exposure& reference_;
+  Shape shape_;
+  std::vector<Pixel> stars_;
+  Seeing seeing_;
+  KernelFit fit_;
+};
+
+}  // namespace
+
+KernelFit fit_kernel(const Exposure& science, const Exposure& reference,
+                     const SubtractOptions& options, const Execution& execution,
+                     std::span<const StampPosition> stamps) {
+  const Job job(execution);
+  validate(options);
+  check_shapes(science, reference);
+  return Fitter(job, science, reference, options).run(stamps);
+}
+
+}  // namespace etendue

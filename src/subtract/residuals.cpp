@@ -1,0 +1,267 @@
+#include "subtract/residuals.hpp"
+
+#include <limits>
+
+#include "filters/robust.hpp"
+#include "subtract/kernel_shape.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+// Calls `visit(k)` for each usable pixel of a stamp.
+template <class Visit>
+void for_usable(const Stamp& stamp, const Visit& visit) {
+  for (Index k = 0; k < std::ssize(stamp.root_weight); ++k) {
+    if (stamp.root_weight[k] > 0) visit(k);
+  }
+}
+
+// The weighted mean of `value(k)`, and the weighted sum of squares about it.
+template <class Value>
+std::pair<double, double> mean_and_scatter(const Stamp& stamp, const Value& value) {
+  double weights = 0;
+  double sum = 0;
+  for_usable(stamp, [&](Index k) {
+    const double weight = double{stamp.root_weight[k]} * stamp.root_weight[k];
+    weights += weight;
+    sum += weight * value(k);
+  });
+  const double mean = sum / weights;
+  double scatter = 0;
+  for_usable(stamp,
+             [&](Index k) { scatter += std::pow(stamp.root_weight[k] * (value(k) - mean), 2); });
+  return {mean, scatter};
+}
+
+// A patch's mean residual, and the mean of each term over the same pixels.
+std::pair<double, Terms> sky_level(const Pairing& pairing, const Stamp& patch, const Taps& taps) {
+  const std::vector<float> model = convolve_stamp(pairing, patch, taps, patch.source.pixels);
+  std::vector<float> values;
+  for_usable(patch, [&](Index k) { values.push_back(patch.target.pixels[k] - model[k]); });
+  const auto middle = static_cast<float>(filters::median(values));
+  for (float& value : values) value -= middle;
+  const double limit = 4 * clipped_deviation(values);
+  double sum = 0;
+  Terms terms{};
+  const float* value = values.data();
+  for_usable(patch, [&](Index k) {
+    const double offset = *value++;
+    if (!(std::abs(offset) <= limit)) return;
+    sum += offset;
+    const double x = taps.x_axis(patch.centre.x - pairing.half + k % pairing.side());
+    const double y = taps.y_axis(patch.centre.y - pairing.half + k / pairing.side());
+    const std::array powers = {1.0,   x,         y,         x * x,     x * y,
+                               y * y, x * x * x, x * x * y, x * y * y, y * y * y};
+    for (std::size_t t = 0; t < powers.size(); ++t) terms[t] += powers[t];
+  });
+  const double count = terms[0];
+  for (double& term : terms) term /= count;
+  return {middle + sum / count, terms};
+}
+
+// The source's variance over that of its sky, laid out as the source is.
+std::vector<float> relative_variance(const Cutout& cutout, const ExposureModel& model) {
+  const RelativeVariance relative(model);
+  std::vector<float> variance(cutout.pixels.size());
+  std::transform(cutout.pixels.begin(), cutout.pixels.end(), variance.begin(), relative);
+  for (std::size_t k = 0; k < cutout.variance.size(); ++k) {
+    const double mapped = cutout.variance[k];
+    variance[k] =
+        is_good_variance(mapped) ? static_cast<float>(mapped / (model.noise * model.noise)) : 1;
+  }
+  return variance;
+}
+
+struct ResidualKernels {
+  Taps taps;
+  VaryingKernel square;  // Takes the source's relative variance to the target's.
+};
+
+StampResiduals residuals_of(const Pairing& pairing, const Stamp& stamp,
+                            const ResidualKernels& kernels, Subject subject) {
+  const std::vector<float> model =
+      convolve_stamp(pairing, stamp, kernels.taps, stamp.source.pixels);
+  const VaryingKernel square = kernel_at(kernels.square, stamp.terms);
+  const auto sky_share = static_cast<float>(sum_polynomial(square).front());
+  const std::vector<float> carried =
+      convolve_stamp(pairing, stamp, Taps(square, pairing.shape()),
+                     relative_variance(stamp.source, pairing.source.model));
+  const std::vector<float> own = relative_variance(stamp.target, pairing.target.model);
+  const auto residual = [&](Index k) { return double{stamp.target.pixels[k]} - model[k]; };
+  const double mean = subject == Subject::star ? mean_and_scatter(stamp, residual).first : 0;
+  const double level = mean_and_scatter(stamp, [&](Index k) { return stamp.goal[k]; }).first;
+  const double noise = pairing.target.model.noise;
+
+  StampResiduals pixels;
+  pixels.reserve(stamp.count);
+  for_usable(stamp, [&](Index k) {
+    const float source_sky = stamp.source.variance.empty() ? sky_share : carried[k];
+    const float target_sky = stamp.target.variance.empty() ? 1 : own[k];
+    const Index distance = std::max(std::abs(k / pairing.side() - pairing.half),
+                                    std::abs(k % pairing.side() - pairing.half));
+    pixels.push_back({static_cast<float>((residual(k) - mean) / noise),
+                      static_cast<float>((stamp.goal[k] - level) / noise), source_sky + target_sky,
+                      carried[k] - source_sky, own[k] - target_sky, distance <= pairing.core});
+  });
+  return pixels;
+}
+
+struct CoreFigures {
+  double signal = 0;
+  double chi2 = 0;
+  double leftover = 0;
+};
+
+CoreFigures figures_of(const StampResiduals& star, const NoiseFactors& factors) {
+  CoreFigures core;
+  double count = 0;
+  double excess = 0;
+  double spread = 0;
+  for (const Residual& pixel : star) {
+    if (!pixel.in_core) continue;
+    const double square = double{pixel.value} * pixel.value;
+    ++count;
+    core.signal += std::pow(pixel.signal, 2);
+    core.chi2 += square / factors.variance(pixel);
+    // Measured factors could explain any residual away, so these use the plain variance.
+    excess += square - NoiseFactors{}.variance(pixel);
+    spread += 2 * std::pow(NoiseFactors{}.variance(pixel), 2);
+  }
+  core.chi2 /= count;
+  core.leftover =
+      std::sqrt(std::max(excess - 3 * std::sqrt(spread), 0.0) / std::max(core.signal, count));
+  return core;
+}
+
+}  // namespace
+
+std::vector<double> fit_background(const Job& job, const Pairing& pairing,
+                                   std::span<const Stamp> sky, VaryingKernel kernel, int order) {
+  kernel.background.clear();
+  const Taps taps(kernel, pairing.shape());
+  std::vector<double> levels(sky.size());
+  std::vector<Terms> places(sky.size());
+  job.parallel_for(std::ssize(sky), [&](Index i, int) {
+    std::tie(levels[i], places[i]) = sky_level(pairing, sky[i], taps);
+  });
+
+  // Starting from the median, no wild patch can bend the first polynomial.
+  std::vector<double> background = {filters::median(levels)};
+  for (int pass = 0; pass < 4; ++pass) {
+    std::vector<double> misfits(sky.size());
+    for (std::size_t i = 0; i < sky.size(); ++i)
+      misfits[i] = levels[i] - evaluate(background, places[i]);
+    const double limit = 4 * filters::robust_sigma(misfits, 0);
+    std::vector<double> kept_levels;
+    std::vector<Terms> kept_places;
+    for (std::size_t i = 0; i < sky.size(); ++i) {
+      if (!(std::abs(misfits[i]) <= limit)) continue;
+      kept_levels.push_back(levels[i]);
+      kept_places.push_back(places[i]);
+    }
+    background =
+        fit_polynomial(kept_places, kept_levels, supported_order(kept_places, places, order));
+  }
+  return background;
+}
+
+double correct_goals(const Job& job, const Pairing& pairing, const VaryingKernel& kernel,
+                     std::span<const double> weights, std::span<Stamp> stamps) {
+  const Taps taps(kernel, pairing.shape());
+  std::vector<std::vector<float>> goals(stamps.size());
+  std::vector<double> changes(stamps.size());
+  job.parallel_for(std::ssize(stamps), [&](Index i, int) {
+    const Stamp& stamp = stamps[i];
+    goals[i] = stamp.goal;
+    if (weights[i] == 0) return;
+    std::vector<float> above_level = stamp.source.pixels;
+    for (float& pixel : above_level) pixel -= stamp.source_level;
+    const std::vector<float> exact = convolve_stamp(pairing, stamp, taps, stamp.source.pixels);
+    const std::vector<float> constant = convolve_stamp(
+        pairing, stamp, Taps(kernel_at(kernel, stamp.terms), pairing.shape()), above_level);
+    const auto residual = [&](Index k) { return stamp.target.pixels[k] - exact[k]; };
+    for_usable(stamp, [&](Index k) { goals[i][k] = residual(k) + constant[k]; });
+    const double change = mean_and_scatter(stamp, [&](Index k) {
+                            return double{goals[i][k]} - stamp.goal[k];
+                          }).second;
+    if (change > 0) changes[i] = std::min(change / mean_and_scatter(stamp, residual).second, 1.0);
+  });
+  double mean_change = 0;
+  for (const double change : changes) mean_change += change / static_cast<double>(changes.size());
+  constexpr double kWorthCorrecting = 0.01;
+  if (mean_change < kWorthCorrecting) return 0;
+  for (std::size_t i = 0; i < stamps.size(); ++i) stamps[i].goal = std::move(goals[i]);
+  return mean_change;
+}
+
+std::vector<StampResiduals> measure_residuals(const Job& job, const Pairing& pairing,
+                                              std::span<const Stamp> stamps,
+                                              std::span<const VaryingKernel> kernels,
+                                              Subject subject) {
+  const double noise_ratio = pairing.source.model.noise / pairing.target.model.noise;
+  std::vector<ResidualKernels> prepared;
+  for (const VaryingKernel& kernel : kernels) {
+    prepared.push_back({Taps(kernel, pairing.shape()), squared(kernel, noise_ratio * noise_ratio)});
+  }
+  std::vector<StampResiduals> residuals(stamps.size());
+  job.parallel_for(std::ssize(stamps), [&](Index i, int) {
+    residuals[i] = residuals_of(pairing, stamps[i], prepared[i % std::ssize(prepared)], subject);
+  });
+  return residuals;
+}
+
+double sky_variance_factor(const Job& job, std::span<const StampResiduals> sky) {
+  std::vector<double> deviations(sky.size());
+  job.parallel_for(std::ssize(sky), [&](Index i, int) {
+    std::vector<float> pulls;
+    for (const Residual& pixel : sky[i]) {
+      const double pull = pixel.value / std::sqrt(NoiseFactors{}.variance(pixel));
+      if (std::isfinite(pull)) pulls.push_back(static_cast<float>(pull));
+    }
+    deviations[i] = clipped_deviation(pulls);
+  });
+  std::erase(deviations, 0.0);  // Padding.
+  return deviations.empty() ? 1 : std::pow(filters::median(deviations), 2);
+}
+
+double light_variance_factor(std::span<const StampResiduals> stars, double sky_factor,
+                             bool of_source, bool of_target) {
+  constexpr double kMedianChi2 = 0.454936;  // Of one degree of freedom.
+  constexpr double kBright = 20;
+  constexpr std::size_t kFewestPixels = 100;
+  // Each pixel gives the factor that would put it at the median.
+  const NoiseFactors fixed{sky_factor, of_source ? 0.0 : 1.0, of_target ? 0.0 : 1.0};
+  std::vector<double> factors;
+  for (const StampResiduals& star : stars) {
+    for (const Residual& pixel : star) {
+      const double free =
+          (of_source ? pixel.source_variance : 0) + (of_target ? pixel.target_variance : 0);
+      if (pixel.signal > kBright && free > 0) {
+        factors.push_back((std::pow(pixel.value, 2) / kMedianChi2 - fixed.variance(pixel)) / free);
+      }
+    }
+  }
+  return factors.size() < kFewestPixels ? std::numeric_limits<double>::quiet_NaN()
+                                        : filters::median(factors);
+}
+
+Verdict judge(std::span<const StampResiduals> stars, const NoiseFactors& factors) {
+  constexpr Index kFewestStars = 10;
+  // The stamps come brightest first, or as the user listed them.
+  std::vector<CoreFigures> cores(stars.size());
+  std::transform(stars.begin(), stars.end(), cores.begin(),
+                 [&](const StampResiduals& star) { return figures_of(star, factors); });
+  cores.resize(std::min(std::ssize(cores), std::max(std::ssize(cores) / 2, kFewestStars)));
+  std::vector<double> chi2;
+  std::vector<double> leftovers;
+  double failed = 0;
+  for (const CoreFigures& core : cores) {
+    chi2.push_back(core.chi2);
+    leftovers.push_back(core.leftover);
+    if (!(core.leftover < 1.0 / 3)) ++failed;
+  }
+  return {filters::median(chi2), filters::median(leftovers),
+          failed / static_cast<double>(cores.size())};
+}
+
+}  // namespace etendue::subtraction

@@ -1,0 +1,247 @@
+#include "subtract/selection.hpp"
+
+#include <numeric>
+
+#include "filters/robust.hpp"
+#include "subtract/algebra_simd.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+// The factor of the normal matrix of a polynomial, with a row below it for each of `right`.
+// Empty if the places do not determine the polynomial.
+Image<double> polynomial_factor(std::span<const Terms> places, int order,
+                                std::span<const Terms> right) {
+  const int terms = terms_of(order);
+  Image<double> system(terms, terms + std::ssize(right));
+  std::fill_n(system.data(), system.size(), 0.0);
+  for (int i = 0; i < terms; ++i) {
+    for (const Terms& place : places) {
+      for (int j = 0; j <= i; ++j) system.row(i)[j] += place[i] * place[j];
+    }
+    for (Index k = 0; k < std::ssize(right); ++k) system.row(terms + k)[i] = right[k][i];
+  }
+  return factorise(system.view()) ? std::move(system) : Image<double>{};
+}
+
+class Selector {
+ public:
+  Selector(Solver& solver, const SubtractOptions& options, std::span<const Terms> frame)
+      : solver_(solver), options_(options), frame_(frame), stamps_(std::ssize(solver.stamps())) {}
+
+  Selection run() {
+    rank_stamps();
+    // At first every bright stamp has the same say, so that no variable star can take over.
+    for (Index i = 0; i < stamps_; ++i)
+      best_.weights.push_back(importance_[i] / (1 + 0.01 * solver_.signal(i)));
+    best_.regularization = options_.regularization.value_or(1e4);
+    for (const int order : {0, 1, highest_order(options_) - 1}) {
+      find_supported_order();
+      best_.order = std::clamp(order, 0, best_.supported_order);
+      best_.scale_order = options_.scale_order.value_or(kMaxOrder);
+      solver_.weigh(best_.weights, best_.order);
+      best_.trial = try_as_is(best_.regularization);
+      reweigh();
+    }
+    find_supported_order();
+    best_.order = std::min(best_.order, best_.supported_order);
+    solver_.weigh(best_.weights, best_.supported_order);
+    if (!options_.regularization) choose_regularization();
+    choose_order();
+    reweigh();
+    solver_.weigh(best_.weights, best_.order);
+    choose_scale_order();
+    best_.solution = solver_.solve(unknowns(best_.order, best_.scale_order), best_.regularization);
+    return best_;
+  }
+
+  Selection run_again(Selection earlier) {
+    best_ = std::move(earlier);
+    solver_.weigh(best_.weights, best_.order);
+    best_.trial = try_as_is(best_.regularization);
+    best_.solution = solver_.solve(unknowns(best_.order, best_.scale_order), best_.regularization);
+    return best_;
+  }
+
+ private:
+  // Noise in the source blurs a least-squares kernel, and a faint stamp brings as much noise as a
+  // bright one. So the faint count for less, or bright stars would be left with rings.
+  void rank_stamps() {
+    constexpr Index kBrightStamps = 20;
+    constexpr double kAmpleSignal = 1000;
+    for (Index i = 0; i < stamps_; ++i) signals_.push_back(solver_.signal(i));
+    const double full =
+        std::min(nth_signal(std::min<Index>(kBrightStamps, stamps_ / 3)), kAmpleSignal);
+    for (const double signal : signals_)
+      importance_.push_back(signal < full ? std::max(signal / full, 1e-6) : 1);
+  }
+
+  double nth_signal(Index rank) const {
+    std::vector<double> sorted = signals_;
+    std::sort(sorted.begin(), sorted.end(), std::greater{});
+    return sorted[std::min(rank, stamps_ - 1)];
+  }
+
+  std::vector<Unknown> unknowns(int order, int scale_order) const {
+    std::vector<Unknown> list;
+    for (int term = 0; term < terms_of(order); ++term) {
+      const int first = term < terms_of(scale_order) ? 0 : 1;
+      for (int function = first; function < solver_.functions(); ++function)
+        list.push_back({term, function});
+    }
+    return list;
+  }
+
+  Trial try_as_is(double regularization) const {
+    const std::vector<Unknown> list = unknowns(best_.order, best_.scale_order);
+    return solver_.cross_validate(list, std::array{std::ssize(list)}, regularization).front();
+  }
+
+  // Like chi-squared, but as if each stamp had a noise level of its own: outliers count little.
+  double score(const Trial& trial) const {
+    double sum = 0;
+    for (Index i = 0; i < stamps_; ++i) {
+      if (best_.weights[i] > 0)
+        sum += importance_[i] * static_cast<double>(solver_.stamps()[i].count) *
+               std::log(trial.chi2[i]);
+    }
+    return sum;
+  }
+
+  // Keeps the best trial and returns its place. A later one must be clearly better.
+  int keep_best(const std::vector<Trial>& trials) {
+    constexpr double kClearGain = 10;
+    int best = 0;
+    for (int i = 1; i < std::ssize(trials); ++i) {
+      if (score(trials[i]) < score(trials[best]) - kClearGain) best = i;
+    }
+    best_.trial = trials[best];
+    return best;
+  }
+
+  void find_supported_order() {
+    std::vector<Terms> known;
+    for (Index i = 0; i < stamps_; ++i) {
+      if (best_.weights[i] > 0) known.push_back(solver_.stamps()[i].terms);
+    }
+    best_.supported_order = supported_order(known, frame_, highest_order(options_));
+  }
+
+  // A stamp's chi-squared should be the noise's, plus a small part of its signal for the kernel's
+  // own error. Those far above that hold a variable, a transient or a defect.
+  void reweigh() {
+    const std::vector<double>& chi2 = best_.trial.chi2;
+    const double usual = filters::median(chi2);
+    const double bright = nth_signal(std::max<Index>(stamps_ / 8, 6));
+    std::vector<double> errors;
+    for (Index i = 0; i < stamps_; ++i) {
+      if (signals_[i] >= bright) errors.push_back(std::max(chi2[i] - usual, 0.0) / signals_[i]);
+    }
+    const double error = 4 * filters::median(errors);
+    std::vector<double> ratios(stamps_);
+    for (Index i = 0; i < stamps_; ++i) ratios[i] = chi2[i] / (usual + error * signals_[i]);
+    const double limit = 1 + std::max(1.0, 5 * filters::robust_sigma(ratios, 1));
+    for (Index i = 0; i < stamps_; ++i) {
+      best_.weights[i] = ratios[i] <= limit ? importance_[i] / usual : 0;
+    }
+  }
+
+  // Walks downhill by factors of ten, with none at all below the least.
+  void choose_regularization() {
+    constexpr double kLeast = 10;
+    constexpr double kMost = 1e9;
+    constexpr double kWorthAStep = 1;
+    double lowest = score(try_as_is(best_.regularization));
+    const double start = best_.regularization;
+    for (const double step : {10.0, 0.1}) {
+      while (best_.regularization > 0 && best_.regularization < kMost) {
+        const double next =
+            best_.regularization * step > kLeast / 2 ? best_.regularization * step : 0;
+        const double found = score(try_as_is(next));
+        if (!(found < lowest - kWorthAStep)) break;
+        lowest = found;
+        best_.regularization = next;
+      }
+      if (best_.regularization != start) return;
+    }
+  }
+
+  void choose_order() {
+    const int highest = best_.supported_order;
+    const int lowest =
+        std::min(options_.kernel_order.value_or(options_.scale_order.value_or(0)), highest);
+    std::vector<Index> counts;
+    for (int order = lowest; order <= highest; ++order)
+      counts.push_back(std::ssize(unknowns(order, best_.scale_order)));
+    best_.order = lowest + keep_best(solver_.cross_validate(unknowns(highest, best_.scale_order),
+                                                            counts, best_.regularization));
+  }
+
+  void choose_scale_order() {
+    const int highest = std::min(best_.scale_order, best_.order);
+    const int lowest = options_.scale_order ? highest : 0;
+    std::vector<Unknown> list = unknowns(best_.order, lowest);
+    std::vector<Index> counts = {std::ssize(list)};
+    for (int order = lowest + 1; order <= highest; ++order) {
+      for (int term = terms_of(order - 1); term < terms_of(order); ++term)
+        list.push_back({term, 0});
+      counts.push_back(std::ssize(list));
+    }
+    best_.scale_order =
+        lowest + keep_best(solver_.cross_validate(list, counts, best_.regularization));
+  }
+
+  Solver& solver_;
+  const SubtractOptions& options_;
+  std::span<const Terms> frame_;
+  Index stamps_;
+  std::vector<double> signals_;
+  std::vector<double> importance_;
+  Selection best_;
+};
+
+}  // namespace
+
+int highest_order(const SubtractOptions& options) {
+  const int usual = options.basis == KernelBasis::delta ? 2 : kMaxOrder;
+  return options.kernel_order.value_or(std::max(usual, options.scale_order.value_or(0)));
+}
+
+Selection select_and_solve(Solver& solver, const SubtractOptions& options,
+                           std::span<const Terms> frame) {
+  return Selector(solver, options, frame).run();
+}
+
+Selection solve_again(Solver& solver, Selection earlier) {
+  return Selector(solver, {}, {}).run_again(std::move(earlier));
+}
+
+int supported_order(std::span<const Terms> known, std::span<const Terms> frame, int wanted) {
+  constexpr double kPlacesPerTerm = 2.5;
+  constexpr double kMostLeverage = 10;  // The polynomial's variance over that of one value.
+  for (int order = wanted; order > 0; --order) {
+    const int terms = terms_of(order);
+    if (static_cast<double>(known.size()) < kPlacesPerTerm * terms) continue;
+    const Image<double> factor = polynomial_factor(known, order, frame);
+    bool determined = factor.size() > 0;
+    for (Index k = terms; k < factor.height(); ++k) {
+      const double* row = factor.row(k);
+      determined = determined && std::inner_product(row, row + terms, row, 0.0) < kMostLeverage;
+    }
+    if (determined) return order;
+  }
+  return 0;
+}
+
+std::vector<double> fit_polynomial(std::span<const Terms> places, std::span<const double> values,
+                                   int order) {
+  Terms right{};
+  for (std::size_t k = 0; k < places.size(); ++k) {
+    for (int i = 0; i < terms_of(order); ++i) right[i] += places[k][i] * values[k];
+  }
+  const Image<double> factor = polynomial_factor(places, order, {&right, 1});
+  return factor.size() > 0 ? back_substitute(factor.view(), terms_of(order))
+                           : std::vector<double>{0};
+}
+
+}  // namespace etendue::subtraction

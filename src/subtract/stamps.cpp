@@ -1,0 +1,215 @@
+#include "subtract/stamps.hpp"
+
+#include <numbers>
+
+#include "core/math.hpp"
+#include "filters/robust.hpp"
+#include "subtract/algebra_simd.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+// Marks the pixels of a stamp that the source's defects reach. A filled pixel is nearly right, so
+// it need not count under the whole kernel; a saturated one may lack any amount of light.
+std::vector<std::uint8_t> spoiled_by_source(const Pairing& pairing, const Cutout& source,
+                                            Index bad_reach) {
+  const Index side = pairing.side();
+  std::vector<std::uint8_t> spoiled(side * side);
+  for (Index y = 0; y < source.side; ++y) {
+    for (Index x = 0; x < source.side; ++x) {
+      if (source.at(x, y) < pairing.source.model.saturation) continue;
+      const bool bad = std::isnan(source.at(x, y));
+      const Index first = x;
+      while (bad && x + 1 < source.side && std::isnan(source.at(x + 1, y))) ++x;
+      const Index reach = bad ? bad_reach : pairing.radius;
+      const Rows across = Rows{first - pairing.radius, x + 1 - first}.grown(reach, side);
+      const Rows down = Rows{y - pairing.radius, 1}.grown(reach, side);
+      for (Index row = down.first; row < down.end(); ++row) {
+        std::fill_n(spoiled.begin() + row * side + across.first, across.count, 1);
+      }
+    }
+  }
+  return spoiled;
+}
+
+// Sets `count` and returns the unusable pixels, or nothing if the stamp is of no use.
+std::vector<std::uint8_t> find_unusable(const Pairing& pairing, Subject subject, Stamp& stamp) {
+  const Index side = pairing.side();
+  const Index near = std::min<Index>(pairing.radius, std::lround(2 * pairing.kernel_width + 1));
+  for (const Index reach : {Index{pairing.radius}, near}) {
+    std::vector<std::uint8_t> unusable = spoiled_by_source(pairing, stamp.source, reach);
+    for (Index k = 0; k < side * side; ++k) {
+      if (!(stamp.target.pixels[k] < pairing.target.model.saturation)) unusable[k] = 1;
+    }
+    bool middle = true;
+    for (Index k = 0; k < 9 && subject == Subject::star; ++k) {
+      middle =
+          middle && unusable[(pairing.half + k / 3 - 1) * side + pairing.half + k % 3 - 1] == 0;
+    }
+    stamp.count = std::count(unusable.begin(), unusable.end(), 0);
+    if (middle && 10 * stamp.count >= (reach == near ? 2 : 6) * side * side) return unusable;
+  }
+  stamp.count = 0;
+  return {};
+}
+
+void fill_bad_pixels(Cutout& cutout, float fallback) {
+  for (Index y = 0; y < cutout.side; ++y) {
+    for (Index x = 0; x < cutout.side; ++x) {
+      const Index first = x;
+      while (x < cutout.side && std::isnan(cutout.at(x, y))) ++x;
+      if (x > first)
+        fill_gap(std::span(cutout.pixels).subspan(y * cutout.side, cutout.side), first, x,
+                 fallback);
+    }
+  }
+}
+
+double variance_at(const Cutout& cutout, Index k, const ExposureModel& model,
+                   const RelativeVariance& relative) {
+  return cutout.variance.empty() ? relative(cutout.pixels[k]) * model.noise * model.noise
+                                 : cutout.variance[k];
+}
+
+void weigh(const Pairing& pairing, const std::vector<std::uint8_t>& unusable, Stamp& stamp) {
+  // No kernel is perfect, and without this floor the brightest cores would outvote all else.
+  constexpr double kModelError = 0.002;
+  const Index side = pairing.side();
+  const double smoothing =
+      1 / (1 + 4 * std::numbers::pi * pairing.kernel_width * pairing.kernel_width);
+  const double source_share = pairing.flux_ratio * pairing.flux_ratio * smoothing;
+  const RelativeVariance of_source(pairing.source.model);
+  const RelativeVariance of_target(pairing.target.model);
+  const auto level = static_cast<float>(filters::median(stamp.target.pixels));
+  stamp.root_weight.assign(side * side, 0);
+  stamp.goal.assign(side * side, 0);
+  for (Index k = 0; k < side * side; ++k) {
+    if (unusable[k] != 0) continue;
+    const Index in_source =
+        (k / side + pairing.radius) * stamp.source.side + k % side + pairing.radius;
+    stamp.goal[k] = stamp.target.pixels[k] - level;
+    const double error = kModelError * stamp.goal[k];
+    const double variance =
+        variance_at(stamp.target, k, pairing.target.model, of_target) +
+        source_share * variance_at(stamp.source, in_source, pairing.source.model, of_source);
+    stamp.root_weight[k] = static_cast<float>(1 / std::sqrt(variance + error * error));
+  }
+}
+
+// A thread's buffers for `stamp_products`. Images are filtered as one long row each.
+class StampProducts {
+ public:
+  StampProducts(const Pairing& pairing, const Basis& basis)
+      : basis_(basis),
+        side_(pairing.side()),
+        source_side_(pairing.source_side()),
+        source_(source_side_ * (source_side_ + 1) + kDoubleLanes),
+        filtered_(source_.size()),
+        across_(basis.filter_count() * source_side_ * side_ + kDoubleLanes),
+        design_(round_up(side_ * side_, kDoubleLanes), basis.size() + 2) {}
+
+  void compute(const Stamp& stamp, View<double> products) {
+    const Index last = basis_.side() - 1;
+    for (Index k = 0; k < source_side_ * source_side_; ++k) {
+      source_[k] = double{stamp.source.pixels[k]} - stamp.source_level;
+    }
+    for (Index f = 0; f < basis_.filter_count(); ++f) {
+      weighted_sum(&source_[last], -1, basis_.filter(f),
+                   round_up(source_side_ * source_side_, kDoubleLanes), filtered_.data());
+      for (Index y = 0; y < source_side_; ++y) {
+        std::copy_n(&filtered_[y * source_side_], side_, &across_[(f * source_side_ + y) * side_]);
+      }
+    }
+    const Index count = basis_.size();
+    for (Index i = 0; i < count; ++i) {
+      const Powers function = basis_.functions()[i];
+      weighted_sum(&across_[(function.x * source_side_ + last) * side_], -side_,
+                   basis_.filter(function.y), design_.width(), design_.row(i));
+    }
+    std::fill_n(design_.row(count), side_ * side_, 1.0);
+    std::copy(stamp.goal.begin(), stamp.goal.end(), design_.row(count + 1));
+    for (Index i = 0; i < design_.height(); ++i) {
+      double* row = design_.row(i);
+      for (Index k = 0; k < side_ * side_; ++k) row[k] *= stamp.root_weight[k];
+      std::fill(row + side_ * side_, row + design_.width(), 0.0);
+    }
+    for (Index i = 0; i < design_.height(); i += 3) {
+      const Index rows = std::min<Index>(3, design_.height() - i);
+      dot_products(design_.view().rows(i, rows), design_.view().rows(0, i + rows),
+                   products.rows(i, rows));
+    }
+  }
+
+ private:
+  const Basis& basis_;
+  Index side_;
+  Index source_side_;
+  std::vector<double> source_;
+  std::vector<double> filtered_;
+  std::vector<double> across_;
+  Image<double> design_;
+};
+
+}  // namespace
+
+std::vector<Stamp> make_stamps(const Job& job, const Pairing& pairing,
+                               std::span<const Pixel> centres, Subject subject) {
+  std::vector<Cutout> sources =
+      cut(job, pairing.source.exposure, centres, pairing.half + pairing.radius);
+  std::vector<Cutout> targets = cut(job, pairing.target.exposure, centres, pairing.half);
+  std::vector<Stamp> stamps(centres.size());
+  job.parallel_for(std::ssize(centres), [&](Index i, int) {
+    Stamp& stamp = stamps[i];
+    stamp.centre = centres[i];
+    stamp.terms = pairing.terms_at(centres[i]);
+    stamp.source = std::move(sources[i]);
+    stamp.target = std::move(targets[i]);
+    const std::vector<std::uint8_t> unusable = find_unusable(pairing, subject, stamp);
+    if (stamp.count == 0) return;
+    std::vector<float> samples;
+    for (std::size_t k = 0; k < stamp.source.pixels.size(); k += 8)
+      samples.push_back(stamp.source.pixels[k]);
+    const double level = filters::median(std::move(samples));
+    stamp.source_level = static_cast<float>(std::isnan(level) ? pairing.source.model.sky : level);
+    fill_bad_pixels(stamp.source, stamp.source_level);
+    stamp.source.pixels.resize(stamp.source.pixels.size() + kBlockSlack);
+    weigh(pairing, unusable, stamp);
+  });
+  std::erase_if(stamps, [](const Stamp& stamp) { return stamp.count == 0; });
+  return stamps;
+}
+
+std::vector<float> convolve_stamp(const Pairing& pairing, const Stamp& stamp, const Taps& taps,
+                                  const std::vector<float>& pixels) {
+  const Index side = pairing.side();
+  const Index unused = pairing.radius - taps.radius;
+  const Index used = side + 2 * taps.radius;
+  const View<const float> source{pixels.data(), pairing.source_side(), pairing.source_side()};
+  std::vector<float> result(side * side);
+  convolve_block(taps, source.rows(unused, used).columns(unused, used), {},
+                 stamp.centre.x - pairing.half, stamp.centre.y - pairing.half,
+                 {result.data(), side, side});
+  return result;
+}
+
+Image<double> stamp_products(const Job& job, gpu::Context* context, const Pairing& pairing,
+                             const Basis& basis, std::span<const Stamp> stamps) {
+  const Index count = basis.size() + 2;
+  Image<double> products(count * count, std::ssize(stamps));
+  if (context) {
+    stamp_products_on_gpu(job, *context, pairing, basis, stamps, products.view());
+    return products;
+  }
+  const Index scratch_bytes =
+      8 * pairing.source_side() * pairing.side() * (count + basis.filter_count());
+  const auto workers =
+      static_cast<int>(std::clamp<Index>(job.memory() / 4 / scratch_bytes, 1, job.threads()));
+  std::vector<std::optional<StampProducts>> scratch(workers);
+  job.parallel_for(std::ssize(stamps), workers, [&](Index i, int worker) {
+    std::optional<StampProducts>& own = scratch[worker];
+    (own ? *own : own.emplace(pairing, basis)).compute(stamps[i], {products.row(i), count, count});
+  });
+  return products;
+}
+
+}  // namespace etendue::subtraction

@@ -1,0 +1,68 @@
+// Stamps: the squares of both exposures on which the kernel is fitted and checked. The source is
+// the exposure that is convolved, and the target the one that it should then match.
+#pragma once
+
+#include "subtract/basis.hpp"
+#include "subtract/convolution.hpp"
+#include "subtract/exposure.hpp"
+
+namespace etendue::subtraction {
+
+/// An exposure with what has been measured of it.
+struct Measured {
+  const Exposure& exposure;
+  ExposureModel& model;
+};
+
+/// The two exposures, and first guesses at how they differ.
+struct Pairing {
+  Measured source;
+  Measured target;
+  int radius = 0;         ///< Of the kernel.
+  Index half = 0;         ///< A stamp reaches this far from its centre.
+  Index core = 0;         ///< Most of a star's light is this near its centre.
+  double flux_ratio = 1;  ///< Target over source.
+  double kernel_width = 0;
+
+  Shape shape() const { return source.exposure.image.shape(); }
+  Index side() const { return 2 * half + 1; }
+  Index source_side() const { return side() + 2 * radius; }
+  Terms terms_at(Pixel at) const {
+    return subtraction::terms_at(Axis(shape().width)(at.x), Axis(shape().height)(at.y));
+  }
+};
+
+struct Stamp {
+  Pixel centre;
+  Terms terms{};
+  Index count = 0;  ///< Of usable pixels.
+
+  /// With the kernel's radius around it, bad pixels filled, and `kBlockSlack` after it.
+  Cutout source;
+  Cutout target;
+  float source_level = 0;  ///< Roughly the sky, which the fit takes off to keep its precision.
+
+  std::vector<float> root_weight;  ///< 1 / deviation; 0 where the pixel is unusable.
+  std::vector<float> goal;         ///< What a constant kernel should give, to within a constant.
+};
+
+/// Stamps at those of `centres` that have enough usable pixels and, for stars, a usable middle.
+enum class Subject { star, sky };
+std::vector<Stamp> make_stamps(const Job& job, const Pairing& pairing,
+                               std::span<const Pixel> centres, Subject subject);
+
+/// `pixels`, which is laid out as `stamp.source` is, under `taps`.
+std::vector<float> convolve_stamp(const Pairing& pairing, const Stamp& stamp, const Taps& taps,
+                                  const std::vector<float>& pixels);
+
+/// For each stamp, the weighted products of every two of: the source under each function of the
+/// basis, a constant, and the goal. A row is one stamp's square matrix; only the lower triangle is
+/// set. They are computed on the CPU if `context` is null.
+Image<double> stamp_products(const Job& job, gpu::Context* context, const Pairing& pairing,
+                             const Basis& basis, std::span<const Stamp> stamps);
+
+void stamp_products_on_gpu(const Job& job, gpu::Context& context, const Pairing& pairing,
+                           const Basis& basis, std::span<const Stamp> stamps,
+                           View<double> products);
+
+}  // namespace etendue::subtraction

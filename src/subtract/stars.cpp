@@ -1,0 +1,314 @@
+#include "subtract/stars.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "core/math.hpp"
+#include "etendue/error.hpp"
+#include "filters/robust.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+constexpr Index kRing = 8;     // A peak's surroundings are this far from it.
+constexpr Index kCell = 16;    // Each cell keeps its best peak.
+constexpr Index kRegions = 6;  // Each way, over which stars are spread.
+constexpr Index kShapeHalf = 24;
+constexpr Index kShapeStars = 80;
+constexpr double kLeastHeight = 2;  // In sigmas of one pixel: 6 sigma for the mean of nine.
+
+// The height of the peak at (x, y), or 0 if that is no star's peak.
+float peak_height(View<const float> rows, Index x, Index y) {
+  const auto at = [&](Index dx, Index dy) { return rows.row(y + dy)[x + dx]; };
+  float sum = 0;
+  for (Index dy = -1; dy <= 1; ++dy) {
+    for (Index dx = -1; dx <= 1; ++dx) {
+      if (!(at(dx, dy) <= at(0, 0))) return 0;
+      sum += at(dx, dy);
+    }
+  }
+  std::vector<float> ring;
+  ring.reserve(9);
+  for (const Index dy : {-kRing, Index{0}, kRing}) {
+    for (const Index dx : {-kRing, Index{0}, kRing}) {
+      if (dx == 0 && dy == 0) continue;
+      ring.push_back(rows.row(std::clamp<Index>(
+          y + dy, 0, rows.height - 1))[std::clamp<Index>(x + dx, 0, rows.width - 1)]);
+    }
+  }
+  const auto level = static_cast<float>(filters::median(std::move(ring)));
+  const float shoulder = std::min(at(-1, 0) + at(1, 0), at(0, -1) + at(0, 1)) / 2 - level;
+  const bool ridge =
+      std::max(at(0, -3) + at(0, 3), at(-3, 0) + at(3, 0)) / 2 - level > 0.97F * (at(0, 0) - level);
+  return shoulder > 0.1F * (at(0, 0) - level) && !ridge && std::isfinite(sum) ? sum / 9 - level : 0;
+}
+
+// An elliptical Gaussian matched to a star by adaptive moments (Bernstein & Jarvis 2002).
+struct StarShape {
+  double x = 0;  // From the middle of the cutout.
+  double y = 0;
+  double xx = 3;
+  double xy = 0;
+  double yy = 3;
+  double flux = 0;
+  bool found = false;
+
+  double variance() const { return std::sqrt(xx * yy - xy * xy); }
+  double longest_variance() const { return (xx + yy) / 2 + std::hypot((xx - yy) / 2, xy); }
+  double peak() const { return flux / (2 * std::numbers::pi * variance()); }
+};
+
+// One step towards the match. False if the weight holds no star.
+bool refine(StarShape& shape, const Cutout& cutout, double level) {
+  constexpr double kPixelVariance = 0.2;  // Keeps an undersampled star's weight from vanishing.
+  const double determinant = shape.xx * shape.yy - shape.xy * shape.xy;
+  const auto span = [](double centre, double variance) {
+    const auto reach = static_cast<Index>(3.5 * std::sqrt(variance) + 1);
+    return Rows{kShapeHalf + std::lround(centre), 1}.grown(reach, 2 * kShapeHalf + 1);
+  };
+  const Rows down = span(shape.y, shape.yy);
+  const Rows across = span(shape.x, shape.xx);
+  std::array<double, 6> sums{};
+  for (Index row = down.first; row < down.end(); ++row) {
+    for (Index column = across.first; column < across.end(); ++column) {
+      const double x = static_cast<double>(column - kShapeHalf) - shape.x;
+      const double y = static_cast<double>(row - kShapeHalf) - shape.y;
+      const double r2 = (shape.yy * x * x - 2 * shape.xy * x * y + shape.xx * y * y) / determinant;
+      if (r2 > 13 || std::isnan(cutout.at(column, row))) continue;
+      const double value = std::exp(static_cast<float>(-r2 / 2)) * (cutout.at(column, row) - level);
+      const std::array moments = {1.0, x, y, x * x, x * y, y * y};
+      for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += value * moments[i];
+    }
+  }
+  if (!(sums[0] > 0)) return false;
+  const double dx = sums[1] / sums[0];
+  const double dy = sums[2] / sums[0];
+  shape = {shape.x + dx,
+           shape.y + dy,
+           std::max(2 * (sums[3] / sums[0] - dx * dx), kPixelVariance),
+           2 * (sums[4] / sums[0] - dx * dy),
+           std::max(2 * (sums[5] / sums[0] - dy * dy), kPixelVariance),
+           2 * sums[0]};
+  return shape.variance() > kPixelVariance / 2 && std::hypot(shape.x, shape.y) < kShapeHalf / 2.0 &&
+         shape.longest_variance() < kShapeHalf * kShapeHalf / 4.0;
+}
+
+StarShape measure_shape(const Cutout& cutout, const ExposureModel& model) {
+  std::vector<float> border;
+  for (Index i = 0; i < cutout.side; ++i) {
+    const Index last = cutout.side - 1;
+    border.insert(border.end(),
+                  {cutout.at(i, 0), cutout.at(i, last), cutout.at(0, i), cutout.at(last, i)});
+  }
+  double level = filters::median(std::move(border));
+  if (std::isnan(level)) level = model.sky;
+  StarShape shape;
+  for (int step = 0; step < 14; ++step) {
+    if (!refine(shape, cutout, level)) return {};
+  }
+  const double flux_error = 2 * model.noise * std::sqrt(std::numbers::pi * shape.variance());
+  shape.found = shape.flux > 4 * flux_error;
+  return shape;
+}
+
+bool has_clean_core(const Cutout& cutout, double saturation) {
+  for (Index y = kShapeHalf - 1; y <= kShapeHalf + 1; ++y) {
+    for (Index x = kShapeHalf - 1; x <= kShapeHalf + 1; ++x) {
+      if (!(cutout.at(x, y) < saturation)) return false;
+    }
+  }
+  return true;
+}
+
+struct StarPair {
+  StarShape science;
+  StarShape reference;
+
+  double dx() const { return science.x - reference.x; }
+  double dy() const { return science.y - reference.y; }
+
+  // A kernel can make up a shift of less than a star's width.
+  bool matches() const {
+    const double width = std::sqrt(std::max(science.variance(), reference.variance()));
+    return science.found && std::hypot(dx(), dy()) < std::max(2.0, 1.5 * width);
+  }
+};
+
+// The value that `fraction` of the pairs fall below.
+double typical(std::span<const StarPair> pairs, double (*measure)(const StarPair&),
+               double fraction = 0.5) {
+  std::vector<double> values(pairs.size());
+  std::transform(pairs.begin(), pairs.end(), values.begin(), measure);
+  std::sort(values.begin(), values.end());
+  return values[static_cast<std::size_t>(fraction * static_cast<double>(values.size()))];
+}
+
+void require_alignment(std::vector<StarPair> pairs) {
+  // A shallow science image may show only the brightest of the reference's stars.
+  for (const Index brightest : {kShapeStars, Index{7}}) {
+    const Index count = std::min(brightest, std::ssize(pairs));
+    const Index matched =
+        std::count_if(pairs.begin(), pairs.begin() + count, std::mem_fn(&StarPair::matches));
+    if (2 * matched > count) return;
+  }
+  const Index all = std::ssize(pairs);
+  std::erase_if(pairs, [](const StarPair& pair) { return !pair.science.found; });
+  if (!pairs.empty()) {
+    const double dx = typical(pairs, [](const StarPair& pair) { return pair.dx(); });
+    const double dy = typical(pairs, [](const StarPair& pair) { return pair.dy(); });
+    const Index agreeing = std::count_if(pairs.begin(), pairs.end(), [&](const StarPair& pair) {
+      return std::hypot(pair.dx() - dx, pair.dy() - dy) < 1;
+    });
+    if (2 * agreeing > all) {
+      throw DataError(
+          fmt::format("the images are misaligned: stars in the science image lie "
+                      "({:+.1f}, {:+.1f}) pixels from those in the reference",
+                      dx, dy));
+    }
+  }
+  throw DataError(
+      "the science image has no stars where the reference has them: the images are "
+      "misaligned or unrelated, or the science image is blank");
+}
+
+}  // namespace
+
+std::vector<Peak> find_peaks(const Job& job, const Source& image, const ExposureModel& model) {
+  constexpr Index kBand = 4 * kCell;
+  constexpr Index kMargin = 3;
+  const Shape shape = image.shape();
+  const auto threshold = static_cast<float>(model.sky + 3 * model.noise);
+  const Index band_bytes = 4 * shape.width * (kBand + 2 * kRing);
+  const auto workers =
+      static_cast<int>(std::clamp<Index>(job.memory() / band_bytes, 1, job.threads()));
+  std::vector<std::optional<RowReader>> readers(workers);
+  std::vector<std::vector<Peak>> bands(ceil_div(shape.height, kBand));
+  job.parallel_for(std::ssize(bands), workers, [&](Index band, int worker) {
+    std::optional<RowReader>& reader = readers[worker];
+    const Rows input = Rows{band * kBand, kBand}.grown(kRing, shape.height);
+    const View<const float> rows = (reader ? *reader : reader.emplace(image, PixelType::float32))
+                                       .read(0, input)
+                                       .as<const float>();
+    const Index columns = ceil_div(shape.width, kCell);
+    std::vector<Peak> cells(columns * kBand / kCell);
+    const Index end = std::min((band + 1) * kBand, shape.height - kMargin);
+    for (Index y = std::max(band * kBand, kMargin); y < end; ++y) {
+      const float* row = rows.row(y - input.first);
+      for (Index x = kMargin; x < shape.width - kMargin; ++x) {
+        if (!(row[x] > threshold) || row[x] < row[x + 1] || row[x] <= row[x - 1]) continue;
+        const float height = peak_height(rows, x, y - input.first);
+        Peak& best = cells[y % kBand / kCell * columns + x / kCell];
+        if (height > best.height) best = {{x, y}, row[x], height};
+      }
+    }
+    std::copy_if(cells.begin(), cells.end(), std::back_inserter(bands[band]),
+                 [&](const Peak& peak) { return peak.height > kLeastHeight * model.noise; });
+  });
+
+  std::vector<Peak> peaks;
+  for (const std::vector<Peak>& band : bands) peaks.insert(peaks.end(), band.begin(), band.end());
+  std::stable_sort(peaks.begin(), peaks.end(),
+                   [](const Peak& a, const Peak& b) { return a.height > b.height; });
+  return peaks;
+}
+
+std::vector<Pixel> choose_stars(std::span<const Peak> peaks, const Shape& shape, double saturation,
+                                Index count, Index spacing) {
+  // No region may take more than twice its share until the others have had theirs.
+  const Index share = ceil_div(2 * count, kRegions * kRegions);
+  std::array<Index, kRegions * kRegions> taken{};
+  std::vector<Index> chosen;
+  for (const Index most : {share, count}) {
+    for (Index i = 0; i < std::ssize(peaks) && std::ssize(chosen) < count; ++i) {
+      const Pixel at = peaks[i].at;
+      Index& region =
+          taken.at(at.y * kRegions / shape.height * kRegions + at.x * kRegions / shape.width);
+      const auto is_near = [&](Index other) {
+        return std::abs(peaks[other].at.x - at.x) <= spacing &&
+               std::abs(peaks[other].at.y - at.y) <= spacing;
+      };
+      if (region >= most || peaks[i].value >= saturation ||
+          std::any_of(chosen.begin(), chosen.end(), is_near)) {
+        continue;
+      }
+      ++region;
+      chosen.push_back(i);
+    }
+  }
+  std::sort(chosen.begin(), chosen.end());
+  std::vector<Pixel> stars(chosen.size());
+  std::transform(chosen.begin(), chosen.end(), stars.begin(), [&](Index i) { return peaks[i].at; });
+  return stars;
+}
+
+double find_saturation(const Job& job, const Exposure& exposure, std::span<const Pixel> stars) {
+  float highest = -std::numeric_limits<float>::infinity();
+  float lowest = std::numeric_limits<float>::infinity();
+  Index count = 0;
+  Index pixels = 0;
+  for (const Cutout& cutout : cut(job, exposure, stars, 3)) {
+    for (const float value : cutout.pixels) {
+      if (value > highest) count = 0;
+      highest = std::max(highest, value);
+      lowest = std::min(lowest, value);
+      count += value == highest ? 1 : 0;
+      ++pixels;
+    }
+  }
+  // A noise-free star on a corner has four equal pixels, and a blank image has no others.
+  const bool flat = count > 4 && 2 * count < pixels && highest > lowest;
+  return flat ? highest : std::numeric_limits<double>::infinity();
+}
+
+Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureModel& science_model,
+                      const Exposure& reference, const ExposureModel& reference_model,
+                      std::span<const Pixel> stars) {
+  std::vector<StarPair> pairs;
+  for (Index first = 0; first < std::ssize(stars) && std::ssize(pairs) < kShapeStars / 2;
+       first += kShapeStars) {
+    const auto some = stars.subspan(first, std::min(kShapeStars, std::ssize(stars) - first));
+    const std::vector<Cutout> in_science = cut(job, science, some, kShapeHalf);
+    const std::vector<Cutout> in_reference = cut(job, reference, some, kShapeHalf);
+    std::vector<StarPair> measured(some.size());
+    job.parallel_for(std::ssize(some), [&](Index i, int) {
+      if (has_clean_core(in_science[i], science_model.saturation) &&
+          has_clean_core(in_reference[i], reference_model.saturation)) {
+        measured[i] = {measure_shape(in_science[i], science_model),
+                       measure_shape(in_reference[i], reference_model)};
+      }
+    });
+    std::copy_if(measured.begin(), measured.end(), std::back_inserter(pairs),
+                 [](const StarPair& pair) { return pair.reference.found; });
+  }
+  if (pairs.empty()) {
+    throw DataError(
+        "no stars to fit the kernel on: the reference shows none that is unsaturated "
+        "and unmasked in both images");
+  }
+  require_alignment(pairs);
+  std::erase_if(pairs, [](const StarPair& pair) { return !pair.matches(); });
+
+  // Galaxies and blends are wider than the seeing, so widths come from below the median.
+  constexpr double kCompact = 0.1;
+  using Pair = const StarPair&;
+  return {std::sqrt(typical(
+              pairs, [](Pair p) { return p.science.variance(); }, kCompact)),
+          std::sqrt(typical(
+              pairs, [](Pair p) { return p.reference.variance(); }, kCompact)),
+          std::sqrt(typical(
+              pairs,
+              [](Pair p) {
+                return std::max(p.science.longest_variance(), p.reference.longest_variance());
+              },
+              kCompact)),
+          typical(pairs, [](Pair p) { return p.science.variance() - p.reference.variance(); }),
+          typical(pairs, [](Pair p) { return p.science.flux / p.reference.flux; }),
+          typical(pairs, [](Pair p) { return std::hypot(p.dx(), p.dy()); }),
+          typical(pairs, [](Pair p) { return p.science.peak(); }),
+          typical(pairs, [](Pair p) { return p.reference.peak(); })};
+}
+
+}  // namespace etendue::subtraction

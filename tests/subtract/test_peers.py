@@ -1,0 +1,62 @@
+"""Against HOTPANTS's figures, on simulated and real pairs."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+import etendue
+from tests.subtract import scenes
+
+pytestmark = pytest.mark.unsanitized
+
+
+@pytest.mark.parametrize(
+    ("flags", "chi2", "masked"), [([], 1.32, 0.045), (["--scale-slope", "0.03"], 1.47, 0.045)]
+)
+def test_simulated_pairs(cli, tmp_path, shared, flags, chi2, masked):
+    def script(name, *arguments):
+        command = [sys.executable, "-B", shared / "subtraction" / name, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+
+    script("simulate.py", ".", "--size", "1024", *flags)
+    masks = ["--science-mask", "sci_mask.fits", "--reference-mask", "ref_mask.fits"]
+    cli("subtract", "sci.fits", "ref.fits", *masks, "-o", "diff.fits")
+    score = json.loads(script("score.py", "diff.fits", "."))
+    assert score["star_chi2_mean"] < min(chi2, 1.06)
+    assert score["flux_ratio_median"] == pytest.approx(1, abs=0.01)
+    assert score["masked_fraction"] < 1.5 * masked
+
+
+@pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
+@pytest.mark.parametrize(
+    ("name", "row", "allowed"),
+    [("toros", 0, 1), ("toros", 1, 1), ("jwst", 0, 1), ("decam", 0, 1.1)],
+)
+def test_real_pairs(shared, name, row, allowed):
+    folder = shared / "subtraction"
+    known = json.loads((folder / "figures.json").read_text())[name]
+    hotpants = known["hotpants"][row]
+    science, reference = (fits.getdata(folder / f"{name}_{n}.fits") for n in ("sci", "ref"))
+    stars = np.loadtxt(folder / f"{name}_stars.csv", delimiter=",", skiprows=1)
+    options = {
+        "convolve": "reference" if hotpants["convolved"] == "template" else "science",
+        "science_gain": known["gain_sci"],
+        "reference_gain": known["gain_ref"],
+        "science_saturation": known["saturate_sci"],
+        "reference_saturation": known["saturate_ref"],
+    }
+    result = etendue.subtract(science, reference, **options)
+    chi = np.sqrt((scenes.boxes(result.difference, stars) ** 2).mean((1, 2)) / stars[:, 3])
+    assert np.median(chi) <= allowed * hotpants["star_median"]
+    assert np.percentile(chi, 90) <= allowed * hotpants["star_p90"]
+
+    places = np.random.default_rng(0).uniform(30, np.array(science.shape[::-1]) - 30, (9, 2))
+    flux = 3000 * known["sigma_sci"]
+    added = scenes.render(science.shape, np.c_[places, np.full(9, flux)], result.science.fwhm)
+    difference = etendue.subtract(science + added, reference, **options).difference
+    recovered = scenes.boxes(difference, places, 9).sum((1, 2))
+    assert np.nanmedian(recovered) == pytest.approx(flux, rel=0.03)
