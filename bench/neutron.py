@@ -97,7 +97,7 @@ def gpu_rows(bench: Bench, image: NDArray[Any]) -> None:
         expected = work(device="cpu")
         for device in bench.gpus:
             assert np.array_equal(work(device=device), expected)
-        # With more threads several batches share the card, and each one's time includes the others'.
+        # With more threads batches share the card, and each one's time includes the others'.
         bench.kernel_rows(job, lambda device: work(device=device, threads=1), limit)  # noqa: B023
     if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
         direct_on_gpu(bench, cupy, uniform, expected)

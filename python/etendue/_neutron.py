@@ -56,7 +56,9 @@ class StatsResult(Result):
 def _as_stack(array: ArrayLike, name: str) -> NDArray[Any]:
     """As `as_frames`, but the last two axes are the frame even if it has one row or column."""
     frames = as_frames(array, name)
-    return frames.reshape(-1, *np.shape(array)[-2:]) if np.ndim(array) == 3 else frames
+    if np.ndim(array) == 3 and isinstance(frames, np.ndarray):
+        return frames.reshape(np.shape(array))
+    return frames
 
 
 @operation(_native.despeckle_parameters())
@@ -92,9 +94,7 @@ def despeckle(
     cleaned = cleaned.reshape(np.shape(frames))
     if spots is None:
         return cleaned
-    return DespeckleResult(
-        cleaned, spots.view(np.bool_).reshape(cleaned.shape), np.array(changed), used
-    )
+    return DespeckleResult(cleaned, spots.reshape(np.shape(frames)) != 0, np.array(changed), used)
 
 
 @operation(_native.normalize_parameters())
@@ -165,7 +165,8 @@ def stats(
     StatsResult
     """
     stack = _as_stack(frames, "frames")
-    maps = [new_frames(stack[:1]) for _ in range(5)]
+    first = _as_stack(stack.reshape(stack.shape)[:1], "frames")
+    maps = [new_frames(first) for _ in range(5)]
     means, used = _native.stats(stack, execution(device, threads, memory), maps)
-    mean, deviation, minimum, maximum, median = (values[0] for values in maps)
+    mean, deviation, minimum, maximum, median = (m.reshape(stack.shape[1:]) for m in maps)
     return StatsResult(mean, deviation, minimum, maximum, median, np.array(means), used)

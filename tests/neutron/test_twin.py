@@ -215,6 +215,18 @@ def test_options_that_contradict(options, words):
         etendue.despeckle(np.ones((5, 5)), **options)
 
 
+def test_arrays_on_the_card_stay_there():
+    cupy = pytest.importorskip("cupy")
+    stacks = experiment(4, (40, 50))
+    on_card = [cupy.asarray(stack) for stack in stacks]
+    result = etendue.despeckle(on_card[0], details=True)
+    assert_array_equal(result.frames.get(), etendue.despeckle(stacks[0]))
+    assert_array_equal(result.spots.get(), result.frames.get() != stacks[0])
+    assert_array_equal(etendue.stats(on_card[0]).median.get(), np.median(stacks[0], 0))
+    expected = etendue.normalize(*stacks, despeckle=True)
+    assert_allclose(etendue.normalize(*on_card, despeckle=True).get(), expected, rtol=1e-6)
+
+
 def test_calibrations_that_cannot_be_right():
     one = np.ones((5, 5))
     for arguments, options, words in [
