@@ -29,7 +29,7 @@ def make_frame() -> NDArray[Any]:
     if script.exists():
         return np.asarray(runpy.run_path(str(script))["scene"](1)[0])
     print("The conformance scene is absent: a similar one stands in.")
-    return scenes.radiograph(1)
+    return np.asarray(scenes.radiograph(1))
 
 
 def check(result: NDArray[Any], expected: NDArray[Any]) -> None:
@@ -41,7 +41,7 @@ def li_with_scipy(image: NDArray[Any]) -> NDArray[Any]:
     """As beamlines run it: one dense median, and the others only where they are needed."""
     value = ndimage.correlate(image.astype(float), twin.kernel(), mode="constant")
     value -= ndimage.median_filter(value, 3, mode="nearest")
-    return twin.by_class(image, twin.li_classes(value, HIGH))
+    return np.asarray(twin.by_class(image, twin.li_classes(value, HIGH)))
 
 
 def cpu_rows(bench: Bench, image: NDArray[Any]) -> None:
