@@ -82,7 +82,7 @@ def subtraction_rows(bench: Bench) -> None:
     pair = scenes.star_pair((4096, 4096), 16000)
     mask = np.zeros(pair.science.shape, np.int16)
     mask[1000:, 700::900] = 1
-    masks = {"science_mask": mask, "reference_mask": mask[::-1, ::-1].copy()}
+    masks: dict[str, Any] = {"science_mask": mask, "reference_mask": mask[::-1, ::-1].copy()}
 
     def timed(device: str, threads: int, repeats: int) -> tuple[float, str]:
         work = partial(etendue.subtract, pair.science, pair.reference, **masks, **scenes.CARDS)

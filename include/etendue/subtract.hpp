@@ -55,8 +55,9 @@ struct ExposureModel {
   double noise = 0;
   double least_noise = 0;
   double gain = 0;
-  double saturation = 0;  ///< Infinity if none was given or seen.
-  double fwhm = 0;        ///< Pixels.
+  double saturation = 0;     ///< Infinity if none was given or seen.
+  double fwhm = 0;           ///< Pixels.
+  bool zero_is_bad = false;  ///< The sky is never exactly 0, so that is padding or a dead pixel.
 };
 
 struct KernelFit {

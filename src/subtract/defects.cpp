@@ -54,8 +54,10 @@ float threshold_for(double level) {
 // One thread's view of an exposure. It takes a few rows at a time, to stay in cache.
 class DefectFinder {
  public:
-  DefectFinder(const Exposure& exposure, double saturation)
-      : threshold_(threshold_for(saturation)), image_(exposure.image, PixelType::float32) {
+  DefectFinder(const Exposure& exposure, const ExposureModel& model)
+      : threshold_(threshold_for(model.saturation)),
+        zero_is_bad_(model.zero_is_bad),
+        image_(exposure.image, PixelType::float32) {
     if (exposure.mask) mask_.emplace(*exposure.mask, PixelType::float32);
     if (exposure.variance) variance_.emplace(*exposure.variance, PixelType::float64);
   }
@@ -75,6 +77,9 @@ class DefectFinder {
         states[x] = (pixels[x] >= threshold ? kSaturatedState : 0) |
                     (std::isfinite(pixels[x]) ? 0 : kBadState);
       }
+      if (zero_is_bad_) {
+        for (Index x = 0; x < width; ++x) states[x] |= pixels[x] == 0 ? kBadState : 0;
+      }
       if (const float* flags = mask.row(y)) {
         for (Index x = 0; x < width; ++x) states[x] |= flags[x] != 0 ? kBadState : 0;
       }
@@ -88,6 +93,7 @@ class DefectFinder {
 
  private:
   float threshold_;
+  bool zero_is_bad_;
   RowReader image_;
   std::optional<RowReader> mask_;
   std::optional<RowReader> variance_;
@@ -95,13 +101,13 @@ class DefectFinder {
 
 }  // namespace
 
-Defects find_defects(const Job& job, const Exposure& exposure, double saturation) {
+Defects find_defects(const Job& job, const Exposure& exposure, const ExposureModel& model) {
   const Shape shape = exposure.image.shape();
   Defects defects(shape.height);
   std::vector<std::optional<DefectFinder>> finders(job.threads());
   for_each_chunk(job, {0, shape.height}, 16 * shape.width, [&](Rows rows, int worker) {
     std::optional<DefectFinder>& finder = finders[worker];
-    (finder ? *finder : finder.emplace(exposure, saturation)).find(rows, defects);
+    (finder ? *finder : finder.emplace(exposure, model)).find(rows, defects);
   });
   return defects;
 }

@@ -17,7 +17,7 @@ struct Defect {
 /// [row][defect], from left to right.
 using Defects = std::vector<std::vector<Defect>>;
 
-Defects find_defects(const Job& job, const Exposure& exposure, double saturation);
+Defects find_defects(const Job& job, const Exposure& exposure, const ExposureModel& model);
 
 /// An image with its bad pixels filled in. Read it as float32.
 class FilledSource final : public Source {

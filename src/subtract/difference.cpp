@@ -150,8 +150,8 @@ SubtractSummary subtract(const Exposure& science, const Exposure& reference, con
   const Exposure& target = reversed ? reference : science;
   const ExposureModel& source_model = reversed ? fit.science : fit.reference;
   const ExposureModel& target_model = reversed ? fit.reference : fit.science;
-  const Defects source_defects = find_defects(job, source, source_model.saturation);
-  const Defects target_defects = find_defects(job, target, target_model.saturation);
+  const Defects source_defects = find_defects(job, source, source_model);
+  const Defects target_defects = find_defects(job, target, target_model);
   const DifferenceMask mask(fit, shape, source_defects, target_defects);
   // If the science image is convolved, the kernel's sum has taken it to the reference's units.
   const std::vector<double> divisor = reversed ? sum_polynomial(fit.kernel) : std::vector<double>{};

@@ -64,7 +64,7 @@ double noise_of(const Cutout& patch) {
 }  // namespace
 
 std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
-                        Index half) {
+                        Index half, bool zero_is_bad) {
   auto pixels = cut_source<float>(job, exposure.image, centres, half);
   decltype(pixels) masks;
   std::vector<std::vector<double>> variances;
@@ -76,7 +76,8 @@ std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<cons
     Cutout& cutout = cutouts[i] = {2 * half + 1, std::move(pixels[i]), {}};
     if (exposure.variance) cutout.variance = std::move(variances[i]);
     for (std::size_t k = 0; k < cutout.pixels.size(); ++k) {
-      if (std::isinf(cutout.pixels[k]) || (exposure.mask && masks[i][k] != 0) ||
+      if (std::isinf(cutout.pixels[k]) || (zero_is_bad && cutout.pixels[k] == 0) ||
+          (exposure.mask && masks[i][k] != 0) ||
           (exposure.variance && !is_good_variance(cutout.variance[k]))) {
         cutout.pixels[k] = kBadPixel;
       }
@@ -135,7 +136,15 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
       if (noises[i] == 0) levels[i] = noises[i] = kBadPixel;
     }
   }
-  const ExposureModel model{.sky = filters::median(levels), .noise = filters::median(noises)};
+  std::vector<double> zeros;
+  for (std::size_t i = 0; i < patches.size(); ++i) {
+    const std::vector<float>& pixels = patches[i].pixels;
+    if (noises[i] > 0)
+      zeros.push_back(static_cast<double>(std::count(pixels.begin(), pixels.end(), 0.0F)));
+  }
+  const ExposureModel model{.sky = filters::median(levels),
+                            .noise = filters::median(noises),
+                            .zero_is_bad = filters::median(zeros) == 0};
   if (std::isnan(model.noise)) {
     throw DataError(fmt::format("the {} image has too few usable pixels to show stars{}", name,
                                 exposure.mask ? " (a mask is 0 where pixels are good)" : ""));

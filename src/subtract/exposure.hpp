@@ -31,12 +31,13 @@ inline bool is_good_variance(double variance) {
 
 /// The squares that reach `half` pixels from each centre, in one pass over the exposure.
 std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
-                        Index half);
+                        Index half, bool zero_is_bad = false);
 
 /// Places spread evenly over the frame, at which to sample the sky.
 std::vector<Pixel> sky_grid(const Shape& shape);
 
-/// Sets `sky` and `noise`. Throws `DataError` if no pixel is usable; `name` is for the message.
+/// Sets `sky`, `noise` and `zero_is_bad`. Throws `DataError` if no pixel is usable; `name` is for
+/// the message.
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name);
 
 /// The standard deviation of `values` about zero, without outliers. Unlike a median, it is right

@@ -302,6 +302,12 @@ class Fitter {
     }
     if (attempt.centres.size() == 1)
       job_.warn("with one star the fit cannot be checked, and its quality means little");
+    if (seeing_.offset > std::max(2.0, target_width())) {
+      job_.warn(
+          fmt::format("stars lie {:.1f} pixels or more apart in the two images, and may not "
+                      "subtract: align the images better",
+                      seeing_.offset));
+    }
     if (attempt.verdict.leftover > kDoubtfulLeftover) {
       job_.warn(fmt::format("a poor fit: {:.0f}% of a typical star is left after subtraction; {}",
                             100 * attempt.verdict.leftover, remedy()));

@@ -35,20 +35,21 @@ class Selector {
     for (Index i = 0; i < stamps_; ++i)
       best_.weights.push_back(importance_[i] / (1 + 0.01 * solver_.signal(i)));
     best_.regularization = options_.regularization.value_or(1e4);
-    for (const int order : {0, 1, highest_order(options_) - 1}) {
+    const std::array orders = {0, 1, highest_order(options_) - 1};
+    for (const int& order : orders) {
       find_supported_order();
       best_.order = std::clamp(order, 0, best_.supported_order);
       best_.scale_order = options_.scale_order.value_or(kMaxOrder);
       solver_.weigh(best_.weights, best_.order);
       best_.trial = try_as_is(best_.regularization);
-      reweigh();
+      reweigh(&order != &orders.back());
     }
     find_supported_order();
     best_.order = std::min(best_.order, best_.supported_order);
     solver_.weigh(best_.weights, best_.supported_order);
     if (!options_.regularization) choose_regularization();
     choose_order();
-    reweigh();
+    reweigh(false);
     solver_.weigh(best_.weights, best_.order);
     choose_scale_order();
     best_.solution = solver_.solve(unknowns(best_.order, best_.scale_order), best_.regularization);
@@ -128,8 +129,9 @@ class Selector {
   }
 
   // A stamp's chi-squared should be the noise's, plus a small part of its signal for the kernel's
-  // own error. Those far above that hold a variable, a transient or a defect.
-  void reweigh() {
+  // own error. Those far above that hold a variable, a transient or a defect. While
+  // the model is too simple to tell, `wary` also lowers the weight of any stamp that fits badly.
+  void reweigh(bool wary) {
     const std::vector<double>& chi2 = best_.trial.chi2;
     const double usual = filters::median(chi2);
     const double bright = nth_signal(std::max<Index>(stamps_ / 8, 6));
@@ -142,7 +144,8 @@ class Selector {
     for (Index i = 0; i < stamps_; ++i) ratios[i] = chi2[i] / (usual + error * signals_[i]);
     const double limit = 1 + std::max(1.0, 5 * filters::robust_sigma(ratios, 1));
     for (Index i = 0; i < stamps_; ++i) {
-      best_.weights[i] = ratios[i] <= limit ? importance_[i] / usual : 0;
+      best_.weights[i] =
+          ratios[i] <= limit ? importance_[i] / (wary ? std::max(chi2[i], usual) : usual) : 0;
     }
   }
 

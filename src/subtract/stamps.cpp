@@ -155,8 +155,10 @@ class StampProducts {
 std::vector<Stamp> make_stamps(const Job& job, const Pairing& pairing,
                                std::span<const Pixel> centres, Subject subject) {
   std::vector<Cutout> sources =
-      cut(job, pairing.source.exposure, centres, pairing.half + pairing.radius);
-  std::vector<Cutout> targets = cut(job, pairing.target.exposure, centres, pairing.half);
+      cut(job, pairing.source.exposure, centres, pairing.half + pairing.radius,
+          pairing.source.model.zero_is_bad);
+  std::vector<Cutout> targets =
+      cut(job, pairing.target.exposure, centres, pairing.half, pairing.target.model.zero_is_bad);
   std::vector<Stamp> stamps(centres.size());
   job.parallel_for(std::ssize(centres), [&](Index i, int) {
     Stamp& stamp = stamps[i];

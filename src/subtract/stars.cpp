@@ -270,8 +270,10 @@ Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureMod
   for (Index first = 0; first < std::ssize(stars) && std::ssize(pairs) < kShapeStars / 2;
        first += kShapeStars) {
     const auto some = stars.subspan(first, std::min(kShapeStars, std::ssize(stars) - first));
-    const std::vector<Cutout> in_science = cut(job, science, some, kShapeHalf);
-    const std::vector<Cutout> in_reference = cut(job, reference, some, kShapeHalf);
+    const std::vector<Cutout> in_science =
+        cut(job, science, some, kShapeHalf, science_model.zero_is_bad);
+    const std::vector<Cutout> in_reference =
+        cut(job, reference, some, kShapeHalf, reference_model.zero_is_bad);
     std::vector<StarPair> measured(some.size());
     job.parallel_for(std::ssize(some), [&](Index i, int) {
       if (has_clean_core(in_science[i], science_model.saturation) &&
@@ -306,7 +308,8 @@ Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureMod
               kCompact)),
           typical(pairs, [](Pair p) { return p.science.variance() - p.reference.variance(); }),
           typical(pairs, [](Pair p) { return p.science.flux / p.reference.flux; }),
-          typical(pairs, [](Pair p) { return std::hypot(p.dx(), p.dy()); }),
+          typical(
+              pairs, [](Pair p) { return std::hypot(p.dx(), p.dy()); }, 0.9),
           typical(pairs, [](Pair p) { return p.science.peak(); }),
           typical(pairs, [](Pair p) { return p.reference.peak(); })};
 }

@@ -146,6 +146,28 @@ def test_a_huge_unmasked_pixel_does_not_spoil_the_fit(pair):
     assert_clean(result, pair)
 
 
+@pytest.mark.parametrize("padded", [0, 1])
+def test_zero_padding_is_masked(pair, padded):
+    images = [pair.science.copy(), pair.reference.copy()]
+    images[padded][:, :70] = 0
+    result = on_cpu(*images)
+    assert (result.mask[:, :70] & (1 << padded)).all()
+    assert_clean(result, pair)
+
+
+def test_bright_variables_are_clipped(pair):
+    variables = pair.stars[(np.abs(pair.stars[:, :2] - 160) < 120).all(1)][:2]
+    extra = 0.1 * scenes.render(pair.science.shape, variables, 4, 0.08)
+    result = on_cpu(pair.science + extra, pair.reference)
+    assert result.stamps_clipped >= 2
+    assert result.flux_scale == pytest.approx(scenes.SCALE, rel=0.01)
+
+
+def test_a_shift_that_the_kernel_can_barely_take_up_is_a_warning(pair):
+    with pytest.warns(Warning, match="align the images better"):
+        on_cpu(np.roll(pair.science, (1, 2), (0, 1)), pair.reference)
+
+
 def test_saturation_is_found_without_a_card(pair):
     result = on_cpu(pair.science, np.minimum(pair.reference, 15000))
     assert (result.science.saturation, result.reference.saturation) == (np.inf, 15000)
