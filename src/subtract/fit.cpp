@@ -215,7 +215,7 @@ class Fitter {
                     pairing.flux_ratio);
       result.selection = last ? solve_again(solver, std::move(result.selection))
                               : select_and_solve(solver, options_, frame);
-      result.kernel = kernel_of(basis, result.selection.solution, shape_);
+      result.kernel = kernel_of(basis, result.selection.trial.solution, shape_);
       // A scale that varies multiplies the source's sky too, and the background must undo that.
       result.kernel.background =
           fit_background(job_, pairing, sky, result.kernel,

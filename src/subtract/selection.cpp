@@ -24,6 +24,11 @@ Image<double> polynomial_factor(std::span<const Terms> places, int order,
   return factorise(system.view()) ? std::move(system) : Image<double>{};
 }
 
+// A stamp is clipped at these multiples of its expected chi-squared. Mild outliers are noise in a
+// choice of order, but the fit does better with them, at a lower weight, than without.
+constexpr double kChoosingLimit = 2;
+constexpr double kFittingLimit = 4;
+
 class Selector {
  public:
   Selector(Solver& solver, const SubtractOptions& options, std::span<const Terms> frame)
@@ -35,6 +40,8 @@ class Selector {
     for (Index i = 0; i < stamps_; ++i)
       best_.weights.push_back(importance_[i] / (1 + 0.01 * solver_.signal(i)));
     best_.regularization = options_.regularization.value_or(1e4);
+    // With few stamps, one that is badly predicted says more of the fit than of itself.
+    const double wariness = stamps_ < 5 * Solver::kFolds ? 0 : 0.5;
     const std::array orders = {0, 1, highest_order(options_) - 1};
     for (const int& order : orders) {
       find_supported_order();
@@ -42,17 +49,17 @@ class Selector {
       best_.scale_order = options_.scale_order.value_or(kMaxOrder);
       solver_.weigh(best_.weights, best_.order);
       best_.trial = try_as_is(best_.regularization);
-      reweigh(&order != &orders.back());
+      // The early models are too simple to tell outliers by.
+      reweigh(&order == &orders.back() ? wariness : 1, kChoosingLimit);
     }
     find_supported_order();
     best_.order = std::min(best_.order, best_.supported_order);
     solver_.weigh(best_.weights, best_.supported_order);
     if (!options_.regularization) choose_regularization();
     choose_order();
-    reweigh(false);
+    reweigh(wariness, kFittingLimit);
     solver_.weigh(best_.weights, best_.order);
     choose_scale_order();
-    best_.solution = solver_.solve(unknowns(best_.order, best_.scale_order), best_.regularization);
     return best_;
   }
 
@@ -60,7 +67,6 @@ class Selector {
     best_ = std::move(earlier);
     solver_.weigh(best_.weights, best_.order);
     best_.trial = try_as_is(best_.regularization);
-    best_.solution = solver_.solve(unknowns(best_.order, best_.scale_order), best_.regularization);
     return best_;
   }
 
@@ -99,21 +105,37 @@ class Selector {
   }
 
   // Like chi-squared, but as if each stamp had a noise level of its own: outliers count little.
+  // The stars that leave the worst residuals are mostly the stamps themselves, so a stamp counts
+  // half when fitted and half when left out.
   double score(const Trial& trial) const {
     double sum = 0;
     for (Index i = 0; i < stamps_; ++i) {
       if (best_.weights[i] > 0)
         sum += importance_[i] * static_cast<double>(solver_.stamps()[i].count) *
-               std::log(trial.chi2[i]);
+               std::log(trial.chi2[i] * trial.fitted_chi2[i]) / 2;
     }
     return sum;
   }
 
+  // Whether the stamps left out agree that `trial` is the better, by two standard errors.
+  bool is_agreed(const Trial& trial, const Trial& other) const {
+    double gain = 0;
+    double squares = 0;
+    for (Index i = 0; i < stamps_; ++i) {
+      const double own =
+          best_.weights[i] > 0 ? importance_[i] * std::log(other.chi2[i] / trial.chi2[i]) : 0;
+      gain += own;
+      squares += own * own;
+    }
+    return gain > 2 * std::sqrt(squares);
+  }
+
   // Keeps the best trial and returns its place. A later one must be clearly better.
-  int keep_best(const std::vector<Trial>& trials) {
+  int keep_best(const std::vector<Trial>& trials, bool needs_agreement) {
     constexpr double kClearGain = 10;
     int best = 0;
     for (int i = 1; i < std::ssize(trials); ++i) {
+      if (needs_agreement && !is_agreed(trials[i], trials[best])) continue;
       if (score(trials[i]) < score(trials[best]) - kClearGain) best = i;
     }
     best_.trial = trials[best];
@@ -129,9 +151,9 @@ class Selector {
   }
 
   // A stamp's chi-squared should be the noise's, plus a small part of its signal for the kernel's
-  // own error. Those far above that hold a variable, a transient or a defect. While
-  // the model is too simple to tell, `wary` also lowers the weight of any stamp that fits badly.
-  void reweigh(bool wary) {
+  // own error. Those far above that hold a variable, a transient or a defect. The
+  // rest are weighted by their chi-squared to the power of minus `wariness`.
+  void reweigh(double wariness, double least_limit) {
     const std::vector<double>& chi2 = best_.trial.chi2;
     const double usual = filters::median(chi2);
     const double bright = nth_signal(std::max<Index>(stamps_ / 8, 6));
@@ -142,10 +164,12 @@ class Selector {
     const double error = 4 * filters::median(errors);
     std::vector<double> ratios(stamps_);
     for (Index i = 0; i < stamps_; ++i) ratios[i] = chi2[i] / (usual + error * signals_[i]);
-    const double limit = 1 + std::max(1.0, 5 * filters::robust_sigma(ratios, 1));
+    const double limit = std::max(least_limit, 1 + 5 * filters::robust_sigma(ratios, 1));
     for (Index i = 0; i < stamps_; ++i) {
       best_.weights[i] =
-          ratios[i] <= limit ? importance_[i] / (wary ? std::max(chi2[i], usual) : usual) : 0;
+          ratios[i] <= limit
+              ? importance_[i] / usual * std::pow(std::max(chi2[i] / usual, 1.0), -wariness)
+              : 0;
     }
   }
 
@@ -177,9 +201,11 @@ class Selector {
     for (int order = lowest; order <= highest; ++order)
       counts.push_back(std::ssize(unknowns(order, best_.scale_order)));
     best_.order = lowest + keep_best(solver_.cross_validate(unknowns(highest, best_.scale_order),
-                                                            counts, best_.regularization));
+                                                            counts, best_.regularization),
+                                     false);
   }
 
+  // A few bright variables must not bend the flux scale, which all photometry depends on.
   void choose_scale_order() {
     const int highest = std::min(best_.scale_order, best_.order);
     const int lowest = options_.scale_order ? highest : 0;
@@ -191,7 +217,7 @@ class Selector {
       counts.push_back(std::ssize(list));
     }
     best_.scale_order =
-        lowest + keep_best(solver_.cross_validate(list, counts, best_.regularization));
+        lowest + keep_best(solver_.cross_validate(list, counts, best_.regularization), true);
   }
 
   Solver& solver_;

@@ -13,7 +13,6 @@ struct Selection {
   double regularization = 0;
   std::vector<double> weights;  ///< For each stamp; 0 if it is clipped.
   Trial trial;
-  Solution solution;
 };
 
 /// The highest order that the options ask to have tried.

@@ -174,25 +174,24 @@ double Solver::chi2(Index stamp, const Solution& solution) const {
 std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,
                                           std::span<const Index> counts,
                                           double regularization) const {
-  std::vector<Trial> trials(counts.size(),
-                            {std::vector<Solution>(folds()), std::vector<double>(stamps_.size())});
+  const std::vector<double> each(stamps_.size());
+  std::vector<Trial> trials(counts.size(), {std::vector<Solution>(folds()), each, {}, each});
   const Index spare = job_.memory() - 8 * (normals_.size() + moments_.size());
-  const auto workers =
-      static_cast<int>(std::clamp<Index>(spare / system_bytes(std::ssize(unknowns)), 1, folds()));
-  job_.parallel_for(folds(), workers, [&](Index fold, int) {
+  const auto workers = static_cast<int>(
+      std::clamp<Index>(spare / system_bytes(std::ssize(unknowns)), 1, folds() + 1));
+  job_.parallel_for(folds() + 1, workers, [&](Index fold, int) {
     const Image<double> system = factor(unknowns, regularization, fold);
+    const bool all = fold == folds();
     for (std::size_t t = 0; t < trials.size(); ++t) {
-      trials[t].solutions[fold] = solution_of(system, unknowns.first(counts[t]));
-      for (Index i = fold; i < std::ssize(stamps_); i += folds()) {
-        trials[t].chi2[i] = chi2(i, trials[t].solutions[fold]);
+      Solution& solution = all ? trials[t].solution : trials[t].solutions[fold];
+      solution = solution_of(system, unknowns.first(counts[t]));
+      for (Index i = 0; i < std::ssize(stamps_); ++i) {
+        if (all || fold_of(i) == fold)
+          (all ? trials[t].fitted_chi2 : trials[t].chi2)[i] = chi2(i, solution);
       }
     }
   });
   return trials;
-}
-
-Solution Solver::solve(std::span<const Unknown> unknowns, double regularization) const {
-  return solution_of(factor(unknowns, regularization, folds()), unknowns);
 }
 
 }  // namespace etendue::subtraction

@@ -14,10 +14,12 @@ struct Unknown {
 /// [term][function]; zero for what is not an unknown.
 using Solution = std::vector<double>;
 
-/// How one set of unknowns does on stamps that it was not fitted to.
+/// How one set of unknowns does on the stamps.
 struct Trial {
-  std::vector<Solution> solutions;  ///< Without each fold in turn.
-  std::vector<double> chi2;         ///< For each stamp, per pixel.
+  std::vector<Solution> solutions;       ///< Without each fold in turn.
+  std::vector<double> chi2;              ///< Per pixel, for each stamp when it is left out.
+  Solution solution = {};                ///< From every stamp.
+  std::vector<double> fitted_chi2 = {};  ///< Under that.
 };
 
 class Solver {
@@ -46,9 +48,6 @@ class Solver {
   /// A trial for each of `counts`, with that many of the unknowns: they share one factorisation.
   std::vector<Trial> cross_validate(std::span<const Unknown> unknowns,
                                     std::span<const Index> counts, double regularization) const;
-
-  /// From every stamp.
-  Solution solve(std::span<const Unknown> unknowns, double regularization) const;
 
  private:
   Image<double> factor(std::span<const Unknown> unknowns, double regularization, Index fold) const;
