@@ -201,7 +201,7 @@ class Fitter {
     const auto values = static_cast<double>(std::ssize(stamps) * basis.size());
     const auto pixels = static_cast<double>(pairing.side() * pairing.side());
     gpu::Context* context = gpu::choose(
-        job_, {1e-10 * values * pixels * static_cast<double>(basis.size() / 2 + 2 * basis.side()),
+        job_, {5e-11 * values * pixels * static_cast<double>(basis.size() + 4 * basis.side()),
                8 * values * static_cast<double>(basis.size())});
     std::vector<Terms> frame(sky.size());
     std::transform(sky.begin(), sky.end(), frame.begin(),
