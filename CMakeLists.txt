@@ -3,7 +3,7 @@ project(etendue VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ETENDUE_PYTHON "Build the Python extension" OFF)
 option(ETENDUE_DEVELOPER "Build tests and benchmarks, and make warnings errors" OFF)
-option(ETENDUE_UNITY "Compile each folder as one unit, which halves a full build" OFF)
+option(ETENDUE_UNITY "Compile each folder as one unit, which halves a full build" ON)
 set(ETENDUE_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

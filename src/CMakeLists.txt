@@ -27,13 +27,13 @@ target_include_directories(etendue
   PRIVATE ${OPENCL_INCLUDE_DIR})
 target_link_libraries(etendue
   PRIVATE $<BUILD_INTERFACE:etendue_internal> PkgConfig::libhwy ${ETENDUE_LIBRARIES})
-# Every target costs build time. Instrumented builds keep AVX2 and the portable one.
+target_compile_definitions(etendue PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL)")
 if(ETENDUE_SANITIZE)
-  set(unused_targets "(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL)")
-else()
-  set(unused_targets "(HWY_SSSE3|HWY_AVX3_DL)")
+  # Instrumented code is slow to build, and is run only where it is built: one target will do.
+  file(GLOB_RECURSE vector_sources *_simd.cpp core/simd.cpp)
+  set_source_files_properties(${vector_sources} PROPERTIES
+    COMPILE_OPTIONS "-march=native;-O1" COMPILE_DEFINITIONS HWY_COMPILE_ONLY_STATIC)
 endif()
-target_compile_definitions(etendue PRIVATE HWY_DISABLED_TARGETS=${unused_targets})
 set_source_files_properties(core/execution.cpp PROPERTIES
   COMPILE_DEFINITIONS ETENDUE_VERSION="${PROJECT_VERSION}")
 
@@ -42,7 +42,7 @@ etendue_group_by_folder(etendue_cli ${cli_sources})
 target_link_libraries(etendue_cli
   PRIVATE etendue etendue_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to build.
-target_compile_options(etendue_cli PRIVATE -O1)
+target_compile_options(etendue_cli PRIVATE $<IF:$<BOOL:${ETENDUE_SANITIZE}>,-O0,-O1>)
 set_target_properties(etendue_cli PROPERTIES
   OUTPUT_NAME etendue INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 
