@@ -30,7 +30,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 raises these falsely inside std::string and the AVX-512 intrinsics.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-uninitialized -Wno-psabi)
 endif()
+set(ETENDUE_FRONT_END_OPTIMIZATION -O1)  # The command line and the bindings do little work.
 if(ETENDUE_SANITIZE)
+  set(ETENDUE_FRONT_END_OPTIMIZATION -O0)
   add_compile_options(-fsanitize=${ETENDUE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ETENDUE_SANITIZE})
 endif()

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${bindings})
-target_compile_options(_native PRIVATE $<IF:$<BOOL:${ETENDUE_SANITIZE}>,-O0,-O1>)
+target_compile_options(_native PRIVATE ${ETENDUE_FRONT_END_OPTIMIZATION})
 etendue_group_by_folder(_native ${bindings})
 target_link_libraries(_native PRIVATE etendue etendue_internal)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")

@@ -42,7 +42,7 @@ etendue_group_by_folder(etendue_cli ${cli_sources})
 target_link_libraries(etendue_cli
   PRIVATE etendue etendue_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)  # CLI11 is slow to build.
-target_compile_options(etendue_cli PRIVATE $<IF:$<BOOL:${ETENDUE_SANITIZE}>,-O0,-O1>)
+target_compile_options(etendue_cli PRIVATE ${ETENDUE_FRONT_END_OPTIMIZATION})
 set_target_properties(etendue_cli PROPERTIES
   OUTPUT_NAME etendue INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 

@@ -27,8 +27,15 @@ class Arguments {
   /// `flags` is as in "-m,--mask"; `kind` is what help calls the value, as in "FILE".
   virtual void option(const std::string& flags, const std::string& kind, std::string& value,
                       const std::string& help) = 0;
+
+  /// Takes every word up to the next flag, as a shell's pattern gives them.
   virtual void repeated_option(const std::string& flags, const std::string& kind,
                                std::vector<std::string>& values, const std::string& help) = 0;
+
+  /// Takes one word each time that it is given.
+  virtual void list_option(const std::string& flags, std::vector<std::string>& values,
+                           const std::string& help) = 0;
+
   virtual void flag(const std::string& flags, bool& value, const std::string& help) = 0;
 
   /// A flag for each entry of a family's table.

@@ -79,10 +79,10 @@ class CurvatureCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.input("IN", input_, "A height map or picture, or a stack to take frame by frame");
-    arguments.repeated_option("--kind", "NAME,...", kinds_,
-                              "Maps to make: mean (default), gaussian, k-max, k-min, direction, "
-                              "shape-index, surface-shape-index, gradient (dx, dy), "
-                              "hessian (dxx, dxy, dyy)");
+    arguments.list_option("--kind", kinds_,
+                          "Maps to make: mean (default), gaussian, k-max, k-min, direction, "
+                          "shape-index, surface-shape-index, gradient (dx, dy), "
+                          "hessian (dxx, dxy, dyy)");
     arguments.parameters(parameters_of(options_));
     arguments.writes_output("The maps (default: IN's name with _curvature.fits)");
     arguments.draws_preview("Each map, blue below zero and red above");

@@ -70,6 +70,11 @@ class Subcommand final : public Arguments {
     app_->add_option(flags, values, help)->type_name(kind);
   }
 
+  void list_option(const std::string& flags, std::vector<std::string>& values,
+                   const std::string& help) override {
+    app_->add_option(flags, values, help)->type_name("NAME,...")->allow_extra_args(false);
+  }
+
   void flag(const std::string& flags, bool& value, const std::string& help) override {
     app_->add_flag(flags, value, help);
   }
@@ -79,7 +84,8 @@ class Subcommand final : public Arguments {
   }
 
   void reads_images() override {
-    option("--hdu", "N|NAME", flags_.hdu, "The HDU to read (default: the first with an image)");
+    option("--hdu", "N|NAME", flags_.hdu,
+           "The HDU, TIFF series or HDF5 dataset to read (default: the first image)");
     app_->add_option("--threads", flags_.threads, "CPU threads (default: all)")->type_name("N");
     option("--memory", "SIZE", flags_.memory, "Memory to stay within, as in 2G (default: half)");
   }

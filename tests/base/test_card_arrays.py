@@ -15,6 +15,9 @@ pytestmark = pytest.mark.skipif(
 
 OPERATIONS = {
     "rht": lambda image, **how: etendue.rht(image, wlen=11, smr=3, **how).backprojection,
+    "convolve": lambda image, **how: etendue.convolve(image, np.ones((3, 5, 5)), **how),
+    "curvature": lambda image, **how: etendue.curvature(image, "dxx", **how),
+    "despeckle": lambda image, **how: etendue.despeckle(image, method="li", **how),
 }
 
 

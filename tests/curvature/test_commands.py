@@ -153,3 +153,9 @@ def test_work_streams_within_the_memory_allowed(tmp_path, arguments):
     assert peak_memory(arguments[0], "big.npy", *arguments[1:], *limits, cwd=tmp_path) < 80 << 20
     for path in tmp_path.iterdir():
         path.unlink()
+
+
+def test_kind_may_come_before_the_input(cli, tmp_path):
+    fits.writeto(tmp_path / "in.fits", np.arange(20.0).reshape(4, 5))
+    cli("curvature", "--kind", "dx", "in.fits", "-o", "out.fits")
+    assert np.all(fits.getdata(tmp_path / "out.fits") == 1)
