@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "core/simd.hpp"
@@ -47,7 +48,15 @@ std::vector<Properties> list(Backend api) {
   return api == Backend::cuda ? cuda_devices() : opencl_devices();
 }
 
+// Merely listing OpenCL's devices can take 60 MB, which is not worth it where there is no card.
+bool machine_shows_a_card() {
+  constexpr std::array kNodes = {"/dev/nvidiactl", "/dev/dri", "/dev/kfd", "/dev/dxg"};
+  return std::any_of(kNodes.begin(), kNodes.end(),
+                     [](const char* node) { return access(node, F_OK) == 0; });
+}
+
 Context* first_gpu() {
+  if (!machine_shows_a_card()) return nullptr;
   for (const Backend api : {Backend::cuda, Backend::opencl}) {
     try {
       const Properties first = list(api).front();

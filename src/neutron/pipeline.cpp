@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "core/math.hpp"
+#include "gpu/context.hpp"
 #include "gpu/queue.hpp"
-#include "neutron/device.hpp"
 #include "neutron/engine.hpp"
 #include "neutron/tile.hpp"
 
@@ -159,7 +159,7 @@ FrameSummary run_stack(const Setup& setup) {
   const Job& job = setup.job;
   const Shape shape = setup.source.shape();
   if (shape.width * shape.height * shape.frames == 0) throw DataError("the stack has no pixels");
-  gpu::Context* context = choose_gpu(job, cost_of(setup));
+  gpu::Context* context = gpu::choose(job, cost_of(setup));
   const auto attempt = [&](Index budget) { return hire(setup, context, budget); };
   const Crew crew = context
                         ? gpu::with_memory_that_fits(gpu::Queue(*context, job).memory(), attempt)

@@ -7,7 +7,6 @@
 #include "core/math.hpp"
 #include "etendue/neutron.hpp"
 #include "gpu/queue.hpp"
-#include "neutron/device.hpp"
 #include "neutron/rows_simd.hpp"
 
 namespace etendue {
@@ -170,9 +169,8 @@ StatsSummary stats(const Source& frames, const StatsOutputs& outputs, const Exec
   const Shape shape = frames.shape();
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   if (pixels == 0) throw DataError("the stack has no pixels");
-  gpu::Context* context =
-      neutron::choose_gpu(job, {pixels * (outputs.median ? 3e-9 : 1e-9),
-                                pixels * static_cast<double>(size_of(frames.type()))});
+  gpu::Context* context = gpu::choose(job, {pixels * (outputs.median ? 3e-9 : 1e-9),
+                                            pixels * static_cast<double>(size_of(frames.type()))});
   const auto attempt = [&](Index budget) {
     if (execution.memory == 0) budget = std::min(budget, neutron::kUsualStatsBytes);
     return std::make_unique<neutron::StackStatistics>(job, frames, outputs, context, budget);

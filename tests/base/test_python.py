@@ -89,7 +89,10 @@ def test_a_forked_child_can_use_the_cpu_and_is_told_about_the_gpu(gpu):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_ctrl_c_interrupts_a_long_call():
+def test_ctrl_c_interrupts_a_long_call(request):
+    # A run in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     image = np.tile(clouds(0, (500, 500)), (6, 6))
     threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt) as caught:
