@@ -4,6 +4,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+if(ETENDUE_DEVELOPER)
+  set(NB_HAS_MTLS_GNU2 OFF)  # clang-tidy 14 refuses that flag.
+endif()
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${bindings})
 target_compile_options(_native PRIVATE ${ETENDUE_FRONT_END_OPTIMIZATION})
