@@ -31,6 +31,7 @@ class CpuEngine final : public Engine {
   CpuEngine(const Setup& setup, Index rows)
       : setup_(setup),
         layout_(setup.plan, setup.image.shape().width),
+        tree_(setup.plan),
         reader_(setup.image, setup.plan.pixel),
         backprojection_(setup.outputs.backprojection, layout_.width),
         angle_(setup.outputs.angle, layout_.width),
@@ -137,9 +138,10 @@ class CpuEngine final : public Engine {
     std::vector<Totals> by_worker(setup_.job.threads());
     for_each_tile([&](Index band, Index x, int worker) {
       const Index rows = std::min<Index>(kBandRows, strip_.count - band * kBandRows);
-      const Totals tile = count_lines(
-          setup_.plan, layout_, {band, x, rows, origin(kOn), origin(kUsable), origin(kListed)},
-          pass, line_scratch_[worker]);
+      const Totals tile =
+          count_lines(setup_.plan, layout_,
+                      {tree_, band, x, rows, origin(kOn), origin(kUsable), origin(kListed)}, pass,
+                      line_scratch_[worker]);
       by_worker[worker].add(tile);
       setup_.job.advance(static_cast<double>(rows) / static_cast<double>(layout_.tiles));
     });
@@ -150,6 +152,7 @@ class CpuEngine final : public Engine {
 
   Setup setup_;
   Layout layout_;
+  LineTree tree_;
   RowReader reader_;
   MapWriter backprojection_;
   MapWriter angle_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "rht/lines_simd.cpp"
@@ -46,11 +48,10 @@ HWY_INLINE Words full_add(Words& sum, Words a, Words b) {
   return carry;
 }
 
-template <int kBits>
-HWY_INLINE void count_line(const Line& line, const Word* tile, const std::int32_t* taps,
-                           Words (&count)[kBits + 1]) {
-  for (int bit = 0; bit <= kBits; ++bit) count[bit] = hn::Set(kWords, -((line.start >> bit) & 1));
-  for (int step = 0; step < line.steps; ++step, taps += kTapsPerStep) {
+template <int kPlanes>
+HWY_INLINE void add_taps(const Word* tile, const std::int32_t* taps, int steps,
+                         Words (&count)[kPlanes]) {
+  for (int step = 0; step < steps; ++step, taps += kTapsPerStep) {
     const auto two = [&](int i) HWY_ATTR {
       return full_add(count[0], tap(tile, taps[i]), tap(tile, taps[i + 1]));
     };
@@ -60,7 +61,7 @@ HWY_INLINE void count_line(const Line& line, const Word* tile, const std::int32_
     };
     const Words first = four(0);
     Words carry = full_add(count[2], first, four(4));
-    for (int bit = 3; bit <= kBits; ++bit) {
+    for (int bit = 3; bit < kPlanes; ++bit) {
       const Words next = hn::And(count[bit], carry);
       count[bit] = hn::Xor(count[bit], carry);
       carry = next;
@@ -94,7 +95,9 @@ HWY_INLINE void store_as_bytes(const Words* planes, Word* to) {
 // The angles at which some pixel of a vector of columns has power.
 struct Hits {
   Word* angles;
-  Word* bytes;  // For each of them, 8 vectors of low bytes and, for 11 bits, 8 of high.
+  Word* rows;    // For each of them, the rows that have power in any column.
+  Word* bytes;   // For each of them, 8 vectors of low bytes and, for 11 bits, 8 of high.
+  Word* chosen;  // Room for a list of some of them.
   int count = 0;
   Words listed;
 };
@@ -103,12 +106,24 @@ template <int kBits>
 constexpr Index kWordsPerHit = (kBits > 8 ? 16 : 8) * kLanes;
 
 template <int kBits>
-void find_hits(const Plan& plan, const Word* tile, Words usable, Word* excess, Hits& hits) {
-  const std::int32_t* taps = plan.taps.data();
-  for (int k = 0; k < plan.angles(); ++k) {
+void find_hits(const Plan& plan, const LineTree& tree, const Word* tile, Words usable, Word* excess,
+               Hits& hits) {
+  Words slots[LineTree::kLevels][kBits + 1];
+  for (Words& plane : slots[0]) plane = hn::Zero(kWords);
+  const std::int32_t* taps = tree.taps.data();
+  for (const auto [level, steps, k] : tree.nodes) {
     Words count[kBits + 1];
-    count_line<kBits>(plan.lines[k], tile, taps, count);
-    taps += Index{plan.lines[k].steps} * kTapsPerStep;
+    for (int bit = 0; bit <= kBits; ++bit) count[bit] = slots[level][bit];
+    add_taps(tile, taps, steps, count);
+    taps += Index{steps} * kTapsPerStep;
+    if (k < 0) {
+      for (int bit = 0; bit <= kBits; ++bit) slots[level + 1][bit] = count[bit];
+      continue;
+    }
+    Words carry = hn::Zero(kWords);
+    for (int bit = 0; bit <= kBits; ++bit) {
+      carry = full_add(count[bit], hn::Set(kWords, tree.starts[k * (kBits + 1) + bit]), carry);
+    }
 
     const Words reached = hn::And(count[kBits], usable);
     Words any = hn::Zero(kWords);
@@ -124,6 +139,9 @@ void find_hits(const Plan& plan, const Word* tile, Words usable, Word* excess, H
     Word* bytes = hits.bytes + hits.count * kWordsPerHit<kBits>;
     store_as_bytes<std::min(kBits, 8)>(count, bytes);
     if constexpr (kBits > 8) store_as_bytes<kBits - 8>(count + 8, bytes + 8 * kLanes);
+    HWY_ALIGN Word columns[kLanes];
+    hn::Store(any, kWords, columns);
+    hits.rows[hits.count] = std::accumulate(columns, columns + kLanes, Word{0}, std::bit_or{});
     hits.angles[hits.count++] = k;
   }
 }
@@ -137,16 +155,21 @@ struct Moments {
 // Rows `row` and `row + 1` together, so that their additions overlap.
 template <int kBits>
 HWY_INLINE void sum_over_angles(const Line* lines, const Hits& hits, int row, Moments (&sums)[2]) {
+  int chosen = 0;
+  for (int hit = 0; hit < hits.count; ++hit) {
+    hits.chosen[chosen] = hit;
+    chosen += (hits.rows[hit] >> row & 3) != 0 ? 1 : 0;
+  }
   // Adding 2^23 leaves a float's rounded value in its low bits; the rest is taken off up front.
   constexpr float kRounder = 0x1p23F;
-  const Word offset = 0 - hits.count * std::bit_cast<Word>(kRounder);
+  const Word offset = 0 - chosen * std::bit_cast<Word>(kRounder);
   for (Moments& m : sums) m = {hn::Set(kWords, offset), hn::Zero(kFloats), hn::Zero(kFloats)};
 
-  const Word* bytes = hits.bytes + row % 8 * kLanes;
   const auto byte_at = [shift = row / 8 * 8](const Word* at) HWY_ATTR {
     return hn::And(hn::ShiftRightSame(hn::LoadU(kWords, at), shift), hn::Set(kWords, 255));
   };
-  for (int hit = 0; hit < hits.count; ++hit, bytes += kWordsPerHit<kBits>) {
+  for (const Word hit : std::span(hits.chosen, chosen)) {
+    const Word* bytes = hits.bytes + hit * kWordsPerHit<kBits> + row % 8 * kLanes;
     const Line& line = lines[hits.angles[hit]];
     for (int i = 0; i < 2; ++i) {
       Words excess = byte_at(bytes + i * kLanes);
@@ -183,7 +206,7 @@ HWY_INLINE void store_row(const Plan& plan, const HostPass& pass, const Moments&
 template <int kBits>
 Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
                   const HostPass& pass, std::vector<Word>& scratch) {
-  scratch.resize(plan.tile_words() + plan.angles() * (1 + kWordsPerHit<kBits>));
+  scratch.resize(plan.tile_words() + plan.angles() * (3 + kWordsPerHit<kBits>));
   Word* angles = &scratch[plan.tile_words()];
   const Index corner = tile.band * layout.pitch + tile.x;
   shift_bitmap(plan, tile.on + corner, layout.pitch, scratch.data());
@@ -195,10 +218,12 @@ Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
   for (Index i = 0; i < columns; i += kLanes) {
     const Index x = tile.x + i;
     const Words usable = hn::And(hn::LoadU(kWords, tile.usable + corner + i), in_strip);
-    Hits hits{angles, angles + plan.angles(), 0, hn::Zero(kWords)};
+    Hits hits{
+        angles, angles + plan.angles(), angles + 3 * plan.angles(), angles + 2 * plan.angles(),
+        0,      hn::Zero(kWords)};
     if (!hn::AllTrue(kWords, hn::Eq(usable, hn::Zero(kWords)))) {
       Word* excess = pass.excess ? pass.excess + layout.excess_at(tile.band, x) : nullptr;
-      find_hits<kBits>(plan, &scratch[i], usable, excess, hits);
+      find_hits<kBits>(plan, tile.tree, &scratch[i], usable, excess, hits);
     }
     hn::StoreU(hits.listed, kWords, tile.listed + corner + i);
     for (int row = 0; row < tile.rows; row += 2) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rht/engine.hpp"
+#include "rht/line_tree.hpp"
 
 namespace etendue::filaments {
 
@@ -11,6 +12,7 @@ using HostPass = LinePass<View<Word>, View<float>, Word*>;
 
 /// `kTileWidth` columns of one of a strip's own bands.
 struct LineTile {
+  const LineTree& tree;
   Index band;
   Index x;
   Index rows;  ///< Of the band's 32, how many the strip has.

@@ -1,0 +1,62 @@
+#include "rht/line_tree.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <span>
+
+#include "core/math.hpp"
+
+namespace etendue::filaments {
+namespace {
+
+using Taps = std::vector<std::int32_t>;  // Sorted, and perhaps with repeats.
+
+void add_nodes(LineTree& tree, std::span<Taps> lines, int first, int level, int zeros) {
+  Taps shared = lines.front();
+  for (const Taps& line : lines) {
+    Taps both;
+    std::set_intersection(shared.begin(), shared.end(), line.begin(), line.end(),
+                          std::back_inserter(both));
+    shared = std::move(both);
+  }
+  const bool leaf = lines.size() == 1;
+  const int steps = static_cast<int>(leaf ? ceil_div(std::ssize(shared), kTapsPerStep)
+                                          : std::ssize(shared) / kTapsPerStep);
+  shared.resize(std::size_t{kTapsPerStep} * steps, zeros);
+  if (leaf || steps > 0) tree.nodes.push_back({level++, steps, leaf ? first : -1});
+  tree.taps.insert(tree.taps.end(), shared.begin(), shared.end());
+  if (leaf) return;
+
+  for (Taps& line : lines) {
+    Taps rest;
+    std::set_difference(line.begin(), line.end(), shared.begin(), shared.end(),
+                        std::back_inserter(rest));
+    line = std::move(rest);
+  }
+  const std::size_t half = lines.size() / 2;
+  add_nodes(tree, lines.first(half), first, level, zeros);
+  add_nodes(tree, lines.subspan(half), first + static_cast<int>(half), level, zeros);
+}
+
+}  // namespace
+
+LineTree::LineTree(const Plan& plan) {
+  const int zeros = plan.taps.back();
+  std::vector<Taps> lines;
+  auto next = plan.taps.begin();
+  for (const Line& line : plan.lines) {
+    Taps& own = lines.emplace_back(next, next + line.steps * kTapsPerStep);
+    next += std::ssize(own);
+    std::erase(own, zeros);
+    std::sort(own.begin(), own.end());
+    for (int bit = 0; bit <= plan.count_bits; ++bit)
+      starts.push_back((line.start >> bit & 1) != 0 ? ~Word{0} : 0);
+  }
+  constexpr int kGroup = 1 << (kLevels - 1);
+  for (int first = 0; first < plan.angles(); first += kGroup) {
+    add_nodes(*this, std::span(lines).subspan(first, std::min(kGroup, plan.angles() - first)),
+              first, 0, zeros);
+  }
+}
+
+}  // namespace etendue::filaments
