@@ -32,7 +32,7 @@ if(ETENDUE_SANITIZE)
   # Instrumented code is slow to build, and is run only where it is built: one target will do.
   file(GLOB_RECURSE vector_sources *_simd.cpp core/simd.cpp)
   set_source_files_properties(${vector_sources} PROPERTIES
-    COMPILE_OPTIONS "-march=native;-O1" COMPILE_DEFINITIONS HWY_COMPILE_ONLY_STATIC)
+    COMPILE_OPTIONS -march=native COMPILE_DEFINITIONS HWY_COMPILE_ONLY_STATIC)
 endif()
 set_source_files_properties(core/execution.cpp PROPERTIES
   COMPILE_DEFINITIONS ETENDUE_VERSION="${PROJECT_VERSION}")
