@@ -74,7 +74,10 @@ def call_direct(name: str, *arguments: Any) -> None:
 
 def command(*arguments: object) -> None:
     """Run the etendue program."""
-    subprocess.run([BUILD / "bin" / "etendue", *map(str, arguments), "--quiet"], check=True)
+    # The environment as it was at start-up, whatever a driver has done to it since.
+    subprocess.run(
+        [BUILD / "bin" / "etendue", *map(str, arguments), "--quiet"], check=True, env=os.environ
+    )
 
 
 def ram_disk() -> "tempfile.TemporaryDirectory[str]":

@@ -79,6 +79,7 @@ def cli(tmp_path):
 
     def run(*arguments, status=0, **keywords):
         command = [PROGRAM, *map(str, arguments)]
+        keywords.setdefault("env", os.environ)  # As at start-up, whatever a driver has done since.
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **keywords)
         assert done.returncode == status, done.stderr
         return done
