@@ -13,18 +13,20 @@ from tests.subtract import scenes
 
 pytestmark = pytest.mark.unsanitized
 
+pytestmark = pytest.mark.unsanitized
+
 
 @pytest.mark.parametrize(
     ("flags", "chi2", "masked"), [([], 1.32, 0.045), (["--scale-slope", "0.03"], 1.47, 0.045)]
 )
-def test_simulated_pairs(cli, tmp_path, shared, flags, chi2, masked):
+def test_simulated_pairs(cli, tmp_path, shared, device, flags, chi2, masked):
     def script(name, *arguments):
         command = [sys.executable, "-B", shared / "subtraction" / name, *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
 
     script("simulate.py", ".", "--size", "1024", *flags)
     masks = ["--science-mask", "sci_mask.fits", "--reference-mask", "ref_mask.fits"]
-    cli("subtract", "sci.fits", "ref.fits", *masks, "-o", "diff.fits")
+    cli("subtract", "sci.fits", "ref.fits", *masks, "-o", "diff.fits", "--device", device)
     score = json.loads(script("score.py", "diff.fits", "."))
     assert score["star_chi2_mean"] < min(chi2, 1.06)
     assert score["flux_ratio_median"] == pytest.approx(1, abs=0.01)
@@ -36,13 +38,14 @@ def test_simulated_pairs(cli, tmp_path, shared, flags, chi2, masked):
     ("name", "row", "allowed"),
     [("toros", 0, 1), ("toros", 1, 1), ("jwst", 0, 1), ("decam", 0, 1.1)],
 )
-def test_real_pairs(shared, name, row, allowed):
+def test_real_pairs(shared, device, name, row, allowed):
     folder = shared / "subtraction"
     known = json.loads((folder / "figures.json").read_text())[name]
     hotpants = known["hotpants"][row]
     science, reference = (fits.getdata(folder / f"{name}_{n}.fits") for n in ("sci", "ref"))
     stars = np.loadtxt(folder / f"{name}_stars.csv", delimiter=",", skiprows=1)
     options = {
+        "device": device,
         "convolve": "reference" if hotpants["convolved"] == "template" else "science",
         "science_gain": known["gain_sci"],
         "reference_gain": known["gain_ref"],
