@@ -37,6 +37,7 @@ def test_spots_in_noise(device, fields, method):
 
 
 @pytest.mark.parametrize("method", ["log", "curvature"])
+@pytest.mark.unsanitized
 def test_default_scales(fields, method):
     assert_finds_spots(fields, method=method)
 
@@ -64,6 +65,7 @@ def test_dark_spots(fields):
 
 
 @pytest.mark.parametrize("method", ["log", "curvature"])
+@pytest.mark.unsanitized
 def test_bright_and_dark_spots_together(fields, method):
     mixed = [
         (image - 2 * draw_spots(image.shape, spots[::2]), spots) for image, spots in fields[:2]

@@ -58,6 +58,7 @@ def test_blocks_of_a_pair(device, data):
     assert_statistic(result, "blocks", data["maps"]["blocks4_plain"])
 
 
+@pytest.mark.unsanitized
 def test_monte_carlo(device, data):
     inputs, expected = data["inputs"], data["monte_carlo"]["seed2_nruns30"]
     options = {"ksz": 5, "noise1": 0.15, "noise2": 0.15, "nruns": 30}

@@ -50,7 +50,10 @@ def test_odd_sizes_with_holes(device, seed, drht):
     assert check(image, device, drht=drht, thresh=rng.uniform(0.3, 0.9), **SMALL).listed.any()
 
 
-@pytest.mark.parametrize(("wlen", "smr"), [(3, 1), (55, 15), (65, 3), (151, 40), (371, 3)])
+@pytest.mark.parametrize(
+    ("wlen", "smr"),
+    [(3, 1), (55, 15), (65, 3), (151, 40), pytest.param(371, 3, marks=pytest.mark.unsanitized)],
+)
 def test_windows(device, wlen, smr):
     side = wlen + 2 * smr
     image = clouds(wlen, (side + 37, side + 8), scale=wlen / 10)

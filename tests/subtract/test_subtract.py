@@ -86,6 +86,7 @@ def test_the_flux_scale_may_vary(pair):
 
 
 @pytest.mark.parametrize("noise", [0, 5])
+@pytest.mark.unsanitized
 def test_delta_basis_recovers_a_lopsided_kernel(device, noise):
     rng = np.random.default_rng(5)
     stars = scenes.star_pair((160, 160), 60).stars
