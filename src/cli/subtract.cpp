@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cmath>
 #include <fstream>
 #include <optional>
@@ -31,12 +30,7 @@ std::vector<std::string_view> stamp_fields(std::string_view line) {
 
 std::optional<double> stamp_number(const std::vector<std::string_view>& fields,
                                    std::size_t column) {
-  if (column >= fields.size()) return std::nullopt;
-  const std::string_view field = fields[column].substr(fields[column].starts_with('+') ? 1 : 0);
-  double value = 0;
-  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
-  return error == std::errc{} && end == field.data() + field.size() ? std::optional(value)
-                                                                    : std::nullopt;
+  return column < fields.size() ? parse_number<double>(fields[column]) : std::nullopt;
 }
 
 // The columns named x and y, or else the first two.
