@@ -46,8 +46,16 @@ def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
     return None if array is None else as_frames(array, name)
 
 
-def new_frames(like: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """An uninitialised result with the shape of `like`, which came from `as_frames`."""
+def new_frames(
+    like: NDArray[Any], dtype: DTypeLike = np.float32, frames: int | None = None
+) -> NDArray[Any]:
+    """An uninitialised result like `like`, which came from `as_frames`, or with fewer `frames`."""
+    shape = (frames or len(like), *like.shape[1:])
     if isinstance(like, CardArray):
-        return cast(NDArray[Any], like.empty(like.shape, dtype))
-    return np.empty(like.shape, dtype)
+        return cast(NDArray[Any], like.empty(shape, dtype))
+    return np.empty(shape, dtype)
+
+
+def dtype_of(array: ArrayLike) -> np.dtype[Any]:
+    """The type of `array` as it was given, wherever it lies."""
+    return (np.asanyarray(array) if card_of(array) is None else CardArray(array)).dtype

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 
 def _is_tensor(array: Any) -> bool:
@@ -20,6 +20,18 @@ def card_of(array: Any) -> int | None:
     return None
 
 
+def on_host(array: Any) -> NDArray[Any]:
+    """`array` as NumPy's, copied from a GPU if it lies on one."""
+    if card_of(array) is not None:
+        array = array.detach().cpu() if _is_tensor(array) else array.get()
+    return np.asanyarray(array)
+
+
+def cosine(array: Any) -> Any:
+    """Of a GPU's array, on that GPU."""
+    return array.cos() if _is_tensor(array) else np.cos(array)
+
+
 class CardArray:
     """As much of a NumPy array as the package needs, over either library's array."""
 
@@ -30,6 +42,9 @@ class CardArray:
         self.size = int(np.prod(self.shape))
         name = str(array.dtype).removeprefix("torch.")
         self.dtype = np.dtype("float16" if name == "bfloat16" else name)
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
 
     def packed(self, dtype: DTypeLike, shape: tuple[int, ...]) -> "CardArray":
         """In C order as `dtype`, copied only if it is not so already."""

@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_frames
+from ._card import on_host
 
 __all__ = ["read", "write"]
 
@@ -58,6 +58,6 @@ def write(path: str | os.PathLike[str], image: ArrayLike, *, overwrite: bool = F
     overwrite : bool
         Replace the file if it exists.
     """
-    pixels = np.asanyarray(image)
+    pixels = on_host(image)
     execution = _native.execution("cpu", 0, "")
     _native.write_image(_encoded(path), as_frames(pixels), pixels.shape, overwrite, execution)

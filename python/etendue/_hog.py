@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, optional_frames
+from ._arrays import as_frames, new_frames, optional_frames
+from ._card import CardArray, cosine, on_host
 from ._operation import Result, execution, operation
 
 __all__ = ["HogResult", "hog"]
@@ -85,9 +86,9 @@ def _number_or_map(
     value: ArrayLike | None, name: str, like: NDArray[Any], usual: float
 ) -> tuple[float, NDArray[Any] | None]:
     if value is None or np.ndim(value) == 0:
-        return usual if value is None else float(np.asarray(value)), None
+        return usual if value is None else float(on_host(value)), None
     if np.shape(value) in ((len(like),), (len(like), 1, 1)):  # One for each channel.
-        value = np.broadcast_to(np.asarray(value, np.float32).reshape(-1, 1, 1), like.shape)
+        value = np.broadcast_to(on_host(value).astype(np.float32).reshape(-1, 1, 1), like.shape)
     return usual, as_frames(value, name)
 
 
@@ -219,9 +220,9 @@ def hog(
     grid = _common_grid([header1, header2], one.shape, not ignore_wcs)
     for name, value in (("ksz", ksz), ("sigma", sigma)):
         options[name] = _scale(name, value, grid, options["pxsz"])
-    maps = {
-        name: np.empty((1, *one.shape[1:]), np.float32) for name in ("phi", "cos2phi") if angles
-    }
+    # The library takes cosines on the host, so those of a GPU's array are taken there afterwards.
+    names = ["phi"] if isinstance(one, CardArray) else ["phi", "cos2phi"]
+    maps = {name: new_frames(one, frames=1) for name in names if angles}
     planes, blocks, histogram, pixels, used = _native.hog(
         _side(1, one, mask1, noise1, channels1),
         _side(2, two, mask2, noise2, channels2),
@@ -235,7 +236,9 @@ def hog(
     )
     shape = planes["V"].shape if len(one) * len(two) > 1 else ()
     found = {name: plane if shape else plane.item() for name, plane in planes.items()}
-    found.update({name: values[0] for name, values in maps.items()})
+    found.update({name: values.reshape(one.shape[1:]) for name, values in maps.items()})
+    if angles and "cos2phi" not in found:
+        found["cos2phi"] = cosine(2 * found["phi"])
     side = int(options["blocks"])
     return HogResult(
         sigma=pixels,

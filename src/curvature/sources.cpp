@@ -5,6 +5,7 @@
 
 #include "core/math.hpp"
 #include "etendue/error.hpp"
+#include "gpu/gather.hpp"
 
 namespace etendue::surface {
 namespace {
@@ -63,6 +64,19 @@ std::optional<ConstAnyView> LevelledSource::in_memory(Index frame) const {
   return levels_[frame] == 0 ? image_.in_memory(frame) : std::nullopt;
 }
 
+bool LevelledSource::read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset,
+                                  Index frame, Rows rows) const {
+  if (levels_[frame] == 0) {
+    return gpu::copy_from_resident(queue, to, image_, frame, rows, PixelType::float32, offset);
+  }
+  const gpu::ResidentPixels* pixels = gpu::resident_pixels(image_, queue.context());
+  if (!pixels) return false;
+  gpu::Gather(queue, *pixels, gpu::blends_of(0, shape().width, gpu::Blend::of),
+              gpu::blends_of(rows.first, rows.count, gpu::Blend::of))
+      .run(frame, to, offset, {.level = levels_[frame]});
+  return true;
+}
+
 PaddedSource::PaddedSource(const Source& image, Index margin, CurvatureEdge edge)
     : image_(image),
       inner_(image.shape()),
@@ -117,6 +131,29 @@ void PaddedSource::read(Index frame, Index first_row, AnyView rows) const {
     }
     fill_sides(row);
   }
+}
+
+bool PaddedSource::read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset, Index frame,
+                                Rows rows) const {
+  const auto* levelled = dynamic_cast<const LevelledSource*>(&image_);
+  const gpu::ResidentPixels* pixels =
+      gpu::resident_pixels(levelled ? levelled->image() : image_, queue.context());
+  if (!pixels) return false;
+  const auto lines = [&](Index first, Index count, Index size) {
+    return gpu::blends_of(first - margin_, count, [&](Index index) {
+      if (index >= 0 && index < size) return gpu::Blend::of(index);
+      gpu::Blend blend;
+      if (index >= size + margin_) return blend;
+      std::ranges::transform(terms(index, size), blend.terms.begin(), [](Term term) {
+        return gpu::Blend::Term{static_cast<std::int32_t>(term.at), term.weight};
+      });
+      return blend;
+    });
+  };
+  gpu::Gather(queue, *pixels, lines(0, pitch_, inner_.width),
+              lines(rows.first, rows.count, inner_.height))
+      .run(frame, to, offset, {.level = levelled ? levelled->level(frame) : 0});
+  return true;
 }
 
 }  // namespace etendue::surface

@@ -5,6 +5,7 @@
 
 #include "core/rows.hpp"
 #include "etendue/curvature.hpp"
+#include "gpu/on_card.hpp"
 
 namespace etendue::surface {
 
@@ -13,7 +14,7 @@ void require_pixels(const Shape& shape);
 
 /// Each frame less its typical value, where that dwarfs its relief. Derivatives are unchanged, and
 /// float32 then has digits left for them. Read it as float32.
-class LevelledSource final : public Source {
+class LevelledSource final : public Source, public gpu::CardReadable {
  public:
   /// If not `wanted`, this is `image` itself.
   LevelledSource(const Job& job, const Source& image, bool wanted);
@@ -22,6 +23,11 @@ class LevelledSource final : public Source {
   PixelType type() const override { return PixelType::float32; }
   void read(Index frame, Index first_row, AnyView rows) const override;
   std::optional<ConstAnyView> in_memory(Index frame) const override;
+  bool read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset, Index frame,
+                    Rows rows) const override;
+
+  const Source& image() const { return image_; }
+  double level(Index frame) const { return levels_[frame]; }
 
  private:
   const Source& image_;
@@ -35,13 +41,15 @@ inline bool fits_float(PixelType type) {
 
 /// An image with `margin` more pixels on each side, so that filters need not know of edges. Zeros
 /// on the right align the rows and keep them out of each other's cache sets. Read it as float32.
-class PaddedSource final : public Source {
+class PaddedSource final : public Source, public gpu::CardReadable {
  public:
   PaddedSource(const Source& image, Index margin, CurvatureEdge edge);
 
   Shape shape() const override { return {pitch_, inner_.height + 2 * margin_, inner_.frames}; }
   PixelType type() const override { return PixelType::float32; }
   void read(Index frame, Index first_row, AnyView rows) const override;
+  bool read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset, Index frame,
+                    Rows rows) const override;
 
   Index margin() const { return margin_; }
   Index pitch() const { return pitch_; }

@@ -44,6 +44,12 @@ class ResidentSink final : public Sink {
   ResidentPixels pixels_;
 };
 
+/// What `source` is, if it lies on that device, or else null.
+const ResidentPixels* resident_pixels(const Source& source, const Context& context);
+
+/// The type's name in the kernel dialect.
+std::string type_in_kernels(PixelType type);
+
 /// `Queue::upload_rows` and `download_rows` within the device. They do nothing and return false
 /// unless the source or sink lies there, and the types are the same or end in a float.
 bool copy_from_resident(Queue& queue, const Buffer& to, const Source& source, Index frame,
