@@ -80,7 +80,7 @@ std::unique_ptr<OutputFile> StackInputs::create(const std::string& path) const {
   return create_output(path, session_.if_exists());
 }
 
-Outcome StackInputs::outcome(Json summary, Device device) const {
+Outcome StackInputs::outcome(Json summary, const Device& device) const {
   summary["failed"] = problems_;
   summary["device"] = device.to_string();
   summary["seconds"] = session_.seconds();

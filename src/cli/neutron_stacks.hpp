@@ -30,7 +30,7 @@ class StackInputs {
   std::unique_ptr<OutputFile> create(const std::string& path) const;
 
   /// Adds what every such command reports.
-  Outcome outcome(Json summary, Device device) const;
+  Outcome outcome(Json summary, const Device& device) const;
 
  private:
   Session& session_;

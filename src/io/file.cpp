@@ -12,6 +12,8 @@
 #include <system_error>
 #include <utility>
 
+#include "core/output_ledger.hpp"
+
 namespace etendue::io {
 namespace {
 
@@ -32,6 +34,15 @@ std::unique_ptr<File> create(const fs::path& path, const fs::path& name, mode_t 
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) throw system_error("write", name);
   return std::make_unique<File>(descriptor, name);
+}
+
+// Null where the disk has no such files, as on NFS, or they could not be given a name later.
+std::unique_ptr<File> create_nameless(const fs::path& name) {
+  const fs::path folder = name.has_parent_path() ? name.parent_path() : ".";
+  const int descriptor = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor < 0) return nullptr;
+  auto file = std::make_unique<File>(descriptor, name);
+  return ::access(file->reopening_path().c_str(), F_OK) == 0 ? std::move(file) : nullptr;
 }
 
 }  // namespace
@@ -124,14 +135,19 @@ void copy_contents(const File& from, const File& to, Index offset) {
 }
 
 Draft::Draft(const fs::path& path, IfExists if_exists)
-    : path_(path), if_exists_(if_exists), temporary_(hidden_beside(path)) {
+    : path_(path),
+      if_exists_(OutputLedger::policy(path, if_exists)),
+      ledger_(OutputLedger::current()) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error == std::errc::filename_too_long) throw file_error("write", path, error.message());
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     throw file_error("write", path, "it is not a plain file");
   }
-  if (if_exists == IfExists::fail && fs::is_regular_file(status)) throw already_exists(path);
+  if (if_exists_ == IfExists::fail && fs::is_regular_file(status)) throw already_exists(path);
+  file_ = create_nameless(path);
+  if (file_) return;
+  temporary_ = hidden_beside(path);
   file_ = create(temporary_, path);
 }
 
@@ -146,8 +162,24 @@ std::unique_ptr<File> Draft::make_spool() const {
   return spool;
 }
 
+const fs::path& Draft::temporary_path() {
+  if (!temporary_.empty()) return temporary_;
+  const fs::path hidden = hidden_beside(path_);
+  if (linkat(AT_FDCWD, file_->reopening_path().c_str(), AT_FDCWD, hidden.c_str(),
+             AT_SYMLINK_FOLLOW) != 0) {
+    throw system_error("write", path_);
+  }
+  return temporary_ = hidden;
+}
+
 void Draft::commit() {
+  temporary_path();
   file_->close();
+  if (ledger_) {
+    struct stat status {};
+    if (stat(temporary_.c_str(), &status) != 0) throw system_error("write", path_);
+    ledger_->enter(path_, status);
+  }
   if (if_exists_ == IfExists::fail) {
     // Unlike rename, link refuses a file that has appeared meanwhile. Not every disk has links.
     if (::link(temporary_.c_str(), path_.c_str()) == 0) {

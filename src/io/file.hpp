@@ -7,6 +7,10 @@
 #include "etendue/error.hpp"
 #include "etendue/io.hpp"
 
+namespace etendue {
+class OutputLedger;
+}
+
 namespace etendue::io {
 
 namespace fs = std::filesystem;
@@ -57,7 +61,8 @@ std::unique_ptr<File> make_scratch(const fs::path& name);
 /// Copies all of `from` into `to`, starting at `offset` there.
 void copy_contents(const File& from, const File& to, Index offset);
 
-/// An output under a hidden name beside its final one. It is removed unless committed.
+/// An output that has no name yet or, if need be, a hidden one beside its final one. It is
+/// removed unless committed.
 class Draft {
  public:
   /// Fails at once if `path` exists and may not be replaced.
@@ -66,8 +71,8 @@ class Draft {
 
   const File& file() const { return *file_; }
 
-  /// For libraries that want to open the file themselves.
-  const fs::path& temporary_path() const { return temporary_; }
+  /// For libraries that want to open the file themselves. A file with a name outlives a SIGKILL.
+  const fs::path& temporary_path();
 
   /// A nameless scratch file on the same disk.
   std::unique_ptr<File> make_spool() const;
@@ -77,6 +82,7 @@ class Draft {
  private:
   fs::path path_;
   IfExists if_exists_;
+  OutputLedger* ledger_;
   fs::path temporary_;
   std::unique_ptr<File> file_;
 };

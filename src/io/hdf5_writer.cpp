@@ -49,8 +49,8 @@ class Hdf5Output final : public OutputFile {
     const Hdf5Lock lock;
     const Hdf5Id properties = own(H5Pcreate(H5P_FILE_CREATE));
     check(H5Pset_link_creation_order(properties, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
-    check(H5Fclose(check(
-        H5Fcreate(draft_.temporary_path().c_str(), H5F_ACC_TRUNC, properties, unlocked_access()))));
+    check(H5Fclose(
+        check(H5Fcreate(draft_name_.c_str(), H5F_ACC_TRUNC, properties, unlocked_access()))));
   }
 
   Sink& add_image(const std::string& name, const Axes& axes, PixelType type,
@@ -128,7 +128,7 @@ class Hdf5Output final : public OutputFile {
   Index add_dataset(const std::string& name, const Axes& axes, hid_t type, Index bytes,
                     const Header& header, bool main) const {
     make_room(bytes, header);
-    Hdf5Id file = own(H5Fopen(draft_.temporary_path().c_str(), H5F_ACC_RDWR, unlocked_access()));
+    Hdf5Id file = own(H5Fopen(draft_name_.c_str(), H5F_ACC_RDWR, unlocked_access()));
     const std::vector<hsize_t> lengths(axes.begin(), axes.end());
     const Hdf5Id space =
         own(axes.empty() ? H5Screate(H5S_NULL)
@@ -173,6 +173,7 @@ class Hdf5Output final : public OutputFile {
   }
 
   Draft draft_;
+  fs::path draft_name_ = draft_.temporary_path();
   std::vector<std::string> names_;
   std::list<PlainSink> images_;
   std::list<Hdf5Table> tables_;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/output_ledger.hpp"
 #include "core/text.hpp"
 #include "io/provenance.hpp"
 
@@ -57,7 +58,8 @@ StackOutput::StackOutput(const FileStack& stack, StackTarget target)
       throw ArgumentError(fmt::format(
           "two inputs would both become {}: write to one file, or take them separately", path));
     }
-    if (target_.if_exists == IfExists::fail && fs::exists(path, error)) {
+    if (OutputLedger::policy(path, target_.if_exists) == IfExists::fail &&
+        fs::exists(path, error)) {
       throw FileError(fmt::format("{} already exists: use --force to replace it", path));
     }
   }
