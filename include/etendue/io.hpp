@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,6 +33,9 @@ class ImageFile : public Source {
 
   /// Whether viewers of this format show row 0 at the bottom, as they do for FITS.
   virtual bool rows_run_upward() const { return false; }
+
+  /// The luminance of white, if the pixels are floats made from integer colours.
+  virtual std::optional<double> white() const { return std::nullopt; }
 
   /// NXtomo's `image_key`, one for each frame: 0 projection, 1 flat, 2 dark, 3 invalid. Empty if
   /// the file has none.

@@ -8,7 +8,6 @@
 #include "core/pixels.hpp"
 #include "curvature/columns.hpp"
 #include "curvature/options.hpp"
-#include "io/colour_range.hpp"
 #include "io/provenance.hpp"
 #include "io/thumbnail.hpp"
 
@@ -67,9 +66,7 @@ class BlobsCommand final : public Command {
     validate(options_);
     const auto image = session.open(input_);
     // A threshold must mean the same for a picture in colour as for its grey copy.
-    if (!options_.full_scale && is_float(image->type())) {
-      options_.full_scale = io::white_of_colour_picture(input_);
-    }
+    if (!options_.full_scale) options_.full_scale = image->white();
     const auto file = session.create_output(kExtension);
     const Index frames = image->shape().frames;
     TableSink& table = add_table(*file, frames > 1);

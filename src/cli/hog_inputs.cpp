@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <numbers>
 
 #include "core/masked_source.hpp"
@@ -13,20 +12,15 @@
 namespace etendue::cli {
 namespace {
 
-template <class Number>
-bool is_wholly(std::string_view text, Number& number) {
-  text = trim(text);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && end == text.data() + text.size();
-}
-
 // "N", "FIRST:LAST" or "FIRST:LAST:STEP". An empty end is the cube's.
 HogChannels parse_channels(std::string_view text, int number, Index frames) {
   HogChannels channels{0, frames - 1, 1};
   std::string_view rest = text;
   for (Index* field : {&channels.first, &channels.last, &channels.step}) {
     const std::string_view part = rest.substr(0, rest.find(':'));
-    if (!trim(part).empty() && !is_wholly(part, *field)) break;
+    const auto given = trim(part).empty() ? *field : parse_number<Index>(part);
+    if (!given) break;
+    *field = *given;
     if (part.size() == text.size()) channels.last = channels.first;
     if (part.size() == rest.size()) return channels;
     rest.remove_prefix(part.size() + 1);
@@ -88,8 +82,9 @@ HogInputs HogFiles::open(Session& session) {
   images_[0] = open_file(session, sides_[0].path, session.flags().hdu);
   open_second(session);
   HogInputs inputs{open_side(session, 0), open_side(session, 1)};
-  if (!weights_.empty() && !is_wholly(weights_, inputs.weight)) {
-    inputs.weight = 1;
+  if (const auto weight = parse_number<double>(weights_)) {
+    inputs.weight = *weight;
+  } else {
     inputs.weight_map = open_file(session, weights_, {});
   }
   describe_field(session, inputs);
@@ -133,8 +128,9 @@ void HogFiles::open_second(Session& session) {
 HogInput HogFiles::open_side(Session& session, int side) {
   const SideFlags& flags = sides_.at(side);
   HogInput input{images_.at(side), open_file(session, flags.mask, {})};
-  if (!flags.noise.empty() && !is_wholly(flags.noise, input.noise)) {
-    input.noise = 0;
+  if (const auto noise = parse_number<double>(flags.noise)) {
+    input.noise = *noise;
+  } else {
     input.noise_map = open_file(session, flags.noise, {});
   }
   if (!flags.channels.empty()) {

@@ -19,6 +19,17 @@ double median(std::vector<T> values) {
   return values.size() % 2 == 1 ? upper : (*std::max_element(values.begin(), middle) + upper) / 2;
 }
 
+/// The finite value below which `fraction` of them lie; NaN if there are none.
+template <class T>
+double quantile(std::vector<T> values, double fraction) {
+  std::erase_if(values, [](T value) { return !std::isfinite(value); });
+  if (values.empty()) return std::numeric_limits<double>::quiet_NaN();
+  const auto rank = static_cast<std::size_t>(fraction * static_cast<double>(values.size()));
+  const auto place = values.begin() + std::min(rank, values.size() - 1);
+  std::nth_element(values.begin(), place, values.end());
+  return *place;
+}
+
 /// The median absolute deviation from `centre`, scaled to be a Gaussian's sigma.
 template <class T>
 double robust_sigma(std::vector<T> values, double centre) {

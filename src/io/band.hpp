@@ -42,6 +42,16 @@ class Band {
     }
   }
 
+  /// Takes over `rows`.
+  Band(const fs::path& name, AnyImage rows) : pitch_(rows.view().pitch) {
+    if (pitch_ * rows.view().height > kMaxBytesInMemory) {
+      scratch_ = make_scratch(name);
+      write(0, rows.view());
+    } else {
+      pixels_ = std::move(rows);
+    }
+  }
+
   void write(Index first_row, ConstAnyView rows) {
     if (scratch_) return scratch_->write(first_row * pitch_, rows.data, rows.height * pitch_);
     convert(rows, pixels_.view().rows(first_row, rows.height));

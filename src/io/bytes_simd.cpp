@@ -59,6 +59,12 @@ void io::swap_bytes(const std::byte* from, std::byte* to, Index count, Index siz
   HWY_DYNAMIC_DISPATCH(swap_any)(from, to, count, size, flip);
 }
 
+void io::unshuffle(const std::byte* from, std::byte* to, Index count, Index size) {
+  for (Index byte = 0; byte < size; ++byte) {
+    for (Index i = 0; i < count; ++i) to[i * size + byte] = from[byte * count + i];
+  }
+}
+
 std::uint32_t io::fold_checksum(std::uint64_t total) {
   while (total >> 32 != 0) total = (total & 0xffffffff) + (total >> 32);
   return static_cast<std::uint32_t>(total);

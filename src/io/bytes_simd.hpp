@@ -14,6 +14,10 @@ static_assert(std::endian::native == std::endian::little);
 void swap_bytes(const std::byte* from, std::byte* to, Index count, Index size,
                 std::uint64_t flip = 0);
 
+/// Puts together `count` values of `size` bytes each, from all their first bytes, then all their
+/// second bytes, and so on: the order in which they compress best.
+void unshuffle(const std::byte* from, std::byte* to, Index count, Index size);
+
 /// What `bytes`, lying `offset` bytes into an HDU's data, add to its FITS checksum. Add such
 /// parts in any order, and pass the total to `fold_checksum`.
 std::uint32_t checksum_part(const std::byte* bytes, Index count, Index offset);

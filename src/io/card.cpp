@@ -121,15 +121,10 @@ std::string_view keyword_of(std::string_view card) {
 }
 
 std::optional<double> parse_card_number(std::string_view text) {
-  std::string digits(trim(text));
-  if (digits.starts_with('+')) digits.erase(0, 1);
-  std::replace_if(
-      digits.begin(), digits.end(), [](char c) { return c == 'D' || c == 'd'; }, 'E');
-  double number = 0;
-  const char* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, number);
-  if (error != std::errc{} || end != last || !std::isfinite(number)) return std::nullopt;
-  return number;
+  std::string digits = upper_case(text);
+  std::replace(digits.begin(), digits.end(), 'D', 'E');
+  const auto number = parse_number<double>(digits);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 std::optional<CardValue> value_of(std::string_view card) {

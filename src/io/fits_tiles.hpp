@@ -1,42 +1,52 @@
-// Tile-compressed FITS images, which cfitsio decodes with a handle for each thread.
+// Tile-compressed FITS images (FITS Standard 4.0, section 10): a table with a row for each tile.
 #pragma once
 
-#include <fitsio.h>
-
 #include "io/band.hpp"
+#include "io/fits_table.hpp"
+#include "io/tile_codecs.hpp"
 
 namespace etendue::io {
 
 class FitsTiles {
  public:
-  /// `contents` holds the FITS file whose name for messages is `name`. `header` is the whole
-  /// header of its HDU number `hdu`, and `stored` the type of the pixels before BSCALE and BZERO.
-  FitsTiles(const File& contents, fs::path name, int hdu, const Header& header, Axes axes,
-            PixelType stored);
+  /// `contents` must outlive it. `name` is the file's, for messages.
+  FitsTiles(const File& contents, fs::path name, FitsHdu hdu);
 
-  /// Fills `rows` with stored values, from a plane of the last two axes.
+  /// Fills `rows` with values before BSCALE and BZERO, from a plane of the last two axes.
   void read(Index plane, Index top, AnyView rows) const;
 
  private:
-  struct Close {
-    void operator()(fitsfile* fits) const;
+  enum class Method { rice, gzip, shuffled_gzip, hcompress, plio, none };
+
+  // The tiles that share their planes.
+  struct Layer {
+    Index number = 0;
+    Index planes = 1;
   };
 
-  void check(int status) const;
-  fitsfile* handle() const;
-  Band decode(Index plane, Index top) const;
+  void read_tiling();
+  void read_method();
+  Index setting(std::string_view name, Index place, double most, double otherwise) const;
+  Band decode_band(Layer layer, Index top) const;
+  AnyImage decode_tile(Index tile, Index width, Index height) const;
+  AnyImage unpack(Bytes packed, Index width, Index height) const;
+  AnyImage restore_floats(Index tile, const AnyImage& integers) const;
 
-  const File& contents_;
   fs::path name_;
-  int hdu_;
-  Axes axes_;
+  FitsHdu hdu_;
+  FitsTable table_;
   PixelType stored_;
-  Index plane_height_;
-  Index band_height_;
-  bool quantised_;
+  Axes axes_;  // Two at least.
+  Axes tile_;
+  Index band_height_ = 1;
+
+  Method method_ = Method::none;
+  Index rice_block_ = 0;
+  PixelType rice_type_ = PixelType::int32;
+  bool smooth_ = false;
+  bool quantised_ = false;
+  Quantisation quantisation_;  // What all tiles share of it, with the first tile's seed.
   BandCache cache_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::thread::id, std::unique_ptr<fitsfile, Close>> handles_;
 };
 
 }  // namespace etendue::io

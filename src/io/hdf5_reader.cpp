@@ -1,7 +1,6 @@
 // HDF5 and NeXus datasets. The library serves one thread at a time, so contiguous pixels are read
 // directly, and chunks under the usual filters are only fetched through it.
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cstring>
@@ -10,6 +9,7 @@
 #include "io/band.hpp"
 #include "io/bytes_simd.hpp"
 #include "io/formats.hpp"
+#include "io/gzip.hpp"
 #include "io/hdf5.hpp"
 
 namespace etendue::io {
@@ -172,7 +172,7 @@ class Hdf5Image final : public RasterFile {
     const Index width = axes().back();
     const auto step = static_cast<Index>(chunk_.back());
     const Index size = size_of(type());
-    const AnyImage rows(type(), width, std::min(chunk_height(), plane_height() - top));
+    AnyImage rows(type(), width, std::min(chunk_height(), plane_height() - top));
     std::vector<hsize_t> start = corner(plane, top);
     for (Index left = 0; left < width; left += step) {
       start.back() = left;
@@ -186,9 +186,7 @@ class Hdf5Image final : public RasterFile {
                     std::min(step, width - left) * size);
       }
     }
-    Band band(file_->name(), type(), width, rows.view().height);
-    band.write(0, rows.view());
-    return band;
+    return {file_->name(), std::move(rows)};
   }
 
   // Empty if the chunk was never written, or is not as its filters would have left it.
@@ -217,19 +215,11 @@ class Hdf5Image final : public RasterFile {
 
   bool undo_filter(H5Z_filter_t filter, const Image<std::byte>& from, Image<std::byte>& to) const {
     if (filter == H5Z_FILTER_DEFLATE) {
-      uLongf bytes = to.size();
-      return uncompress(reinterpret_cast<Bytef*>(to.data()), &bytes,
-                        reinterpret_cast<const Bytef*>(from.data()), from.size()) == Z_OK &&
-             static_cast<Index>(bytes) == to.size();
+      return inflate_block(std::span(from.data(), from.size()), std::span(to.data(), to.size())) ==
+             to.size();
     }
     if (from.size() != to.size()) return false;
-    const Index size = size_of(type());
-    const Index count = to.size() / size;
-    for (Index byte = 0; byte < size; ++byte) {
-      const std::byte* in = from.data() + byte * count;
-      std::byte* out = to.data() + byte;
-      for (Index i = 0; i < count; ++i) out[i * size] = in[i];
-    }
+    unshuffle(from.data(), to.data(), to.size() / size_of(type()), size_of(type()));
     return true;
   }
 

@@ -1,7 +1,6 @@
 #include "etendue/header.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 #include <tuple>
 
@@ -33,10 +32,7 @@ std::string continued(std::string text, Iterator card, Iterator end) {
 Header::Value typed_value(const std::string& text, bool quoted) {
   if (quoted) return io::unescape(text);
   if (text == "T" || text == "F") return text == "T";
-  std::int64_t integer = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, integer);
-  if (error == std::errc{} && end == last) return integer;
+  if (const auto integer = parse_number<std::int64_t>(text)) return *integer;
   if (const auto number = io::parse_card_number(text)) return *number;
   return text;
 }

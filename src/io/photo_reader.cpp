@@ -19,6 +19,12 @@ namespace {
 
 // Grey samples, or interleaved RGB ones.
 class Photo : public RasterFile {
+ public:
+  std::optional<double> white() const final {
+    if (channels_ == 1) return std::nullopt;
+    return sample_type_ == PixelType::uint8 ? 255 : 65535;
+  }
+
  protected:
   using RasterFile::RasterFile;
 

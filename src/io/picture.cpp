@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "filters/robust.hpp"
+
 namespace etendue::io {
 
 Colour mix(Colour from, Colour to, float fraction) {
@@ -27,14 +29,10 @@ Colour cyclic_colour(double turns) {
 float quantile(View<const float> pixels, double fraction) {
   std::vector<float> values;
   for (Index y = 0; y < pixels.height; ++y) {
-    std::copy_if(pixels.row(y), pixels.row(y) + pixels.width, std::back_inserter(values),
-                 [](float value) { return std::isfinite(value); });
+    values.insert(values.end(), pixels.row(y), pixels.row(y) + pixels.width);
   }
-  if (values.empty()) return 0;
-  const auto place =
-      values.begin() + std::lround(fraction * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
+  const double found = filters::quantile(std::move(values), fraction);
+  return std::isnan(found) ? 0 : static_cast<float>(found);
 }
 
 Picture grey_picture(View<const float> pixels) {

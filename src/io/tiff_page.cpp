@@ -314,13 +314,12 @@ Band TiffCursor::decode(const TiffPage& page, Index channel, Index band) {
   if ((by_rows ? 1 : page.block_height) > kMaxBlockBytes / widest) {
     fail("a strip or a row of tiles is over the limit of 512 MiB");
   }
-  const AnyImage pixels(page.type, page.width, by_rows ? 1 : count);
-  Band rows(file_.name(), page.type, page.width, count);
+  AnyImage pixels(page.type, page.width, by_rows ? 1 : count);
   if (!by_rows) {
     decode_blocks(page, channel, top, pixels.view());
-    rows.write(0, pixels.view());
-    return rows;
+    return {file_.name(), std::move(pixels)};
   }
+  Band rows(file_.name(), page.type, page.width, count);
   const std::vector<double> greys = palette(page);
   Image<std::uint8_t> samples(std::max<Index>(row_bytes, TIFFScanlineSize(tiff)), 1);
   for (Index y = 0; y < count; ++y) {

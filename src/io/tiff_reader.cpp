@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.hpp"
 #include "io/formats.hpp"
@@ -74,6 +75,12 @@ class TiffImage final : public RasterFile {
     cursor.move_to(pages_.front());
     header_ = cursor.metadata();
     lay_out(cursor.text(TIFFTAG_IMAGEDESCRIPTION));
+  }
+
+  std::optional<double> white() const override {
+    const TiffPage& page = pages_.front();
+    if (page.colour == TiffPage::Colour::grey || page.format != SAMPLEFORMAT_UINT) return {};
+    return page.colour == TiffPage::Colour::palette ? 65535 : std::exp2(page.bits) - 1;
   }
 
  private:

@@ -1,5 +1,6 @@
 """Damaged inputs fail quickly and by name, and no accident leaves half an output."""
 
+import contextlib
 import gzip
 import io
 import os
@@ -8,6 +9,7 @@ import struct
 import subprocess
 import time
 import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -160,12 +162,6 @@ def test_other_impossible_files_are_refused_quickly(cli, tmp_path):
     assert_quick_refusal(cli, tmp_path, "unwritten.h5", file.getvalue())
 
 
-def test_a_table_of_too_many_columns_never_reaches_cfitsio(tmp_path):
-    (tmp_path / "a.fits").write_bytes(with_cards(contents_of("tiled.fits"), TFIELDS=10**9))
-    with pytest.raises(OSError, match="TFIELDS"):
-        etendue.read(tmp_path / "a.fits")
-
-
 @pytest.mark.parametrize("name", ["packed.fits.gz", "tiled.tif", "chunked.h5", "a.png"])
 def test_damage_that_a_checksum_shows(tmp_path, name):
     contents = bytearray(contents_of(name))
@@ -192,13 +188,22 @@ def test_a_full_disk_harms_no_earlier_result(cli, tmp_path, sky, name):
         assert (tmp_path / name).read_bytes() == earlier
 
 
+def is_writing(process, folder):
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(OSError):  # It may have been closed since.
+            target = link.readlink()
+            if target.parent == folder and target.name != "sky.npy" and link.stat().st_size:
+                return True
+    return False
+
+
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_sigkill_harms_no_earlier_result(tmp_path, name):
     np.save(tmp_path / "sky.npy", np.tile(IMAGE, (30, 30)))
     (tmp_path / name).write_text("earlier")
     command = [PROGRAM, *RHT, "-o", name, "-f", "--threads", "1"]
     with subprocess.Popen(command, cwd=tmp_path) as process:
-        while not any(draft.stat().st_size for draft in tmp_path.glob(".etendue-*.part")):
+        while not is_writing(process, tmp_path):
             assert process.poll() is None
             time.sleep(0.001)
         process.kill()

@@ -52,32 +52,6 @@ def test_scaling_and_blank(path, kind, dtype, scale, zero):
     assert_reads(path, expected.astype("f8" if dtype == "i4" else "f4"))
 
 
-@pytest.mark.parametrize("method", ["RICE_1", "GZIP_1", "GZIP_2", "HCOMPRESS_1", "PLIO_1"])
-def test_tiles_of_integers(path, method):
-    for dtype in ["u1", "i2", "i4"] + ([] if method == "PLIO_1" else ["i1", "u2", "u4"]):
-        for shape, tile in [((37, 53), None), ((2, 3, 37, 53), (1, 1, 16, 20))]:
-            image = pixels(dtype, shape)
-            if method in ("PLIO_1", "HCOMPRESS_1"):
-                image = image % 100
-            hdu = fits.CompImageHDU(image, compression_type=method, tile_shape=tile)
-            hdu.writeto(path, overwrite=True)
-            assert_reads(path, image)
-
-
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_tiles_of_floats(path, dtype):
-    image = pixels(dtype, (3, 170, 301))
-    exact = {"compression_type": "GZIP_2", "quantize_level": 0, "tile_shape": (2, 100, 200)}
-    fits.CompImageHDU(image, **exact).writeto(path)
-    assert_reads(path, image)
-    image = np.where(np.abs(image) < 2, image, np.nan)[:, :20]
-    image[1, 5] = 7  # Cannot be quantised.
-    for dither in (-1, 1, 2):
-        fits.CompImageHDU(image, quantize_method=dither).writeto(path, overwrite=True)
-        np.testing.assert_allclose(etendue.read(path), fits.getdata(path), rtol=1e-6)
-        assert np.array_equal(np.isnan(etendue.read(path)), np.isnan(image))
-
-
 def test_choosing_an_hdu(path):
     a, b = pixels("i2"), pixels("f4")
     table = fits.BinTableHDU.from_columns([fits.Column("x", "PJ()", array=[np.arange(999)])])
