@@ -1,0 +1,25 @@
+import json
+
+import pytest
+from PIL import Image
+
+from tests.support import assert_one_line
+
+
+@pytest.mark.unsanitized
+def test_each_family_recovers_its_truth_and_leaves_a_picture(cli, tmp_path):
+    summary = json.loads(cli("demo", "my $tour", "--json").stdout)
+    assert "warnings" not in summary
+    commands = [example["command"].split()[1] for example in summary["examples"]]
+    assert commands == ["rht", "hog", "subtract", "blobs", "normalize"]
+    for example in summary["examples"]:
+        with Image.open(tmp_path / example["preview"]) as picture:
+            assert min(picture.size) >= 500
+
+    assert_one_line(cli("demo", "my $tour", status=1), "sky.fits", "exists")
+    assert "120 of 120 found" in cli("demo", "my $tour", "--force").stdout
+
+
+def test_a_folder_that_cannot_be_made_is_named(cli, tmp_path):
+    (tmp_path / "file").touch()
+    assert_one_line(cli("demo", "file", status=1), "cannot make file")
