@@ -38,11 +38,13 @@ void require_pixels(const Shape& shape) {
   }
 }
 
-LevelledSource::LevelledSource(const Job& job, const Source& image, bool wanted)
+LevelledSource::LevelledSource(const Job& job, const Source& image, bool wanted,
+                               const Source* sample)
     : image_(image), levels_(image.shape().frames) {
   if (!wanted) return;
-  job.parallel_for(std::ssize(levels_),
-                   [&](Index frame, int /*worker*/) { levels_[frame] = level_of(image, frame); });
+  job.parallel_for(std::ssize(levels_), [&](Index frame, int /*worker*/) {
+    levels_[frame] = level_of(sample ? *sample : image, frame);
+  });
 }
 
 void LevelledSource::read(Index frame, Index first_row, AnyView rows) const {

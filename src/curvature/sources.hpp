@@ -16,8 +16,9 @@ void require_pixels(const Shape& shape);
 /// float32 then has digits left for them. Read it as float32.
 class LevelledSource final : public Source, public gpu::CardReadable {
  public:
-  /// If not `wanted`, this is `image` itself.
-  LevelledSource(const Job& job, const Source& image, bool wanted);
+  /// If not `wanted`, this is `image` itself. Levels are measured on `sample` if there is one, so
+  /// that the parts of a frame can share one.
+  LevelledSource(const Job& job, const Source& image, bool wanted, const Source* sample = nullptr);
 
   Shape shape() const override { return image_.shape(); }
   PixelType type() const override { return PixelType::float32; }
