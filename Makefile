@@ -7,13 +7,14 @@ CONFIGURE := cmake -S . -G Ninja -DETENDUE_PYTHON=ON -DETENDUE_DEVELOPER=ON \
 	$(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 JOBS ?= $(shell nproc)
 
-.PHONY: build packages demo test sanitize lint format bench clean
+.PHONY: build packages demo test test-slow wheel sanitize lint format bench clean
 
 build: packages $(VENV)/ready
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD) -j $(JOBS)
 	@echo $(abspath $(BUILD))/python > $$($(VENV)/bin/python -c \
 		'import sysconfig; print(sysconfig.get_path("purelib"))')/etendue.pth
+	@ln -sf $(abspath $(BUILD))/bin/etendue $(VENV)/bin/etendue
 
 packages:
 	@scripts/install-packages scripts/packages.txt
@@ -24,11 +25,19 @@ $(VENV)/ready: scripts/requirements.txt | packages
 	@touch $@
 
 demo: build
-	$(VENV)/bin/python scripts/demo.py $(BUILD)/bin/etendue demo
+	$(BUILD)/bin/etendue demo demo --force
 
 test: build
 	$(BUILD)/bin/etendue_tests --gtest_brief=1
 	$(VENV)/bin/pytest -n $(JOBS) $(TESTS)
+
+# Installs Etendue in each way that the manual gives. It takes an hour, and needs root.
+test-slow: build
+	@scripts/install-packages tests/slow/packages.txt
+	$(VENV)/bin/pytest tests/slow/check_install.py $(TESTS)
+
+wheel: packages
+	PYTHON=$(PYTHON) scripts/build-wheel
 
 # The same tests, on a build with AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitize: packages $(VENV)/ready
@@ -50,4 +59,4 @@ bench: build
 	$(VENV)/bin/python -m bench $(BENCH)
 
 clean:
-	rm -rf build build-sanitize demo $(VENV)
+	rm -rf build build-sanitize build-wheel demo dist $(VENV)

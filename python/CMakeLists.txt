@@ -2,7 +2,10 @@ find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 etendue_require(Python_FOUND "Python's headers" python3-dev)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "nanobind was not found: ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
 
 if(ETENDUE_DEVELOPER)
   set(NB_HAS_MTLS_GNU2 OFF)  # clang-tidy 14 refuses that flag.
@@ -14,11 +17,6 @@ etendue_group_by_folder(_native ${bindings})
 target_link_libraries(_native PRIVATE etendue etendue_internal)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
 
-if(SKBUILD)
-  install(TARGETS _native LIBRARY DESTINATION etendue)
-  return()
-endif()
-
 # In the build tree the package is the extension beside links to the Python sources.
 set(package ${PROJECT_BINARY_DIR}/python/etendue)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
@@ -28,3 +26,13 @@ foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
+
+if(SKBUILD)
+  set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)
+  add_custom_command(TARGET _native POST_BUILD
+    COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package} ${stubs}
+    VERBATIM)
+  install(TARGETS _native LIBRARY DESTINATION etendue)
+  install(DIRECTORY ${stubs}/ DESTINATION etendue)
+  install(FILES _etendue_command.py DESTINATION .)
+endif()

@@ -47,7 +47,12 @@ set_target_properties(etendue_cli PROPERTIES
   OUTPUT_NAME etendue INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 
 if(SKBUILD)
+  # Where pip puts NVRTC for CUDA 12 and 13. The library looks there when it loads it.
+  set_target_properties(etendue PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../nvidia/cuda_nvrtc/lib;$ORIGIN/../nvidia/cu13/lib")
+  set_target_properties(etendue_cli PROPERTIES INSTALL_RPATH "$ORIGIN/..")
   install(TARGETS etendue LIBRARY DESTINATION etendue NAMELINK_SKIP)
+  install(TARGETS etendue_cli DESTINATION etendue/bin)
   return()
 endif()
 

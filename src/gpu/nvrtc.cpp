@@ -1,5 +1,6 @@
 #include "gpu/nvrtc.hpp"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -9,10 +10,28 @@
 namespace etendue::gpu {
 namespace {
 
+// The CUDA release that the driver serves, as in 12. With no driver, any compiler will do.
+int driver_release() {
+  int version = 13000;
+  if (void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
+    reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"))(&version);
+  }
+  return version / 1000;
+}
+
+// A driver cannot load what a later release's compiler makes.
+SharedLibrary load_nvrtc() {
+  static constexpr std::array kNames = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
+  const int release = std::clamp(driver_release(), 11, 13);
+  const char* package = release > 11 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc-cu11";
+  return {std::span(kNames).subspan(13 - release),
+          fmt::format("NVRTC for CUDA {} or earlier was not found: put the CUDA toolkit's lib64 in "
+                      "LD_LIBRARY_PATH or, if pip installed Etendue, pip install {}",
+                      release, package)};
+}
+
 struct Nvrtc {
-  SharedLibrary library{{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"},
-                        "NVRTC (libnvrtc.so) was not found: install the CUDA toolkit, 11.2 or "
-                        "later, or use --device opencl"};
+  SharedLibrary library = load_nvrtc();
   int (*version)(int*, int*) = library["nvrtcVersion"];
   int (*create)(Handle*, const char*, const char*, int, const char* const*,
                 const char* const*) = library["nvrtcCreateProgram"];

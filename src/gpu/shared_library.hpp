@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <initializer_list>
+#include <span>
 #include <string_view>
 
 #include "etendue/error.hpp"
@@ -15,7 +16,10 @@ namespace etendue::gpu {
 class SharedLibrary {
  public:
   /// Loads the first of `names` that exists, or throws `DeviceError(if_absent)`.
-  SharedLibrary(std::initializer_list<const char*> names, std::string_view if_absent) {
+  SharedLibrary(std::initializer_list<const char*> names, std::string_view if_absent)
+      : SharedLibrary(std::span(names), if_absent) {}
+
+  SharedLibrary(std::span<const char* const> names, std::string_view if_absent) {
     for (const char* name : names) {
       name_ = name;
       handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);

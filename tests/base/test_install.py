@@ -1,21 +1,52 @@
+"""What can be checked of installing without a new build. tests/slow has the rest."""
+
+import ast
+import inspect
 import subprocess
+import sys
 
 import pytest
 
+import etendue
+from tests.manual.pages import blocks_of
 from tests.support import BUILD, ROOT
+
+pytestmark = [
+    pytest.mark.unsanitized,
+    pytest.mark.skipif(not (BUILD / "CMakeCache.txt").exists(), reason="needs the build tree"),
+]
 
 
 def output_of(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.unsanitized
-@pytest.mark.skipif(not (BUILD / "CMakeCache.txt").exists(), reason="needs the build tree")
-def test_an_outside_project_builds_against_the_installed_library(tmp_path):
+def test_the_manuals_project_builds_against_the_installed_library(tmp_path):
     prefix, build = tmp_path / "prefix", tmp_path / "build"
     output_of("cmake", "--install", BUILD, "--prefix", prefix)
     assert output_of(prefix / "bin/etendue", "--version").startswith("etendue ")
-    source = ROOT / "tests/consumer"
-    output_of("cmake", "-GNinja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    for language, name in (("cmake", "CMakeLists.txt"), ("cpp", "main.cpp")):
+        (block,) = (block for block in blocks_of("docs/usage.md") if block.language == language)
+        (tmp_path / name).write_text(block.code)
+    output_of("cmake", "-GNinja", "-S", tmp_path, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", build)
-    assert output_of(build / "consumer") == "-0.8\n"
+    assert output_of(build / "app") == "-0.8\n"
+
+
+def test_a_missing_dependency_is_named_with_its_package(tmp_path):
+    command = ["cmake", "-GNinja", "-S", ROOT, "-B", tmp_path]
+    command += ["-DCMAKE_DISABLE_FIND_PACKAGE_TIFF=ON"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "apt install libtiff-dev" in " ".join(done.stderr.split())
+
+
+def test_the_stubs_name_and_type_every_keyword(tmp_path):
+    output_of(sys.executable, ROOT / "python/write_stubs.py", BUILD / "python/etendue", tmp_path)
+    nodes = [node for stub in tmp_path.iterdir() for node in ast.parse(stub.read_bytes()).body]
+    stubs = {node.name: node.args for node in nodes if isinstance(node, ast.FunctionDef)}
+    for name, function in inspect.getmembers(etendue, lambda f: hasattr(f, "__wrapped__")):
+        arguments = stubs[name].args + stubs[name].kwonlyargs
+        assert [a.arg for a in arguments] == list(inspect.signature(function).parameters)
+        assert all(argument.annotation for argument in arguments)
+    assert "wlen: int=55" in ast.unparse(stubs["rht"])
