@@ -180,12 +180,19 @@ Example shared_cloud(const Folder& folder) {
 
   const auto judge = [=]() -> Verdict {
     Canvas plane(folder.path / "hog.fits", "V");
-    const Index best = std::ranges::max_element(plane.values()) - plane.values().begin();
-    const Index first = best / kChannels;
-    const Index second = best % kChannels;
-    return {std::abs(first - kCloudAt[0]) <= 1 && std::abs(second - kCloudAt[1]) <= 1,
-            fmt::format("of {} pairs of channels, V is highest for {} and {} km/s",
-                        kChannels * kChannels, first, second)};
+    const float peak = std::ranges::max(plane.values());
+    double first = 0;
+    double second = 0;
+    double sum = 0;
+    plane.each_near({}, kChannels, [&](int x, int y) {
+      const double weight = std::max(plane.at(x, y) - peak / 2, 0.0F);
+      first += weight * y;
+      second += weight * x;
+      sum += weight;
+    });
+    return {std::hypot(first / sum - kCloudAt[0], second / sum - kCloudAt[1]) < 0.5,
+            fmt::format("over {} pairs of channels, V peaks at {:.1f} and {:.1f} km/s",
+                        kChannels * kChannels, first / sum, second / sum)};
   };
   return {fmt::format("Two cubes that share one cloud, at {} km/s in one and {} in the other",
                       kCloudAt[0], kCloudAt[1]),
