@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/math.hpp"
+#include "gpu/on_card.hpp"
 #include "gpu/queue.hpp"
 #include "subtract/convolution.hpp"
 
@@ -40,21 +41,6 @@ gpu::Program convolution_program(const Taps& taps) {
       .define("PART", part);
 }
 
-// Drops the columns that pad rows on the device.
-class CroppedSink final : public Sink {
- public:
-  CroppedSink(Sink& sink, Index width) : sink_(sink), width_(width) {}
-
-  void write(Index frame, Index first_row, ConstAnyView rows) override {
-    rows.width = width_;
-    sink_.write(frame, first_row, rows);
-  }
-
- private:
-  Sink& sink_;
-  Index width_;
-};
-
 struct StripBuffers {
   std::vector<Rows> strips;
   gpu::Buffer image;
@@ -85,7 +71,7 @@ void convolve_on_gpu(const Convolution& work, const Job& job, gpu::Context& cont
   const Index pitch = round_up(shape.width, 8);
   const Index image_pitch = pitch + 2 * halo_of(taps);
   const PaddedSource image(work.image, halo_of(taps), taps.radius, image_pitch, work.outside);
-  CroppedSink result(work.result, shape.width);
+  gpu::CroppedSink result(work.result, shape.width);
 
   gpu::Queue queue(context, job);
   const gpu::Buffer values = queue.upload(taps.values);
