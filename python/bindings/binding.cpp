@@ -8,6 +8,7 @@
 
 #include "core/pixels.hpp"
 #include "gpu/resident.hpp"
+#include "strided_source.hpp"
 
 namespace etendue::python {
 namespace {
@@ -37,6 +38,13 @@ gpu::ResidentPixels on_card(const Array& array) {
           {pixels.width, static_cast<Index>(array.shape(1)), static_cast<Index>(array.shape(0))}};
 }
 
+// Whether one step along `axis` passes over exactly the axes after it.
+bool is_packed(const InputArray& array, std::size_t axis) {
+  Index step = 1;
+  for (std::size_t later = axis + 1; later < 3; ++later) step *= array.shape_ptr()[later];
+  return array.shape(axis) == 1 || array.stride(axis) == step;
+}
+
 std::string python_type(const Parameter& parameter) {
   switch (parameter.kind()) {
     case Parameter::Kind::flag:
@@ -57,10 +65,20 @@ std::string python_type(const Parameter& parameter) {
 
 std::unique_ptr<Source> source_of(const std::optional<InputArray>& array) {
   if (!array) return nullptr;
-  if (array->device_type() != nb::device::cpu::value) {
-    return std::make_unique<gpu::ResidentSource>(on_card(*array));
-  }
-  return std::make_unique<MemorySource>(view_of<const std::byte>(*array), array->shape(0));
+  const bool on_host = array->device_type() == nb::device::cpu::value;
+  const bool plain = is_packed(*array, 0) && is_packed(*array, 1) && !array->swapped;
+  if (!is_packed(*array, 2) || !(on_host || plain)) throw nb::type_error("pixels must be packed");
+  if (!on_host) return std::make_unique<gpu::ResidentSource>(on_card(*array));
+  const ConstAnyView pixels = view_of<const std::byte>(*array);
+  if (plain) return std::make_unique<MemorySource>(pixels, array->shape(0));
+  const Index size = size_of(pixels.type);
+  return std::make_unique<StridedSource>(
+      StridedSource::Layout{pixels.data,
+                            pixels.type,
+                            {pixels.width, array->shape_ptr()[1], array->shape_ptr()[0]},
+                            array->stride(0) * size,
+                            array->stride(1) * size,
+                            array->swapped});
 }
 
 std::unique_ptr<Sink> sink_of(const std::optional<OutputArray>& array) {

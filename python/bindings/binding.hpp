@@ -1,5 +1,5 @@
 // What the bindings share. Each family binds itself in a file of its own. The Python package
-// checks arguments and allocates results; arrays arrive here as [frame, y, x], in C order.
+// checks arguments and allocates results; arrays arrive here as [frame, y, x].
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -21,7 +21,10 @@ namespace etendue::python {
 namespace nb = nanobind;
 
 // These may lie on a CUDA device: reach their pixels through `source_of` and `sink_of`.
-using InputArray = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig>;
+// An input's rows may lie anywhere, and be of either byte order.
+struct InputArray : nb::ndarray<nb::ro, nb::ndim<3>> {
+  bool swapped = false;
+};
 using OutputArray = nb::ndarray<nb::ndim<3>, nb::c_contig>;
 
 /// Null for None. The array must outlive the result.
@@ -61,3 +64,22 @@ struct Registration {
 };
 
 }  // namespace etendue::python
+
+// DLPack knows no byte order, so a swapped array passes as a native one, with a note.
+template <>
+struct nanobind::detail::type_caster<etendue::python::InputArray> {
+  using Plain = ndarray<ro, ndim<3>>;
+  NB_TYPE_CASTER(etendue::python::InputArray, const_name("array"))
+
+  template <class Flags>
+  bool from_python(handle given, Flags flags, cleanup_list* cleanup) noexcept {
+    object array = borrow(given);
+    const object type = getattr(given, "dtype", none());
+    value.swapped = getattr(type, "isnative", none()).is(Py_False);
+    if (value.swapped) array = given.attr("view")(type.attr("newbyteorder")());
+    make_caster<Plain> plain;
+    if (!plain.from_python(array, flags, cleanup)) return false;
+    static_cast<Plain&>(value) = std::move(plain.value);
+    return true;
+  }
+};

@@ -7,9 +7,14 @@ namespace etendue::python {
 namespace {
 
 void bind_errors(nb::module_& module) {
-  nb::exception<DataError>(module, "DataError", PyExc_ValueError).attr("__module__") = "etendue";
-  nb::exception<DeviceError>(module, "DeviceError", PyExc_RuntimeError).attr("__module__") =
-      "etendue";
+  const auto publish = [](nb::handle type, const char* meaning) {
+    type.attr("__module__") = "etendue";
+    type.attr("__doc__") = meaning;
+  };
+  publish(nb::exception<DataError>(module, "DataError", PyExc_ValueError),
+          "The pixels cannot give a result.");
+  publish(nb::exception<DeviceError>(module, "DeviceError", PyExc_RuntimeError),
+          "A GPU is absent, or has failed.");
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

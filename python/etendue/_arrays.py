@@ -1,6 +1,7 @@
 """From arrays as users have them to the [frame, y, x] arrays that the extension takes."""
 
 import math
+import os
 from typing import Any, cast
 
 import numpy as np
@@ -18,10 +19,14 @@ def frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 
 def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
-    """`array` as native-endian [frame, y, x] in C order, copied only if it is not so already.
+    """`array` as [frame, y, x], copied only if its type or the layout of its rows calls for it.
 
     The masked pixels of a masked array become NaN. An array on a GPU stays there, as a `CardArray`.
     """
+    if isinstance(array, str | os.PathLike):
+        raise TypeError(f"{name} must be an array: pass etendue.read({str(array)!r})")
+    if type(array).__module__.startswith("astropy.io.fits.hdu"):
+        raise TypeError(f"{name} must be an array: pass the HDU's data, as in hdul[0].data")
     pixels: Any = np.asanyarray(array) if card_of(array) is None else CardArray(array)
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
@@ -37,8 +42,15 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
     if np.ma.is_masked(pixels):
         dtype = np.promote_types(dtype, np.float32)
         pixels = np.ma.filled(pixels.astype(dtype), np.nan)
-    plain = np.require(np.asarray(pixels), dtype, ["C_CONTIGUOUS", "ALIGNED"])
-    return plain.reshape(frame_shape(plain.shape))
+    plain = np.asarray(pixels).reshape(frame_shape(pixels.shape))
+    if plain.dtype.kind == "b":
+        plain = plain.view(dtype)
+    in_rows = plain.strides[2] == plain.itemsize and not any(
+        s % plain.itemsize for s in plain.strides
+    )
+    if in_rows and plain.flags.aligned and plain.dtype.newbyteorder("=") == dtype:
+        return plain
+    return np.array(plain, dtype, order="C")
 
 
 def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
@@ -53,7 +65,7 @@ def new_frames(
     shape = (frames or len(like), *like.shape[1:])
     if isinstance(like, CardArray):
         return cast(NDArray[Any], like.empty(shape, dtype))
-    return np.empty(shape, dtype)
+    return np.empty(shape, np.dtype(dtype).newbyteorder("="))
 
 
 def dtype_of(array: ArrayLike) -> np.dtype[Any]:

@@ -41,8 +41,10 @@ def read(path: str | os.PathLike[str], hdu: int | str | None = None) -> NDArray[
     OSError
         If the file is missing, damaged or of an unsupported kind.
     """
+    name = _encoded(path)
+    os.stat(path)  # For FileNotFoundError and its like.
     part = "" if hdu is None else str(hdu)
-    pixels: NDArray[Any] = _native.read_image(_encoded(path), part, _native.execution("cpu", 0, ""))
+    pixels: NDArray[Any] = _native.read_image(name, part, _native.execution("cpu", 0, ""))
     return pixels
 
 
@@ -58,6 +60,8 @@ def write(path: str | os.PathLike[str], image: ArrayLike, *, overwrite: bool = F
     overwrite : bool
         Replace the file if it exists.
     """
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(f"{path} already exists: pass overwrite=True to replace it")
     pixels = on_host(image)
     execution = _native.execution("cpu", 0, "")
     _native.write_image(_encoded(path), as_frames(pixels), pixels.shape, overwrite, execution)

@@ -9,10 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from numpy.testing import assert_array_equal
 
 import etendue
+from etendue._arrays import as_frames
 from tests.rht.scenes import clouds
+from tests.subtract.scenes import star_pair
 
 
 def transform(image, **options):
@@ -35,6 +38,46 @@ def test_arrays_as_they_come():
     assert_array_equal(transform(image, thresh=np.float64(0.7), drht=np.False_), expected)
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", ">f8", ">i2", "<u2", ">i8", "?"])
+def test_rows_are_read_where_they_lie(dtype, device, tmp_path):
+    stack = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 999, (3, 150, 170))
+    np.save(tmp_path / "stack.npy", stack.astype(dtype))
+    mapped = np.load(tmp_path / "stack.npy", mmap_mode="r")
+    for given in (mapped, mapped[::-2, ::-1, 3:-4], np.broadcast_to(mapped[1], stack.shape)):
+        assert np.shares_memory(as_frames(given), mapped)
+        plain = np.ascontiguousarray(given, given.dtype.newbyteorder("="))
+        found, expected = (etendue.curvature(each, device=device) for each in (given, plain))
+        assert_array_equal(found, expected)
+        cleaned = etendue.despeckle(given, device="cpu")
+        assert cleaned.dtype.isnative
+        assert_array_equal(cleaned, etendue.despeckle(plain, device="cpu"))
+
+
+def test_every_operation_takes_what_astropy_gives():
+    pair = star_pair()
+    operations = [
+        lambda a, b: etendue.rht(a, wlen=11, smr=3, mask=b).angle,
+        lambda a, b: etendue.hog(a, b, ksz=3, weights=b).V,
+        lambda a, b: etendue.subtract(a, b).difference,
+        lambda a, b: etendue.align(a, b).reference,
+        lambda a, b: etendue.convolve(a, b[:3, :3], subtract_from=b),
+        lambda a, _: etendue.blobs(a, max_sigma=3).x_refined,
+        lambda a, b: etendue.normalize(a, b),
+        lambda a, _: etendue.stats(a).median,
+    ]
+    swapped = [np.pad(a, 2).astype(">f4")[2:-2, 2:-2] for a in (pair.science, pair.reference)]
+    for run in operations:
+        assert_array_equal(run(*swapped), run(pair.science, pair.reference))
+
+
+def test_files_give_pythons_own_errors(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        etendue.read(tmp_path / "a.fits")
+    etendue.write(tmp_path / "a.fits", np.ones((2, 2)))
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        etendue.write(tmp_path / "a.fits", np.ones((2, 2)))
+
+
 @pytest.mark.parametrize(
     ("keywords", "error", "word"),
     [
@@ -45,6 +88,8 @@ def test_arrays_as_they_come():
         ({"thresh": "high"}, ValueError, "thresh"),
         ({"window": 11}, TypeError, "window"),
         ({"device": "tpu"}, ValueError, "tpu"),
+        ({"image": "map.fits"}, TypeError, "etendue.read"),
+        ({"image": fits.PrimaryHDU()}, TypeError, "data"),
         ({"image": np.zeros(99)}, ValueError, "shape"),
         ({"image": np.zeros((99, 99), complex)}, TypeError, "complex"),
         ({"image": np.zeros((9, 9))}, etendue.DataError, "smaller than the window"),
