@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose
 
 import etendue
 from etendue import _native
+from etendue._card import on_host
+from tests.neutron.scenes import experiment
 from tests.rht.scenes import clouds
+from tests.subtract.scenes import star_pair
 
 pytestmark = pytest.mark.skipif(
     not any(d.available and d.device == "cuda:0" for d in etendue.devices()),
@@ -15,11 +18,17 @@ pytestmark = pytest.mark.skipif(
 
 OPERATIONS = {
     "rht": lambda image, **how: etendue.rht(image, wlen=11, smr=3, **how).backprojection,
+    "hog": lambda image, **how: compare(image, **how).cos2phi,
     "convolve": lambda image, **how: etendue.convolve(image, np.ones((3, 5, 5)), **how),
     "curvature": lambda image, **how: etendue.curvature(image, "dxx", **how),
+    "smoothed": lambda image, **how: etendue.curvature(image, "dx", sigma=2, **how),
     "despeckle": lambda image, **how: etendue.despeckle(image, method="li", **how),
+    "stats": lambda image, **how: etendue.stats(image, **how).mean,
 }
-READ_THROUGH_THE_HOST = {"convolve", "curvature"}
+
+
+def compare(image, **how):
+    return etendue.hog(image[1:], image[:-1], sigma=2, angles=True, **how)
 
 
 @pytest.fixture(params=["cupy", "torch"])
@@ -31,10 +40,6 @@ def to_card(library, array):
     return library.asarray(array) if library.__name__ == "cupy" else library.tensor(array).cuda()
 
 
-def to_host(array):
-    return array.get() if hasattr(array, "get") else array.cpu().numpy()
-
-
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
 def test_maps_come_back_on_the_card(library, name, dtype):
@@ -42,25 +47,64 @@ def test_maps_come_back_on_the_card(library, name, dtype):
     given = to_card(library, image).T
     before = _native.bytes_moved()
     result = OPERATIONS[name](given)
-    assert name in READ_THROUGH_THE_HOST or _native.bytes_moved() - before < image.nbytes / 4
+    assert _native.bytes_moved() - before < image.nbytes / 4
     assert type(result) is type(given)
     expected = OPERATIONS[name](image.T, device="cpu")
-    assert_allclose(to_host(result), expected, rtol=0, atol=1e-5 * np.nanmax(np.abs(expected)))
+    # Where a gradient is nearly zero, its angle magnifies rounding.
+    tolerance = 2e-3 if name == "hog" else 1e-5 * np.nanmax(np.abs(expected))
+    assert_allclose(on_host(result), expected, rtol=0, atol=tolerance)
+
+
+def test_a_difference_comes_back_on_the_card(library):
+    pair = star_pair((4000, 4100), 600)
+    given = [to_card(library, image) for image in (pair.science, pair.reference)]
+    before = _native.bytes_moved()
+    result = etendue.subtract(*given)
+    assert _native.bytes_moved() - before < pair.science.nbytes / 2
+    assert type(result.difference) is type(result.variance) is type(result.mask) is type(given[0])
+    expected = etendue.subtract(pair.science, pair.reference, device="cpu")
+    noise = np.sqrt(expected.variance)
+    assert_allclose(on_host(result.difference) / noise, expected.difference / noise, atol=0.01)
+
+
+def test_only_the_flats_of_a_stack_pass_through_the_host(library):
+    stacks = [stack.astype(np.float32) for stack in experiment(0, (100, 120), frames=200)]
+    given = [to_card(library, stack) for stack in stacks]
+    before = _native.bytes_moved()
+    result = etendue.normalize(*given)
+    assert _native.bytes_moved() - before < stacks[0].nbytes / 4
+    assert_allclose(on_host(result), etendue.normalize(*stacks, device="cpu"), rtol=1e-5)
+
+
+def test_the_other_operations_take_them(library, tmp_path):
+    pair = star_pair()
+    operations = [
+        lambda a, _: etendue.blobs(a, max_sigma=4).x,
+        lambda a, b: etendue.align(a, b).reference,
+        lambda a, b: etendue.convolve(a, b[:3, :3] / 1000, subtract_from=b),
+        lambda a, b: etendue.rht(a, wlen=11, smr=3, mask=b > 140).backprojection,
+        lambda a, b: etendue.hog(a, b, ksz=4, mask1=b > 145, weights=b, bins=8, blocks=2).blocks,
+        lambda a, b: etendue.hog(a.reshape(3, 100, -1), b.reshape(3, 100, -1), null_tests=True).V,
+        lambda a, _: etendue.write(tmp_path / "a.fits", a, overwrite=True) or np.zeros(1),
+    ]
+    given = [to_card(library, image) for image in (pair.science, pair.reference)]
+    for run in operations:
+        assert_allclose(on_host(run(*given)), run(pair.science, pair.reference), 1e-4, 1e-2)
 
 
 def test_the_cpu_can_serve_them_too(library):
     image = clouds(1, (60, 70))
     result = etendue.rht(to_card(library, image), wlen=11, smr=3, masks=True, device="cpu")
     expected = etendue.rht(image, wlen=11, smr=3, masks=True, device="cpu")
-    assert np.array_equal(to_host(result.backprojection), expected.backprojection)
-    assert np.array_equal(to_host(result.bitmap), expected.bitmap)
+    assert np.array_equal(on_host(result.backprojection), expected.backprojection)
+    assert np.array_equal(on_host(result.bitmap), expected.bitmap)
 
 
 def test_work_pending_on_the_callers_stream_comes_first(library):
     image = clouds(2, (500, 500))
     source, given = to_card(library, image), to_card(library, np.zeros_like(image))
     busy = to_card(library, np.ones((8000, 8000), np.float32))
-    expected = to_host(OPERATIONS["rht"](source))
+    expected = on_host(OPERATIONS["rht"](source))
     if library.__name__ == "cupy":
         stream = library.cuda.Stream(non_blocking=True)
     else:
@@ -69,4 +113,4 @@ def test_work_pending_on_the_callers_stream_comes_first(library):
         for _ in range(300):
             busy += 1
         given += source
-        assert np.array_equal(to_host(OPERATIONS["rht"](given)), expected)
+        assert np.array_equal(on_host(OPERATIONS["rht"](given)), expected)

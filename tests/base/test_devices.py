@@ -59,7 +59,8 @@ def test_kernel_cache_is_reused_and_survives_damage(gpu, cli, tmp_path):
 
 
 @pytest.mark.unsanitized
-def test_the_copy_kernel_compiles_for_cuda():
-    macros = {"FROM": "signed char", "TO": "float", "GROUP": "256", "PER_THREAD": "4"}
+def test_the_copying_kernels_compile_for_cuda():
+    macros = {"FROM": "signed char", "TO": "float", "GROUP": "256", "PER_THREAD": "4", "ROWS": "8"}
     require_nvrtc()
     assert "copy_pixels" in _native.nvrtc_report("gpu/kernels/copy.cl", macros, 90)
+    assert "gather" in _native.nvrtc_report("gpu/kernels/gather.cl", macros, 90)
