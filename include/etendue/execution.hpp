@@ -15,13 +15,17 @@ enum class Backend {
   cpu,
   cuda,
   opencl,
+  all,  ///< Every GPU here, or the CPU if there is none.
 };
 
 struct Device {
   Backend backend = Backend::automatic;
   int index = 0;
 
-  /// From "auto", "cpu", "cuda", "cuda:N", "opencl" or "opencl:N".
+  /// More devices, to share large work with. An operation that cannot share uses the first alone.
+  std::vector<Device> others = {};
+
+  /// From "auto", "all", "cpu", "cuda[:N]" or "opencl[:N]", or a list such as "cuda:0,cuda:1".
   static Device parse(std::string_view text);
   std::string to_string() const;
 };

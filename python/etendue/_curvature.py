@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, new_frames
+from ._arrays import as_frames, dtype_of, new_frames
 from ._operation import Result, execution, operation
 
 __all__ = ["BlobsResult", "CurvatureResult", "blobs", "curvature"]
@@ -125,8 +125,8 @@ def blobs(
     BlobsResult
     """
     frames = _grey_frames(image)
-    if options["full_scale"] is None and np.asanyarray(image).dtype != frames.dtype:
-        options["full_scale"] = _full_scale(np.asanyarray(image).dtype)
+    if options["full_scale"] is None and dtype_of(image) != frames.dtype:
+        options["full_scale"] = _full_scale(dtype_of(image))
     table, counts, levels, candidates, used = _native.blobs(
         frames, options, execution(device, threads, memory)
     )

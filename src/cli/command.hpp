@@ -43,13 +43,15 @@ class Arguments {
 
   // The flags that commands share, whose values reach `Session`. --json and --quiet are on all.
   virtual void reads_images() = 0;                          ///< --hdu, --threads, --memory
+  virtual void uses_cores() = 0;                            ///< --threads, --memory
   virtual void uses_device() = 0;                           ///< --device
   virtual void writes_output(const std::string& help) = 0;  ///< --output, --force
+  virtual void may_force(const std::string& help) = 0;      ///< --force
   virtual void draws_preview(const std::string& help) = 0;  ///< --preview
 };
 
 struct Outcome {
-  Json summary = Json::object();  ///< Printed with --json.
+  Json summary = Json::object();  ///< Printed with --json, unless null.
   std::string text = {};          ///< Printed otherwise, on standard output.
   bool failed = false;            ///< Some of the work failed, and the command has said so.
 };
@@ -59,6 +61,26 @@ class Command {
   virtual ~Command() = default;
   virtual void declare(Arguments& arguments) = 0;
   virtual Outcome run(Session& session) = 0;
+};
+
+/// The words of a command line that may name files, the shared flags aside.
+struct NamedFiles {
+  std::vector<std::string> inputs;  ///< Files, folders and patterns that are read.
+  std::vector<std::string> values;  ///< Of other options: read, written, or not files at all.
+};
+
+/// A command with its arguments, to be run within this process.
+class Invocation {
+ public:
+  /// `words` begin with the command's name. Throws `ArgumentError`.
+  static std::unique_ptr<Invocation> parse(const std::vector<std::string>& words);
+
+  virtual ~Invocation() = default;
+  virtual SharedFlags& flags() = 0;
+  virtual NamedFiles files() const = 0;
+
+  /// The outcome's text is what belongs on standard output.
+  virtual Outcome run() = 0;
 };
 
 struct CommandEntry {

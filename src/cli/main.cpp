@@ -10,10 +10,6 @@
 namespace etendue::cli {
 namespace {
 
-constexpr int kFailed = 1;
-constexpr int kWrongUsage = 2;
-constexpr int kInterrupted = 130;
-
 std::string value_kind(const Parameter& parameter) {
   switch (parameter.kind()) {
     case Parameter::Kind::integer:
@@ -27,10 +23,12 @@ std::string value_kind(const Parameter& parameter) {
   }
 }
 
-class Subcommand final : public Arguments {
+class Subcommand final : public Arguments, public Invocation {
  public:
-  Subcommand(CLI::App& parent, const CommandEntry& entry)
-      : app_(parent.add_subcommand(entry.name, entry.summary)), command_(entry.make()) {
+  Subcommand(std::shared_ptr<CLI::App> parent, const CommandEntry& entry)
+      : parent_(std::move(parent)),
+        app_(parent_->add_subcommand(entry.name, entry.summary)),
+        command_(entry.make()) {
     app_->footer("Example:\n  " + entry.example);
     command_->declare(*this);
     flag("--json", flags_.json, "Print a summary as JSON");
@@ -38,36 +36,48 @@ class Subcommand final : public Arguments {
   }
 
   bool chosen() const { return app_->parsed(); }
+  SharedFlags& flags() override { return flags_; }
 
-  int run() {
+  NamedFiles files() const override {
+    const auto words_of = [](const std::vector<const CLI::Option*>& options) {
+      std::vector<std::string> words;
+      for (const CLI::Option* option : options) {
+        words.insert(words.end(), option->results().begin(), option->results().end());
+      }
+      return words;
+    };
+    return {words_of(inputs_), words_of(values_)};
+  }
+
+  Outcome run() override {
     Session session(app_->get_name(), flags_);
     Outcome outcome = command_->run(session);
+    if (outcome.summary.is_null()) return outcome;
+    if (!session.warnings().empty()) outcome.summary["warnings"] = session.warnings();
     if (flags_.json || (outcome.text.empty() && !writes_output_)) {
-      if (!session.warnings().empty()) outcome.summary["warnings"] = session.warnings();
       outcome.text = outcome.summary.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
     }
-    fmt::print("{}", outcome.text);
-    if (std::fflush(stdout) != 0) throw FileError("cannot write to standard output");
-    return outcome.failed ? kFailed : 0;
+    return outcome;
   }
 
   void input(const std::string& name, std::string& path, const std::string& help) override {
-    app_->add_option(name, path, help)->required()->type_name("");
+    inputs_.push_back(app_->add_option(name, path, help)->required()->type_name(""));
   }
 
   void inputs(const std::string& name, std::vector<std::string>& paths,
               const std::string& help) override {
-    app_->add_option(name, paths, help)->required()->type_name("")->allow_extra_args();
+    inputs_.push_back(
+        app_->add_option(name, paths, help)->required()->type_name("")->allow_extra_args());
   }
 
   void option(const std::string& flags, const std::string& kind, std::string& value,
               const std::string& help) override {
-    app_->add_option(flags, value, help)->type_name(kind);
+    values_.push_back(shared_option(flags, kind, value, help));
   }
 
   void repeated_option(const std::string& flags, const std::string& kind,
                        std::vector<std::string>& values, const std::string& help) override {
-    app_->add_option(flags, values, help)->type_name(kind);
+    inputs_.push_back(app_->add_option(flags, values, help)->type_name(kind));
   }
 
   void list_option(const std::string& flags, std::vector<std::string>& values,
@@ -84,27 +94,40 @@ class Subcommand final : public Arguments {
   }
 
   void reads_images() override {
-    option("--hdu", "N|NAME", flags_.hdu,
-           "The HDU, TIFF series or HDF5 dataset to read (default: the first image)");
+    shared_option("--hdu", "N|NAME", flags_.hdu,
+                  "The HDU, TIFF series or HDF5 dataset to read (default: the first image)");
+    uses_cores();
+  }
+
+  void uses_cores() override {
     app_->add_option("--threads", flags_.threads, "CPU threads (default: all)")->type_name("N");
-    option("--memory", "SIZE", flags_.memory, "Memory to stay within, as in 2G (default: half)");
+    shared_option("--memory", "SIZE", flags_.memory,
+                  "Memory to stay within, as in 2G (default: half)");
   }
 
   void uses_device() override {
-    option("--device", "NAME", flags_.device, "auto (default), cpu, cuda[:N] or opencl[:N]");
+    shared_option("--device", "NAME,...", flags_.device,
+                  "auto (default), cpu, cuda[:N] or opencl[:N]; several; or all the GPUs");
   }
 
   void writes_output(const std::string& help) override {
     writes_output_ = true;
-    option("-o,--output", "FILE", flags_.output, help);
-    flag("-f,--force", flags_.force, "Replace files that exist");
+    shared_option("-o,--output", "FILE", flags_.output, help);
+    may_force("Replace files that exist");
   }
 
+  void may_force(const std::string& help) override { flag("-f,--force", flags_.force, help); }
+
   void draws_preview(const std::string& help) override {
-    option("--preview", "FILE.png", flags_.preview, help);
+    shared_option("--preview", "FILE.png", flags_.preview, help);
   }
 
  private:
+  const CLI::Option* shared_option(const std::string& flags, const std::string& kind,
+                                   std::string& value, const std::string& help) {
+    return app_->add_option(flags, value, help)->type_name(kind);
+  }
+
   void add_parameter(const Parameter& parameter) {
     const ParameterInfo& info = parameter.info();
     std::string name(info.name);
@@ -124,37 +147,68 @@ class Subcommand final : public Arguments {
         ->type_name(value_kind(parameter));
   }
 
+  std::shared_ptr<CLI::App> parent_;
   CLI::App* app_;
   std::unique_ptr<Command> command_;
   SharedFlags flags_;
+  std::vector<const CLI::Option*> inputs_;
+  std::vector<const CLI::Option*> values_;
   bool writes_output_ = false;
 };
 
+ArgumentError usage_error(const CLI::ParseError& error) {
+  return ArgumentError{fmt::format("{} (see --help)", error.what())};
+}
+
 int run(int argc, char** argv) {
-  CLI::App app("Fast scientific image analysis on CPUs and GPUs.", "etendue");
-  app.set_version_flag("--version", fmt::format("etendue {}", version()));
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
+  const auto app =
+      std::make_shared<CLI::App>("Fast scientific image analysis on CPUs and GPUs.", "etendue");
+  app->set_version_flag("--version", fmt::format("etendue {}", version()));
+  app->require_subcommand(0, 1);
+  app->get_formatter()->column_width(34);
 
   std::vector<CommandEntry>& entries = command_entries();
   std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.name < b.name; });
   std::list<Subcommand> commands;
   for (const CommandEntry& entry : entries) commands.emplace_back(app, entry);
   try {
-    app.parse(argc, argv);
+    app->parse(argc, argv);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    return app->exit(request);
   } catch (const CLI::ParseError& error) {
-    throw ArgumentError(fmt::format("{} (see --help)", error.what()));
+    throw usage_error(error);
   }
   for (Subcommand& command : commands) {
-    if (command.chosen()) return command.run();
+    if (!command.chosen()) continue;
+    const Outcome outcome = command.run();
+    fmt::print("{}", outcome.text);
+    if (std::fflush(stdout) != 0) throw FileError("cannot write to standard output");
+    return outcome.failed ? kFailed : 0;
   }
-  fmt::print(stderr, "{}", app.help());
+  fmt::print(stderr, "{}", app->help());
   return kWrongUsage;
 }
 
 }  // namespace
+
+std::unique_ptr<Invocation> Invocation::parse(const std::vector<std::string>& words) {
+  const std::string name = words.empty() ? "" : words.front();
+  for (const CommandEntry& entry : command_entries()) {
+    if (entry.name != name) continue;
+    const auto app = std::make_shared<CLI::App>();
+    app->set_help_flag();
+    app->require_subcommand(1);
+    auto command = std::make_unique<Subcommand>(app, entry);
+    try {
+      app->parse(std::vector<std::string>(words.rbegin(), words.rend()));
+    } catch (const CLI::ParseError& error) {
+      throw usage_error(error);
+    }
+    return command;
+  }
+  throw ArgumentError(fmt::format("'{}' is not a command (see --help)", name));
+}
+
 }  // namespace etendue::cli
 
 int main(int argc, char** argv) {
@@ -162,16 +216,7 @@ int main(int argc, char** argv) {
   catch_interrupts();
   try {
     return run(argc, argv);
-  } catch (const Interrupted&) {
-    print_message("interrupted");
-    return kInterrupted;
-  } catch (const etendue::ArgumentError& error) {
-    print_message(error.what());
-    return kWrongUsage;
-  } catch (const std::bad_alloc&) {
-    print_message("out of memory: try a smaller --memory");
   } catch (const std::exception& error) {
-    print_message(error.what());
+    return report_failure(error);
   }
-  return kFailed;
 }

@@ -43,6 +43,18 @@ void print_message(std::string_view message) {
   fmt::print(stderr, "etendue: {}\n", line);
 }
 
+std::string cause_of(const std::exception& error) {
+  if (dynamic_cast<const Interrupted*>(&error)) return "interrupted";
+  if (dynamic_cast<const std::bad_alloc*>(&error)) return "out of memory: try a smaller --memory";
+  return error.what();
+}
+
+int report_failure(const std::exception& error) {
+  print_message(cause_of(error));
+  if (dynamic_cast<const Interrupted*>(&error)) return kInterrupted;
+  return dynamic_cast<const ArgumentError*>(&error) ? kWrongUsage : kFailed;
+}
+
 Session::Session(std::string command, SharedFlags flags)
     : command_(std::move(command)), flags_(std::move(flags)) {
   execution_.device = Device::parse(flags_.device);
@@ -119,14 +131,14 @@ void Session::note(const std::string& message) {
   if (flags_.quiet) return;
   const std::lock_guard lock(messages_mutex_);
   clear_progress();
-  print_message(message);
+  print_message(flags_.label + message);
 }
 
 void Session::warn(const std::string& message) {
   const std::lock_guard lock(messages_mutex_);
   warnings_.push_back(message);
   clear_progress();
-  print_message("warning: " + message);
+  print_message(flags_.label + "warning: " + message);
 }
 
 double Session::seconds() const {
@@ -135,7 +147,8 @@ double Session::seconds() const {
 
 void Session::show_progress(double fraction) {
   throw_if_interrupted();
-  if (flags_.quiet || seconds() < kSecondsBeforeBar || isatty(STDERR_FILENO) == 0) return;
+  if (flags_.quiet || !flags_.label.empty()) return;
+  if (seconds() < kSecondsBeforeBar || isatty(STDERR_FILENO) == 0) return;
   const std::lock_guard lock(messages_mutex_);
   const std::string done(static_cast<std::size_t>(fraction * kBarLength), '#');
   fmt::print(stderr, "\r{} [{:<{}}] {:3.0f}%", command_, done, kBarLength, 100 * fraction);

@@ -24,6 +24,7 @@ struct SharedFlags {
   bool json = false;
   bool force = false;
   bool quiet = false;
+  std::string label;  ///< For one job among many: it begins each message, and there is no bar.
 };
 
 /// Thrown on Ctrl-C or SIGTERM, so that unfinished outputs are removed on the way out.
@@ -34,6 +35,16 @@ void throw_if_interrupted();
 
 /// "etendue: ..." on standard error, as one line.
 void print_message(std::string_view message);
+
+/// What to tell the user of an exception.
+std::string cause_of(const std::exception& error);
+
+/// Prints that, and returns the exit status.
+int report_failure(const std::exception& error);
+
+inline constexpr int kFailed = 1;
+inline constexpr int kWrongUsage = 2;
+inline constexpr int kInterrupted = 130;
 
 class Session {
  public:

@@ -10,7 +10,9 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <set>
 
+#include "core/output_ledger.hpp"
 #include "core/text.hpp"
 #include "etendue/error.hpp"
 
@@ -58,7 +60,33 @@ Index parse_memory(std::string_view text) {
   return static_cast<Index>(bytes);
 }
 
+std::vector<Device> listed_in(const Device& list) {
+  std::vector<Device> devices = {{list.backend, list.index}};
+  for (const Device& other : list.others) {
+    for (Device& each : listed_in(other)) devices.push_back(std::move(each));
+  }
+  return devices;
+}
+
+void check_list(const Device& list) {
+  if (list.others.empty()) return;
+  std::set<std::string> names;
+  for (const Device& each : listed_in(list)) {
+    if (each.backend == Backend::automatic || each.backend == Backend::all) {
+      throw ArgumentError(fmt::format("device {} cannot be part of a list", each.to_string()));
+    }
+    if (!names.insert(each.to_string()).second) {
+      throw ArgumentError(fmt::format("device {} is listed twice", each.to_string()));
+    }
+  }
+}
+
+Job::Job(const Job& whole, Index parts) : execution_(whole.execution_), whole_(&whole) {
+  execution_.memory /= parts;
+}
+
 Job::Job(Execution execution) : execution_(std::move(execution)) {
+  check_list(execution_.device);
   if (execution_.threads < 0 || execution_.threads > kMaxThreads) {
     throw ArgumentError(fmt::format("threads must be from 1 to {}, or 0 for all, not {}",
                                     kMaxThreads, execution_.threads));
@@ -73,7 +101,17 @@ void Job::parallel_for(Index count, const Task& task) const {
 }
 
 void Job::parallel_for(Index count, int workers, const Task& task) const {
-  run_in_pool(count, std::min(workers, threads()), [&](Index i, int worker) {
+  run(count, std::min(workers, threads()), task);
+}
+
+void Job::side_by_side(Index count, const Task& task) const {
+  run(count, static_cast<int>(count), task);
+}
+
+void Job::run(Index count, int workers, const Task& task) const {
+  OutputLedger* const ledger = OutputLedger::current();
+  run_in_pool(count, workers, [&](Index i, int worker) {
+    const OutputLedger::Use use(ledger);
     task(i, worker);
     report();
   });
@@ -85,11 +123,12 @@ void Job::expect(double work) const {
 }
 
 void Job::advance(double work) const {
-  done_ += work;
+  (whole_ ? whole_->done_ : done_) += work;
   report();
 }
 
 void Job::report() const {
+  if (whole_) return whole_->report();
   if (!execution_.progress || std::this_thread::get_id() != owner_) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - last_report_ < std::chrono::milliseconds(50)) return;

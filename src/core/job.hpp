@@ -17,11 +17,20 @@ Index machine_memory();
 /// Bytes from text such as "2G", "512M" or "1.5GiB". Multiples are of 1024.
 Index parse_memory(std::string_view text);
 
+/// The devices of a list, one by one.
+std::vector<Device> listed_in(const Device& list);
+
+/// Throws `ArgumentError` if a list has a device twice, or `auto` or `all` among others.
+void check_list(const Device& list);
+
 class Job {
  public:
   explicit Job(Execution execution);
 
-  Device device() const { return execution_.device; }
+  /// For each of `parts` devices that share `whole`: its memory is divided, its progress is not.
+  Job(const Job& whole, Index parts);
+
+  const Device& device() const { return execution_.device; }
   int threads() const { return execution_.threads; }
 
   /// Bytes that the operation's own buffers may take. It leaves a part of the caller's limit
@@ -33,6 +42,9 @@ class Job {
   void parallel_for(Index count, const Task& task) const;
   void parallel_for(Index count, int workers, const Task& task) const;
 
+  /// A thread for each task however few the job has, for tasks that each drive a device.
+  void side_by_side(Index count, const Task& task) const;
+
   /// Progress is the sum given to `advance` over the amount given to `expect`, in any unit.
   /// `advance` may be called from any thread; on the job's own it may throw to cancel.
   void expect(double work) const;
@@ -41,9 +53,11 @@ class Job {
   void warn(const std::string& message) const;
 
  private:
+  void run(Index count, int workers, const Task& task) const;
   void report() const;
 
   Execution execution_;
+  const Job* whole_ = nullptr;
   std::thread::id owner_ = std::this_thread::get_id();
   mutable std::atomic<double> expected_ = 0;
   mutable std::atomic<double> done_ = 0;

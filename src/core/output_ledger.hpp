@@ -42,10 +42,7 @@ class OutputLedger {
   };
 
  private:
-  static OutputLedger*& slot() {
-    thread_local OutputLedger* ledger = nullptr;
-    return ledger;
-  }
+  static OutputLedger*& slot();
 };
 
 }  // namespace etendue

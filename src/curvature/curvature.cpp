@@ -6,6 +6,8 @@
 #include "curvature/filter_simd.hpp"
 #include "curvature/gpu_filter.hpp"
 #include "curvature/maps_simd.hpp"
+#include "curvature/parts.hpp"
+#include "gpu/team.hpp"
 
 namespace etendue {
 namespace {
@@ -209,11 +211,25 @@ Steps steps_of(const CurvatureOptions& options) {
           static_cast<float>(bend_y)};
 }
 
+void map_on(gpu::Context* context, const MapSetup& setup) {
+  if (!context) return map_on_cpu(setup);
+  gpu::Queue queue(*context, setup.job);
+  gpu::with_memory_that_fits(queue.memory(), [&](Index budget) {
+    return std::make_unique<GpuMapper>(setup, queue, budget);
+  })->run();
+}
+
 }  // namespace
 
-CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
-                           const CurvatureOptions& options, const Execution& execution) {
+Index surface::reach_of(const CurvatureOptions& options) {
   validate(options);
+  return filters::gaussian_radius(options.sigma) + kStencilReach;
+}
+
+CurvatureSummary surface::map_part(const Source& image, const Source* sample,
+                                   const CurvatureOutputs& outputs, const CurvatureOptions& options,
+                                   const Execution& execution) {
+  const Index reach = reach_of(options);
   const Job job(execution);
   const Shape shape = image.shape();
   require_pixels(shape);
@@ -225,24 +241,27 @@ CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
   const bool smooths = filters::gaussian_radius(options.sigma) > 0;
   const Taps taps = smooths ? gaussian_taps(options.sigma) : Taps{};
   const LevelledSource levelled(
-      job, image, smooths ? options.edge != CurvatureEdge::zero : !fits_float(image.type()));
-  const PaddedSource padded(levelled, taps.radius, options.edge);
-  const MapSetup setup{job, levelled, smooths ? &padded : nullptr, taps, steps_of(options), wanted};
+      job, image, smooths ? options.edge != CurvatureEdge::zero : !fits_float(image.type()), sample);
 
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   const auto maps = static_cast<double>(wanted.size());
-  gpu::Context* context =
-      gpu::choose(job, {pixels * (1e-9 * maps + 8e-11 * taps.radius), pixels * 4 * (1 + maps)});
+  const gpu::Team team(job, {pixels * (1e-9 * maps + 8e-11 * taps.radius), pixels * 4 * (1 + maps)},
+                       shape, 8 * reach);
   job.expect(static_cast<double>(shape.frames * shape.height));
-  if (context) {
-    gpu::Queue queue(*context, job);
-    gpu::with_memory_that_fits(queue.memory(), [&](Index budget) {
-      return std::make_unique<GpuMapper>(setup, queue, budget);
-    })->run();
-  } else {
-    map_on_cpu(setup);
-  }
-  return {gpu::device_of(context)};
+  team.share([&](const Job& part, gpu::Context* context, const gpu::Piece& piece) {
+    gpu::Window window(shape, piece, reach);
+    const Source& heights = window.onto(levelled);
+    const PaddedSource padded(heights, taps.radius, options.edge);
+    CurvatureOutputs sinks;
+    for (const auto& [kind, sink] : wanted) sinks[kind] = &window.into(*sink);
+    map_on(context, {part, heights, smooths ? &padded : nullptr, taps, steps_of(options), sinks});
+  });
+  return {team.device()};
+}
+
+CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
+                           const CurvatureOptions& options, const Execution& execution) {
+  return map_part(image, nullptr, outputs, options, execution);
 }
 
 Image<float> curvature(ConstAnyView image, CurvatureKind kind, const CurvatureOptions& options,

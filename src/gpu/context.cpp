@@ -19,10 +19,14 @@ constexpr double kSecondsPerJob = 1e-3;
 constexpr double kBytesPerSecond = 15e9;
 constexpr double kSpeedInCpuThreads = 200;
 
+// With less work than this on one thread, handing out pieces takes as long as doing them.
+constexpr double kLeastSecondsToShare = 0.01;
+
 struct Registry {
   std::mutex mutex;
   std::map<std::string, Context*> contexts;
   std::atomic<bool> any_open = false;
+  Workload workload;
 };
 
 Registry& registry() {
@@ -55,17 +59,57 @@ bool machine_shows_a_card() {
                      [](const char* node) { return access(node, F_OK) == 0; });
 }
 
-Context* first_gpu() {
-  if (!machine_shows_a_card()) return nullptr;
+Properties properties_of(const Device& device) {
+  const std::vector<Properties> found = list(device.backend);
+  if (device.index < 0 || device.index >= std::ssize(found)) {
+    throw DeviceError(fmt::format("the last is {}", found.back().device.to_string()));
+  }
+  return found[device.index];
+}
+
+template <class Action>
+auto naming_device(const std::string& name, const Action& action) {
+  try {
+    return action();
+  } catch (const DeviceError& error) {
+    throw DeviceError(fmt::format("device {} is unavailable: {}", name, error.what()));
+  }
+}
+
+// CUDA's, or else OpenCL's, so that no card counts twice.
+std::vector<Device> every_gpu() {
+  std::vector<Device> gpus;
+  if (!machine_shows_a_card()) return gpus;
   for (const Backend api : {Backend::cuda, Backend::opencl}) {
     try {
-      const Properties first = list(api).front();
-      if (!first.is_cpu) return &Context::open(first.device);
+      for (const Properties& each : list(api)) {
+        if (!each.is_cpu) gpus.push_back(each.device);
+      }
     } catch (const DeviceError&) {
-      // Nobody asked for this one by name.
+      // Nobody asked for these by name.
     }
+    if (!gpus.empty()) break;
   }
-  return nullptr;
+  return gpus;
+}
+
+Context* own_gpu() {
+  const std::vector<Device> gpus = every_gpu();
+  if (gpus.empty()) return nullptr;
+  try {
+    return &Context::open(gpus[registry().workload.rank_on_node % gpus.size()]);
+  } catch (const DeviceError&) {
+    return nullptr;
+  }
+}
+
+double seconds_to_start() {
+  const auto jobs = static_cast<double>(registry().workload.jobs);
+  return registry().any_open ? kSecondsPerJob : std::max(kSecondsToOpen / jobs, kSecondsPerJob);
+}
+
+double seconds_on_gpu(const Cost& cost) {
+  return cost.bytes_moved / kBytesPerSecond + cost.cpu_seconds / kSpeedInCpuThreads;
 }
 
 }  // namespace
@@ -76,24 +120,19 @@ Context::Context(Properties properties)
                    ? open_cuda(properties_.device.index)
                    : open_opencl(properties_.device.index)) {}
 
-Context& Context::open(Device device) {
-  const std::string name = device.to_string();
-  try {
+Context& Context::open(const Device& device) {
+  const std::string name = Device{device.backend, device.index}.to_string();
+  return *naming_device(name, [&] {
     refuse_after_fork();
     const std::lock_guard lock(registry().mutex);
     auto& contexts = registry().contexts;
     if (!contexts.contains(name)) {
-      const std::vector<Properties> found = list(device.backend);
-      if (device.index < 0 || device.index >= std::ssize(found)) {
-        throw DeviceError(fmt::format("the last is {}", found.back().device.to_string()));
-      }
-      contexts.emplace(name, new Context(found[device.index]));
-      if (!found[device.index].is_cpu) registry().any_open = true;
+      const Properties found = properties_of(device);
+      contexts.emplace(name, new Context(found));
+      if (!found.is_cpu) registry().any_open = true;
     }
-    return *contexts.at(name);
-  } catch (const DeviceError& error) {
-    throw DeviceError(fmt::format("device {} is unavailable: {}", name, error.what()));
-  }
+    return contexts.at(name);
+  });
 }
 
 std::vector<Program> Context::programs_built() {
@@ -150,11 +189,45 @@ std::shared_ptr<Context::Lane> Context::borrow_lane(bool with_staging) {
 }
 
 Context* choose(const Job& job, const Cost& cost) {
-  if (job.device().backend == Backend::cpu) return nullptr;
-  if (job.device().backend != Backend::automatic) return &Context::open(job.device());
-  const double on_gpu = (registry().any_open ? kSecondsPerJob : kSecondsToOpen) +
-                        cost.bytes_moved / kBytesPerSecond + cost.cpu_seconds / kSpeedInCpuThreads;
-  return on_gpu < cost.cpu_seconds / job.threads() ? first_gpu() : nullptr;
+  if (job.device().backend == Backend::automatic) {
+    const double threads = std::min<double>(job.threads(), registry().workload.cores_per_job);
+    return seconds_to_start() + seconds_on_gpu(cost) < cost.cpu_seconds / threads ? own_gpu()
+                                                                                  : nullptr;
+  }
+  const bool one = job.device().backend != Backend::all && job.device().others.empty();
+  const Device first = one ? job.device() : devices_in(job.device()).front();
+  return first.backend == Backend::cpu ? nullptr : &Context::open(first);
+}
+
+std::vector<Device> devices_in(const Device& list) {
+  std::vector<Device> devices = list.backend == Backend::all ? every_gpu() : listed_in(list);
+  if (devices.empty()) return {{Backend::cpu}};
+  for (const Device& each : devices) {
+    if (each.backend != Backend::cuda && each.backend != Backend::opencl) continue;
+    naming_device(each.to_string(), [&] { return properties_of(each); });
+  }
+  return devices;
+}
+
+std::vector<Device> worth_sharing(const Device& list, const Cost& cost) {
+  const bool several = list.backend == Backend::all ? seconds_on_gpu(cost) > seconds_to_start()
+                                                    : !list.others.empty();
+  if (!several || cost.cpu_seconds < kLeastSecondsToShare) return {};
+  return devices_in(list);
+}
+
+std::vector<std::string> names_of_all(Backend api) {
+  const std::vector<Properties> found = list(api);
+  const bool any_gpu = !std::all_of(found.begin(), found.end(), std::mem_fn(&Properties::is_cpu));
+  std::vector<std::string> names;
+  for (const Properties& each : found) {
+    if (!any_gpu || !each.is_cpu) names.push_back(each.device.to_string());
+  }
+  return names;
+}
+
+void set_workload(const Workload& workload) {
+  registry().workload = workload;
 }
 
 }  // namespace etendue::gpu

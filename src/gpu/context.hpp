@@ -1,6 +1,7 @@
 // An open GPU, and the choice of one.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -21,7 +22,7 @@ struct Kernel {
 class Context {
  public:
   /// `device` names CUDA or OpenCL. Throws `DeviceError` if it is absent.
-  static Context& open(Device device);
+  static Context& open(const Device& device);
 
   /// Every program that any context has built.
   static std::vector<Program> programs_built();
@@ -65,8 +66,25 @@ struct Cost {
   double bytes_moved = 0;  ///< To the card and back.
 };
 
-/// The GPU that the job names or that should finish first; null means the CPU.
+/// The GPU that the job names first or that should finish first; null means the CPU.
 Context* choose(const Job& job, const Cost& cost);
+
+/// What a list or `all` stands for here. Throws `DeviceError` if a device is absent.
+std::vector<Device> devices_in(const Device& list);
+
+/// The same, or nothing if there is too little work for more than one.
+std::vector<Device> worth_sharing(const Device& list, const Cost& cost);
+
+/// Of CUDA's devices, or OpenCL's.
+std::vector<std::string> names_of_all(Backend api);
+
+/// What `auto` should know of a process that runs many jobs. Set it before the first.
+struct Workload {
+  Index jobs = 1;  ///< They share the cost of opening a GPU.
+  double cores_per_job = std::numeric_limits<double>::infinity();
+  int rank_on_node = 0;  ///< Neighbouring ranks take different GPUs.
+};
+void set_workload(const Workload& workload);
 
 /// What `choose` chose, to report to the caller.
 inline Device device_of(const Context* context) {

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "core/math.hpp"
-#include "gpu/context.hpp"
 #include "gpu/queue.hpp"
+#include "gpu/team.hpp"
 #include "neutron/engine.hpp"
 #include "neutron/tile.hpp"
 
@@ -27,8 +27,8 @@ struct Crew {
 };
 
 // As many engines as are useful and have room for whole frames; failing that, one, in strips.
-Crew hire(const Setup& setup, gpu::Context* context, Index budget) {
-  const Shape shape = setup.source.shape();
+Crew hire(const Setup& setup, gpu::Context* context, Index frames, Index budget) {
+  const Shape shape{setup.source.shape().width, setup.source.shape().height, frames};
   const Index fill_halo = setup.fills() ? kFillReach : 0;
   const Index halo = fill_halo + (setup.plan ? kHalo : 0);
   const Index row_bytes =
@@ -155,26 +155,34 @@ gpu::Cost cost_of(const Setup& setup) {
           pixels * static_cast<double>(size + (setup.calibration ? 4 : size))};
 }
 
-FrameSummary run_stack(const Setup& setup) {
+void run_frames(const Setup& setup, gpu::Context* context, Rows frames, std::mutex& mutex,
+                FrameSummary& summary) {
   const Job& job = setup.job;
-  const Shape shape = setup.source.shape();
-  if (shape.width * shape.height * shape.frames == 0) throw DataError("the stack has no pixels");
-  gpu::Context* context = gpu::choose(job, cost_of(setup));
-  const auto attempt = [&](Index budget) { return hire(setup, context, budget); };
+  const auto attempt = [&](Index budget) { return hire(setup, context, frames.count, budget); };
   const Crew crew = context
                         ? gpu::with_memory_that_fits(gpu::Queue(*context, job).memory(), attempt)
                         : attempt(job.memory());
-
-  FrameSummary summary{std::vector<Index>(shape.frames), {}, 0, gpu::device_of(context)};
-  if (setup.dose_area().rows.count > 0) summary.dose.assign(shape.frames, std::nan(""));
-  job.expect(static_cast<double>(shape.frames * shape.height));
-  std::mutex mutex;
-  job.parallel_for(ceil_div(shape.frames, crew.slots), static_cast<int>(crew.engines.size()),
+  job.parallel_for(ceil_div(frames.count, crew.slots), static_cast<int>(crew.engines.size()),
                    [&](Index batch, int worker) {
-                     const Index first = batch * crew.slots;
-                     const Rows frames{first, std::min(crew.slots, shape.frames - first)};
-                     Batch(setup, *crew.engines[worker], frames, mutex).run(crew.strips, summary);
+                     const Index first = frames.first + batch * crew.slots;
+                     const Rows some{first, std::min(crew.slots, frames.end() - first)};
+                     Batch(setup, *crew.engines[worker], some, mutex).run(crew.strips, summary);
                    });
+}
+
+FrameSummary run_stack(const Setup& setup) {
+  const Shape shape = setup.source.shape();
+  if (shape.width * shape.height * shape.frames == 0) throw DataError("the stack has no pixels");
+  // Noise and dose are a whole frame's, so devices take whole frames.
+  const gpu::Team team(setup.job, cost_of(setup), shape, shape.height);
+  FrameSummary summary{std::vector<Index>(shape.frames), {}, 0, team.device()};
+  if (setup.dose_area().rows.count > 0) summary.dose.assign(shape.frames, std::nan(""));
+  setup.job.expect(static_cast<double>(shape.frames * shape.height));
+  std::mutex mutex;
+  team.share([&](const Job& job, gpu::Context* context, const gpu::Piece& piece) {
+    run_frames({job, setup.source, setup.outputs, setup.plan, setup.calibration}, context,
+               piece.frames, mutex, summary);
+  });
   return summary;
 }
 

@@ -5,12 +5,15 @@
 
 #include <cmath>
 #include <cstring>
+#include <mutex>
 #include <numbers>
 
 #include "core/masked_source.hpp"
 #include "gpu/queue.hpp"
+#include "gpu/team.hpp"
 #include "rht/bitmap_simd.hpp"
 #include "rht/engine.hpp"
+#include "rht/parts.hpp"
 #include "rht/unpack.hpp"
 
 namespace etendue {
@@ -25,7 +28,6 @@ constexpr Index kLargestStripRows = 1 << 20;
 struct Work {
   std::vector<Rows> strips;
   std::unique_ptr<Engine> engine;
-  Device device;
 };
 
 StripCost strip_cost(const Setup& setup, bool on_gpu) {
@@ -52,7 +54,7 @@ StripCost strip_cost(const Setup& setup, bool on_gpu) {
   return cost;
 }
 
-Work prepare(const Setup& setup) {
+gpu::Cost cost_of_transform(const Setup& setup) {
   const Shape shape = setup.image.shape();
   const Plan& plan = setup.plan;
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
@@ -61,13 +63,15 @@ Work prepare(const Setup& setup) {
                                                            ? 5e-11 * plan.mean_area
                                                            : 3e-10 * plan.options.smr);
   const double excess_bytes = setup.keep_excess ? plan.angles() * plan.excess_bits / 8.0 : 0;
-  gpu::Context* context =
-      gpu::choose(setup.job, {pixels * seconds_per_pixel, pixels * (12 + excess_bytes)});
+  return {pixels * seconds_per_pixel, pixels * (12 + excess_bytes)};
+}
 
+Work prepare(const Setup& setup, gpu::Context* context, Rows part) {
   const StripCost cost = strip_cost(setup, context != nullptr);
   const auto attempt = [&](Index budget) {
     budget = std::min({budget, kLargestStripBytes, cost.fixed + cost.per_row * kLargestStripRows});
-    Work work{plan_strips(shape.height, cost, budget), nullptr, gpu::device_of(context)};
+    Work work{plan_strips(part.count, cost, budget), nullptr};
+    for (Rows& strip : work.strips) strip.first += part.first;
     const Index rows = work.strips.front().count;
     work.engine = context ? make_gpu_engine(setup, rows, *context) : make_cpu_engine(setup, rows);
     return work;
@@ -135,45 +139,125 @@ Image<std::uint8_t> read_keep(const Source& mask) {
   return keep;
 }
 
+// Clark's backprojection is divided by its frame's peak. A frame in several strips is therefore
+// counted twice, as the peak must be known before any of it is written.
+class Walk {
+ public:
+  Walk(const Job& job, const Source& image, const RhtOutputs& outputs, const RhtOptions& options,
+       const Source* mask)
+      : plan_(options, image.type()),
+        shape_(image.shape()),
+        masked_(image, mask, options.missing),
+        setup_{job, plan_, masked_, outputs, static_cast<bool>(outputs.spectra)} {
+    require_room_for_window(shape_, options);
+  }
+
+  Peaks survey() const {
+    Peaks peaks(shape_.frames);
+    std::mutex mutex;
+    team().share([&](const Job& job, gpu::Context* context, const gpu::Piece& piece) {
+      const Setup setup = setup_for(job);
+      const Work work = prepare(setup, context, piece.rows);
+      for (Index frame = piece.frames.first; frame < piece.frames.end(); ++frame) {
+        const Word peak = peak_of(work, frame);
+        const std::lock_guard lock(mutex);
+        peaks[frame] = std::max(peaks[frame], peak);
+      }
+    });
+    return peaks;
+  }
+
+  RhtSummary transform(Peaks peaks) const {
+    const gpu::Team devices = team();
+    const bool survey_first = peaks.empty() && needs_peak() && devices.cuts_frames();
+    expect_passes(survey_first);
+    if (survey_first) peaks = survey();
+    std::atomic<Index> listed = 0;
+    devices.share([&](const Job& job, gpu::Context* context, const gpu::Piece& piece) {
+      listed += transform_piece(setup_for(job), context, piece, peaks);
+    });
+    return {listed, devices.device()};
+  }
+
+ private:
+  gpu::Team team() const {
+    const Index step = round_up(2 * Index{plan_.radius + plan_.options.smr}, kBandRows);
+    // Spectra are handed over in order, on the calling thread.
+    return {setup_.job, cost_of_transform(setup_), shape_,
+            setup_.outputs.spectra ? gpu::Team::kUndivided : step};
+  }
+
+  Setup setup_for(const Job& job) const {
+    return {job, plan_, masked_, setup_.outputs, setup_.keep_excess};
+  }
+
+  bool needs_peak() const {
+    return setup_.outputs.backprojection && plan_.options.method == RhtMethod::clark;
+  }
+
+  void expect_passes(bool surveys) const {
+    const int passes =
+        1 + (surveys ? 1 : 0) + (plan_.options.drht && setup_.wants_stokes() ? 1 : 0);
+    setup_.job.expect(static_cast<double>(shape_.frames * shape_.height * passes));
+  }
+
+  static Word peak_of(const Work& work, Index frame) {
+    Word peak = 0;
+    for (const Rows strip : work.strips) {
+      work.engine->make_bitmap(frame, strip);
+      peak = std::max(peak, work.engine->survey().peak);
+    }
+    return peak;
+  }
+
+  // Returns the number of listed pixels.
+  Index transform_piece(const Setup& setup, gpu::Context* context, const gpu::Piece& piece,
+                        const Peaks& peaks) const {
+    const Work work = prepare(setup, context, piece.rows);
+    Engine& engine = *work.engine;
+    Unpacker unpacker(setup);
+    const bool surveys = peaks.empty() && needs_peak() && work.strips.size() > 1;
+    if (surveys && piece.frames.first == 0) expect_passes(true);
+
+    Index listed = 0;
+    for (Index frame = piece.frames.first; frame < piece.frames.end(); ++frame) {
+      Word peak = surveys ? peak_of(work, frame) : peaks.empty() ? 0 : peaks.at(frame);
+      for (const Rows strip : work.strips) {
+        engine.make_bitmap(frame, strip);
+        const Totals totals = engine.transform();
+        listed += totals.listed;
+        peak = std::max(peak, totals.peak);
+        const RhtOutputs& outputs = setup.outputs;
+        if (outputs.backprojection) engine.write_backprojection(backprojection_factor(plan_, peak));
+        if (outputs.flags) unpacker.write_flags(engine, frame, strip);
+        if (outputs.spectra) unpacker.send_spectra(engine, frame, strip);
+      }
+    }
+    return listed;
+  }
+
+  Plan plan_;
+  Shape shape_;
+  MaskedSource masked_;
+  Setup setup_;
+};
+
 }  // namespace
+
+Peaks filaments::survey_part(const Source& image, const RhtOptions& options,
+                             const Execution& execution, const Source* mask) {
+  return Walk(Job(execution), image, {}, options, mask).survey();
+}
+
+RhtSummary filaments::transform_part(const Source& image, const RhtOutputs& outputs,
+                                     const RhtOptions& options, const Execution& execution,
+                                     const Source* mask, Peaks peaks) {
+  return Walk(Job(execution), image, outputs, options, mask).transform(std::move(peaks));
+}
 
 RhtSummary rht(const Source& image, const RhtOutputs& outputs, const RhtOptions& options,
                const Execution& execution, const Source* mask) {
-  const Job job(execution);
-  const Plan plan(options, image.type());
-  const Shape shape = image.shape();
-  require_room_for_window(shape, options);
-  const MaskedSource masked(image, mask, options.missing);
-  const Setup setup{job, plan, masked, outputs, static_cast<bool>(outputs.spectra)};
-  const auto [strips, engine, device] = prepare(setup);
-  Unpacker unpacker(setup);
-
-  // A frame in several strips is counted twice, as its peak must be known before any is written.
-  const bool survey_first =
-      strips.size() > 1 && outputs.backprojection && options.method == RhtMethod::clark;
-  const int passes = 1 + (survey_first ? 1 : 0) + (options.drht && setup.wants_stokes() ? 1 : 0);
-  job.expect(static_cast<double>(shape.frames * shape.height * passes));
-
-  RhtSummary summary{0, device};
-  for (Index frame = 0; frame < shape.frames; ++frame) {
-    Word peak = 0;
-    if (survey_first) {
-      for (const Rows strip : strips) {
-        engine->make_bitmap(frame, strip);
-        peak = std::max(peak, engine->survey().peak);
-      }
-    }
-    for (const Rows strip : strips) {
-      engine->make_bitmap(frame, strip);
-      const Totals totals = engine->transform();
-      summary.listed += totals.listed;
-      peak = std::max(peak, totals.peak);
-      if (outputs.backprojection) engine->write_backprojection(backprojection_factor(plan, peak));
-      if (outputs.flags) unpacker.write_flags(*engine, frame, strip);
-      if (outputs.spectra) unpacker.send_spectra(*engine, frame, strip);
-    }
-  }
-  return summary;
+  return transform_part(image, outputs, options, execution, mask, {});
 }
 
 RhtMaps rht(ConstAnyView image, const RhtOptions& options, const Execution& execution) {
@@ -211,7 +295,8 @@ void rht_cube(const Source& image, View<double> cube, const RhtOptions& options,
   const MirroredSource mirrored_keep(keep_source, border);
   const RhtOutputs no_maps;
   const Setup setup{job, plan, mirrored, no_maps, true, true, mask ? &mirrored_keep : nullptr};
-  const Work work = prepare(setup);
+  const Work work =
+      prepare(setup, gpu::choose(job, cost_of_transform(setup)), {0, mirrored.shape().height});
   const Unpacker unpacker(setup);
 
   job.expect(static_cast<double>(mirrored.shape().height));

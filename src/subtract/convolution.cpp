@@ -8,6 +8,7 @@
 
 #include "core/math.hpp"
 #include "etendue/error.hpp"
+#include "gpu/team.hpp"
 
 namespace etendue {
 namespace subtraction {
@@ -169,10 +170,17 @@ Device convolve(const Source& image, const VaryingKernel& kernel, Sink& result,
   }
   const Taps taps(kernel, shape);
   const Convolution work{taps, image, Outside::missing, subtract_from, result};
-  gpu::Context* context = gpu::choose(job, work.cost());
+  const gpu::Team team(job, work.cost(), shape, 8 * Index{kernel.radius});
   job.expect(static_cast<double>(shape.height * shape.frames));
-  work.run(job, context);
-  return gpu::device_of(context);
+  team.share([&](const Job& part, gpu::Context* context, const gpu::Piece& piece) {
+    gpu::Window window(shape, piece, kernel.radius);
+    Taps shifted = taps;
+    shifted.y_axis.centre -= static_cast<double>(window.first_row());
+    Convolution{shifted, window.onto(image), Outside::missing,
+                subtract_from ? &window.onto(*subtract_from) : nullptr, window.into(result)}
+        .run(part, context);
+  });
+  return team.device();
 }
 
 }  // namespace etendue

@@ -8,6 +8,7 @@
 #include "core/rows.hpp"
 #include "etendue/convolve.hpp"
 #include "gpu/context.hpp"
+#include "gpu/on_card.hpp"
 #include "subtract/polynomial.hpp"
 
 namespace etendue::subtraction {
@@ -40,7 +41,7 @@ struct Taps {
 enum class Outside { missing, nearest };
 
 /// An image inside a border. Read it as float32.
-class PaddedSource final : public Source {
+class PaddedSource final : public Source, public gpu::CardReadable {
  public:
   /// `left` columns come before the image and `above` rows on each side of it.
   PaddedSource(const Source& image, Index left, Index above, Index padded_width, Outside outside)
@@ -49,6 +50,8 @@ class PaddedSource final : public Source {
   Shape shape() const override;
   PixelType type() const override { return PixelType::float32; }
   void read(Index frame, Index first_row, AnyView rows) const override;
+  bool read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset, Index frame,
+                    Rows rows) const override;
 
  private:
   const Source& image_;

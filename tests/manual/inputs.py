@@ -82,4 +82,5 @@ def write_files(folder):
     given = arrays()
     write_sky(folder, given)
     write_pictures(folder)
+    (folder / "jobs.txt").write_text("curvature map.fits\nsubtract sci.fits ref.fits\n")
     write_radiographs(folder, given)
