@@ -186,7 +186,8 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
   Tally tally(job, plan, result);
   const Index pairs = result.channels1 * result.channels2;
   job.expect(count_passes(plan) * static_cast<double>(plan.height * pairs));
-  find_statistics(job, plan, context, angles.wanted() ? &angles : nullptr, tally);
+  Sink* phi = outputs.cos2phi || options.bins > 0 ? &angles : outputs.phi;
+  find_statistics(job, plan, context, phi, tally);
   report_empty_pairs(job, tally.empty_pairs(), pairs);
   if (options.blocks > 0) find_blocks(job, plan, context, tally);
   return result;

@@ -1,6 +1,7 @@
 // An input's pixels as the filters take them: float32, with the edges already extended.
 #pragma once
 
+#include "gpu/on_card.hpp"
 #include "hog/plan.hpp"
 
 namespace etendue::gradients {
@@ -17,7 +18,7 @@ inline constexpr std::array<Flip, 3> kMirrors = {{{true, false}, {false, true}, 
 
 /// Some rows of some channels of one layer, each with the filter's radius more on every side,
 /// and one below the other. Rows are `Plan::pitch()` wide. Read it as float32.
-class Slab final : public Source {
+class Slab final : public Source, public gpu::CardReadable {
  public:
   /// A layer that serves every channel appears once. A mask is never flipped.
   Slab(const Plan& plan, const Side& side, Role role, Rows channels, Rows rows, Flip flip);
@@ -25,6 +26,8 @@ class Slab final : public Source {
   Shape shape() const override { return {plan_.pitch(), channels_.count * rows_.count}; }
   PixelType type() const override { return PixelType::float32; }
   void read(Index frame, Index first_row, AnyView rows) const override;
+  bool read_on_card(gpu::Queue& queue, const gpu::Buffer& to, Index offset, Index frame,
+                    Rows rows) const override;
 
  private:
   void read_inside(Index channel, Index first_row, View<float> rows) const;
