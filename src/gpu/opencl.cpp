@@ -108,6 +108,10 @@ class OpenClRuntime final : public Runtime {
     if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     }
+    constexpr cl_device_info kNvidiaComputeCapability = 0x4000;  // Other makers refuse the query.
+    cl_uint major = 0;
+    cl().clGetDeviceInfo(device, kNvidiaComputeCapability, sizeof major, &major, nullptr);
+    options_ += fmt::format(" -DNVIDIA_MAJOR={}", major);
   }
 
   Index free_memory() override {
