@@ -1,5 +1,6 @@
 // What the tests and benchmarks need to see of the library's insides.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 #include <chrono>
@@ -37,6 +38,7 @@ const Registration kDiagnostics([](nb::module_& module) {
   module.def("simd_targets", &simd_targets);
   module.def("force_simd_target", [](const std::string& name) { force_simd_target(name); });
   module.def("bytes_moved", &gpu::bytes_moved);
+  module.def("limit_allocations", &gpu::limit_allocations, nb::arg("bytes").none());
   module.def("start_timing_kernels", &gpu::start_timing_kernels);
   module.def("stop_timing_kernels", &gpu::stop_timing_kernels);
   module.def("time_round_trip", &time_round_trip, nb::call_guard<nb::gil_scoped_release>());

@@ -118,7 +118,19 @@ class OpenClRuntime final : public Runtime {
     return static_cast<Index>(device_value<cl_ulong>(device_, CL_DEVICE_GLOBAL_MEM_SIZE));
   }
 
-  Handle allocate(Index bytes) override { return create_buffer(CL_MEM_READ_WRITE, bytes); }
+  // Drivers find the memory only at a buffer's first use, when it is too late to take smaller
+  // tiles. So a large one is used here.
+  Handle allocate(Index bytes) override {
+    cl_mem buffer = create_buffer(CL_MEM_READ_WRITE, bytes);
+    if (bytes < 1 << 20) return buffer;
+    const std::uint8_t zero = 0;
+    const cl_int status = cl().clEnqueueWriteBuffer(mapping_queue_, buffer, CL_TRUE, 0, 1, &zero, 0,
+                                                    nullptr, nullptr);
+    if (status != CL_SUCCESS) release(buffer);
+    check_opencl(status == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : status,
+                 "allocate memory");
+    return buffer;
+  }
 
   void release(Handle buffer) noexcept override { cl().clReleaseMemObject(memory(buffer)); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <stdexcept>
 #include <utility>
 
@@ -15,6 +16,11 @@ namespace {
 
 // Enough threads copying to pinned memory to fill a PCIe 5 link.
 constexpr int kTransferThreads = 12;
+
+// Over all devices.
+std::atomic<Index> bytes_held = 0;
+std::atomic<Index> bytes_allowed = std::numeric_limits<Index>::max();
+std::atomic<Index> allocations_refused = 0;
 
 struct Timings {
   std::atomic<bool> running = false;
@@ -65,8 +71,17 @@ PackedArgument pack(const Kernel& kernel, const KernelParameter& parameter,
 
 Buffer::Buffer(Context& context, Index bytes) : size_(bytes) {
   if (bytes == 0) return;
+  if (bytes_held + bytes > bytes_allowed) {
+    ++allocations_refused;
+    throw OutOfMemory("out of device memory");
+  }
   Runtime* runtime = &context.runtime();
-  memory_.reset(runtime->allocate(bytes), [runtime](Handle memory) { runtime->release(memory); });
+  const Handle allocated = runtime->allocate(bytes);
+  bytes_held += bytes;
+  memory_.reset(allocated, [runtime, bytes](Handle memory) {
+    runtime->release(memory);
+    bytes_held -= bytes;
+  });
 }
 
 Queue::Queue(Context& context, const Job& job)
@@ -178,6 +193,11 @@ void Queue::download_rows(Sink& sink, Index frame, Rows rows, const Buffer& from
 
 Index bytes_moved() {
   return timings().bytes_moved;
+}
+
+Index limit_allocations(std::optional<Index> bytes) {
+  bytes_allowed = bytes ? bytes_held + *bytes : std::numeric_limits<Index>::max();
+  return allocations_refused.exchange(0);
 }
 
 void start_timing_kernels() {

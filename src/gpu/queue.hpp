@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <variant>
 
 #include "core/rows.hpp"
@@ -107,14 +108,23 @@ class Queue {
 /// `attempt` should allocate what it needs and write no output.
 template <class Attempt>
 auto with_memory_that_fits(Index budget, const Attempt& attempt) {
-  for (;; budget /= 2) {
+  for (bool first = true; budget > 0 || first; budget /= 2, first = false) {
     try {
       return attempt(budget);
     } catch (const OutOfMemory&) {
-      if (budget < Index{32} << 20) throw;
+      continue;
+    } catch (const ArgumentError&) {
+      if (first) throw;
+      break;  // It asks the user to allow more memory, but that is not what is lacking.
     }
   }
+  throw OutOfMemory(
+      "the device has too little free memory, even for small tiles: free some, or use the CPU");
 }
+
+/// For tests: lets only so many more bytes be allocated, as if another program held the rest, or
+/// lifts that limit. Returns the number of allocations refused since the last call.
+Index limit_allocations(std::optional<Index> bytes);
 
 /// For tests: all the bytes that have passed between the host and any device.
 Index bytes_moved();
