@@ -16,9 +16,9 @@ class CpuPairEngine final : public Engine {
     const Index rows = highest(bands_);
     const Index held = BandStore::bytes(plan, 0, 1, rows) + BandStore::bytes(plan, 1, 1, rows);
     const Index bytes = held + kScratchPerPixel * rows * plan.width;
-    largest_block(setup, setup.job.memory(), [&](Block) { return bytes; });
+    largest_block(setup, setup.memory(), [&](Block) { return bytes; });
     const auto workers =
-        std::min<Index>({setup.job.threads(), setup.job.memory() / bytes, std::ssize(bands_)});
+        std::min<Index>({setup.job.threads(), setup.memory() / bytes, std::ssize(bands_)});
     arena_ = Arena(workers * held);
     for (Index i = 0; i < workers; ++i) {
       workers_.push_back(
@@ -278,14 +278,14 @@ class CpuCubeEngine final : public Engine {
     const std::vector<Band> bands = cut_into_bands(setup.cells, 64, 32);
     // An odd number of cache lines keeps the channels in different sets of the cache.
     layout_ = {highest(bands), feature_length(widest(bands), highest(bands)) | kMaxLanes};
-    layout_.block = largest_block(setup, setup.job.memory(), [&](Block each) {
+    layout_.block = largest_block(setup, setup.memory(), [&](Block each) {
       return CubeLayout{layout_.rows, layout_.stride, each}.bytes(setup);
     });
     const Index least = layout_.bytes(setup) + bytes_of_totals(setup, layout_.block);
     const int teams = count_teams(least);
     const int threads = setup.job.threads() / teams;
     const Index tile_bytes = setup.tile_bytes(layout_.block, layout_.stride);
-    layout_.batch = std::min({1 + (setup.job.memory() / teams - least) / tile_bytes,
+    layout_.batch = std::min({1 + (setup.memory() / teams - least) / tile_bytes,
                               std::max<Index>(kBatchBytesPerThread * threads / tile_bytes, 1),
                               static_cast<Index>(bands.front().tiles.size())});
     arena_ = Arena(teams * layout_.bytes(setup));
@@ -317,7 +317,7 @@ class CpuCubeEngine final : public Engine {
   int count_teams(Index bytes_each) const {
     const Index pixels = setup_.plan.width * setup_.plan.height * (block()[0] + block()[1]);
     if (pixels > kMostPixelsForTeams) return 1;
-    const Index fit = std::min(setup_.job.memory(), kMostBytesForTeams) / bytes_each;
+    const Index fit = std::min(setup_.memory(), kMostBytesForTeams) / bytes_each;
     auto teams = static_cast<int>(std::clamp<Index>(
         std::min<Index>(fit, std::ssize(setup_.cells.y) - 1), 1, setup_.job.threads()));
     while (setup_.job.threads() % teams != 0) --teams;

@@ -19,6 +19,10 @@ struct Setup {
   Recipe recipe;
   Cells cells;
   bool wants_phi = false;
+  Index result_bytes = 0;
+
+  /// What the result leaves of the job's memory.
+  Index memory() const { return job.memory() - result_bytes; }
 
   Index slots() const { return std::ssize(recipe.products); }
 

@@ -102,8 +102,12 @@ void run_monte_carlo(const Setup& setup, Engine& engine, Pass pass, Tally& tally
 
 void find_statistics(const Job& job, const Plan& plan, gpu::Context* context, Sink* phi,
                      Tally& tally) {
-  const Setup setup{job, plan, Recipe(plan.weighted(), plan.is_pair() || !plan.options.only_v),
-                    cells_for_significance(plan), phi != nullptr};
+  const Setup setup{job,
+                    plan,
+                    Recipe(plan.weighted(), plan.is_pair() || !plan.options.only_v),
+                    cells_for_significance(plan),
+                    phi != nullptr,
+                    tally.result_bytes()};
   for_each_block(setup, context, [&](Engine& engine, Pass pass) {
     tally.add_plain(setup, pass, engine.run({pass.sides, true, phi}));
     if (plan.monte_carlo()) run_monte_carlo(setup, engine, pass, tally);
@@ -116,7 +120,12 @@ void find_statistics(const Job& job, const Plan& plan, gpu::Context* context, Si
 }
 
 void find_blocks(const Job& job, const Plan& plan, gpu::Context* context, Tally& tally) {
-  const Setup setup{job, plan, Recipe(plan.weighted(), plan.is_pair()), cells_for_blocks(plan)};
+  const Setup setup{job,
+                    plan,
+                    Recipe(plan.weighted(), plan.is_pair()),
+                    cells_for_blocks(plan),
+                    false,
+                    tally.result_bytes()};
   for_each_block(setup, context, [&](Engine& engine, const Pass& pass) {
     tally.add_blocks(pass, engine.run({pass.sides, true}));
   });

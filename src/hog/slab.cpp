@@ -30,13 +30,9 @@ double offset_of(const Source& source, Index frame) {
 
 void read_less_offset(const Source& source, Index frame, Index top, double offset,
                       View<float> rows) {
-  constexpr Index kRowsPerRead = 16;
-  for (Index y = 0; y < rows.height; y += kRowsPerRead) {
-    Image<double> wide =
-        read_doubles(source, frame, top + y, std::min(kRowsPerRead, rows.height - y));
-    for (Index i = 0; i < wide.size(); ++i) wide.data()[i] -= offset;
-    convert(wide.view(), rows.rows(y, wide.height()));
-  }
+  Image<double> wide = read_doubles(source, frame, top, rows.height);
+  for (Index i = 0; i < wide.size(); ++i) wide.data()[i] -= offset;
+  convert(wide.view(), rows);
 }
 
 class VectorComponent final : public Source {
@@ -95,10 +91,12 @@ Slab::Slab(const Plan& plan, const Side& side, Role role, Rows channels, Rows ro
 void Slab::read(Index /*frame*/, Index first_row, AnyView rows) const {
   const View<float> all = rows.as<float>();
   const int radius = plan_.radius;
+  // Sources that derive their pixels hold several doubles for each one that is asked for.
+  const Index rows_at_once = std::max<Index>((1 << 16) / plan_.width, 1);
   for (Index done = 0, run = 1; done < all.height; done += run) {
     const Index channel = channels_.first + (first_row + done) / rows_.count;
     const Index y = rows_.first + (first_row + done) % rows_.count;
-    const Index most = std::min(all.height - done, rows_.end() - y);
+    const Index most = std::min({all.height - done, rows_.end() - y, rows_at_once});
     const Index top = plan_.rows[y];
     for (run = 1; run < most && top >= 0 && plan_.rows[y + run] == top + run;) ++run;
 

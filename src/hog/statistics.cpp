@@ -205,7 +205,7 @@ Tally::Tally(const Job& job, const Plan& plan, HogResult& result)
   result.channels2 = plan.sides[1].channels.count();
   const Index pairs = result.channels1 * result.channels2;
   const auto add = [&](std::string_view name) {
-    result.statistics.push_back({std::string(name), std::vector<double>(pairs)});
+    result.statistics.push_back({std::string(name), {}});
   };
   for (int i = 0; i < std::ssize(kKinds); ++i) {
     if (!is_defined(kKinds.at(i), plan)) continue;
@@ -219,7 +219,18 @@ Tally::Tally(const Job& job, const Plan& plan, HogResult& result)
   for (const Flip flip : kMirrors) {
     if (plan.options.null_tests) add(mirrored_name(flip));
   }
-  result.blocks.resize(pairs * plan.options.blocks * plan.options.blocks);
+  const Index blocks = Index{plan.options.blocks} * plan.options.blocks;
+  const double bytes =
+      8 * static_cast<double>(pairs) * static_cast<double>(std::ssize(result.statistics) + blocks);
+  if (bytes > static_cast<double>(job.memory()) * 0.8) {
+    throw ArgumentError(
+        fmt::format("the results for {} x {} channels need more memory: allow {:.0f}M, or take "
+                    "fewer channels or blocks",
+                    result.channels1, result.channels2, std::ceil(bytes / 0.8 * 5 / 3 / 0x1p20)));
+  }
+  result_bytes_ = static_cast<Index>(bytes);
+  for (HogStatistic& each : result.statistics) each.values.resize(pairs);
+  result.blocks.resize(pairs * blocks);
 }
 
 std::vector<double>& Tally::plane(std::string_view name) {

@@ -17,6 +17,7 @@ class Tally {
   /// Bytes for each pair in a block.
   static Index bytes_per_pair(const Plan& plan);
 
+  /// Throws `ArgumentError` if the result would leave too little of the job's memory.
   Tally(const Job& job, const Plan& plan, HogResult& result);
 
   /// The data as they are. For each block of channels, this comes first.
@@ -28,6 +29,8 @@ class Tally {
   void finish_noisy(const Pass& pass);
 
   void add_blocks(const Pass& pass, const Totals& totals);
+
+  Index result_bytes() const { return result_bytes_; }
 
   /// Pairs of channels in which no pixel was usable.
   Index empty_pairs() const { return empty_pairs_; }
@@ -46,6 +49,7 @@ class Tally {
   const Job& job_;
   const Plan& plan_;
   HogResult& result_;
+  Index result_bytes_ = 0;
   std::vector<int> kinds_;        // Of the result's first statistics.
   std::vector<Moments> moments_;  // [pair][statistic]
   std::atomic<Index> empty_pairs_ = 0;
