@@ -5,3 +5,26 @@ etendue_group_by_folder(etendue_tests ${tests})
 target_link_libraries(etendue_tests PRIVATE etendue etendue_internal GTest::gtest_main)
 target_compile_options(etendue_tests PRIVATE -O0)
 add_test(NAME cpp COMMAND etendue_tests)
+
+# Two instrumented programs, built only on request, from just the folders that they need.
+function(etendue_instrumented target sanitizers folders)
+  list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
+  add_executable(${target} EXCLUDE_FROM_ALL ${sources} ${ARGN})
+  etendue_group_by_folder(${target} ${sources})
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:etendue,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${target} PRIVATE HWY_COMPILE_ONLY_STATIC ETENDUE_VERSION="0")
+  target_compile_options(${target} PRIVATE -O1 -g1 -march=native -w -ffunction-sections
+                         -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${target} PRIVATE -fsanitize=${sanitizers} -Wl,--gc-sections)
+  target_link_libraries(${target} PRIVATE etendue_internal PkgConfig::libhwy ${ETENDUE_LIBRARIES})
+endfunction()
+
+etendue_instrumented(etendue_races thread "core;filters;gpu;io;neutron" pool_test.cpp
+                     stack_test.cpp ${PROJECT_BINARY_DIR}/src/kernel_files.cpp)
+set_source_files_properties(${PROJECT_BINARY_DIR}/src/kernel_files.cpp PROPERTIES GENERATED ON)
+add_dependencies(etendue_races etendue)  # It writes that file.
+target_link_libraries(etendue_races PRIVATE GTest::gtest_main)
+
+etendue_instrumented(etendue_fuzz fuzzer,address,undefined "core;io" ../fuzz/parsers.cpp)
