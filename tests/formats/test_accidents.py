@@ -1,6 +1,7 @@
 """Damaged inputs fail quickly and by name, and no accident leaves half an output."""
 
 import contextlib
+import ctypes
 import gzip
 import io
 import os
@@ -211,14 +212,46 @@ def test_sigkill_harms_no_earlier_result(tmp_path, name):
     assert (tmp_path / name).read_text() == "earlier"
 
 
+def obey_permissions():
+    """Takes from root the powers by which it overrides them, for the programs that it starts."""
+    drop_capability = 24  # PR_CAPBSET_DROP
+    for capability in (1, 2):  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+        assert os.geteuid() != 0 or ctypes.CDLL(None).prctl(drop_capability, capability) == 0
+
+
 @pytest.mark.parametrize("name", [*OUTPUTS, "out.npy"])
 def test_a_folder_that_cannot_be_written(cli, tmp_path, sky, name):
+    earlier = tmp_path / "locked" / name
+    earlier.parent.mkdir()
+    earlier.write_text("earlier")
+    earlier.parent.chmod(0o555)
+    causes = {"absent": "No such", "sky.npy": "Not a directory", "locked": "Permission denied"}
+    for folder, cause in causes.items():
+        done = cli(*RHT, "-fo", f"{folder}/{name}", status=1, preexec_fn=obey_permissions)
+        assert_one_line(done, f"cannot write {folder}/{name}", cause)
+    assert {path.name for path in tmp_path.rglob("*")} == {"locked", name, "sky.npy"}
+    assert earlier.read_text() == "earlier"
+
+
+def test_a_stack_into_a_read_only_folder(cli, tmp_path, sky):
     (tmp_path / "locked").mkdir(0o555)
-    # Permissions do not stop root.
-    for folder in ["absent", "sky.npy"] + ([] if os.geteuid() == 0 else ["locked"]):
-        done = cli(*RHT, "-o", f"{folder}/{name}", status=1)
-        assert_one_line(done, f"cannot write {folder}/{name}")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["locked", "sky.npy"]
+    for output in ("locked", "locked/new"):
+        done = cli("despeckle", "sky.npy", "-o", output, status=1, preexec_fn=obey_permissions)
+        assert_one_line(done, "cannot write " + output, "Permission denied")
+    assert os.listdir(tmp_path / "locked") == []
+
+
+def test_an_unreadable_input(cli, tmp_path, sky):
+    (tmp_path / "sky.npy").chmod(0)
+    done = cli("info", "sky.npy", status=1, preexec_fn=obey_permissions)
+    assert_one_line(done, "cannot read sky.npy", "Permission denied")
+
+
+def test_a_read_only_kernel_cache_is_no_obstacle(cli, tmp_path, sky, gpu):
+    (tmp_path / "locked").mkdir(0o555)
+    env = os.environ | {"ETENDUE_CACHE_DIR": str(tmp_path / "locked")}
+    cli("stats", "sky.npy", "--device", gpu, env=env, preexec_fn=obey_permissions)
+    assert os.listdir(tmp_path / "locked") == []
 
 
 def test_an_existing_file_is_kept_unless_asked(tmp_path):
