@@ -186,9 +186,9 @@ class StatsCommand final : public Command {
       table->commit();
     }
     const auto [least, most] = std::minmax_element(means.begin(), means.end());
-    session.note(fmt::format("wrote {}: {} frames with means from {:.6g} to {:.6g} ({}, {:.2f} s)",
-                             path, means.size(), *least, *most, result->device.to_string(),
-                             session.seconds()));
+    session.note(fmt::format("wrote {}: {} with means from {:.6g} to {:.6g} ({}, {:.2f} s)", path,
+                             count_of(std::ssize(means), "frame"), *least, *most,
+                             result->device.to_string(), session.seconds()));
     Json summary = {{"output", path}, {"frames", means.size()}, {"frame_means", means}};
     for (const auto& member : stack->members()) summary["files"].push_back(member.path);
     return inputs.outcome(summary, result->device);

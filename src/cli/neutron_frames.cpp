@@ -165,9 +165,9 @@ Outcome FrameCommand::run_once(Run& run) {
         {{"before", before.view(), stretch.view()}, {"after", after.view(), after.view()}},
         stack->open(stack->member_of(stack->shape().frames / 2))->rows_run_upward()));
   }
-  run.session.note(fmt::format("wrote {}: {} frames, {} pixels despeckled ({}, {:.2f} s)",
-                               run.frames.path, run.written, run.changed, run.device.to_string(),
-                               run.session.seconds()));
+  run.session.note(fmt::format("wrote {}: {}, {} despeckled ({}, {:.2f} s)", run.frames.path,
+                               count_of(run.written, "frame"), count_of(run.changed, "pixel"),
+                               run.device.to_string(), run.session.seconds()));
   Json summary = {
       {"output", run.frames.path}, {"frames", run.written}, {"changed", result.changed}};
   if (!result.dose.empty()) summary["dose"] = result.dose;
@@ -256,8 +256,8 @@ Outcome FrameCommand::run_watching(Run& run) {
     // This is how a watch usually ends.
   }
   run.report_doubts(0s);
-  run.session.note(fmt::format("wrote {} frames to {}; {} files were there already", run.written,
-                               run.frames.path, run.skipped));
+  run.session.note(fmt::format("wrote {} to {}; {} files were there already",
+                               count_of(run.written, "frame"), run.frames.path, run.skipped));
   Json summary = {{"output", run.frames.path}, {"frames", run.written}, {"skipped", run.skipped}};
   add_to_summary(summary);
   return run.inputs.outcome(summary, run.device);

@@ -7,6 +7,9 @@ namespace etendue::gpu {
 namespace {
 
 constexpr int kOutOfMemory = 2;
+constexpr int kNoDevice = 100;
+constexpr std::string_view kFindTheCard =
+    "check CUDA_VISIBLE_DEVICES, and that the job asked for a GPU";
 constexpr int kMultiprocessorCount = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
@@ -14,7 +17,8 @@ constexpr unsigned kNonBlockingStream = 1;
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"},
-                        "no NVIDIA driver (libcuda.so.1) is installed on this machine"};
+                        "no NVIDIA driver (libcuda.so.1) was found: install it or, on a cluster, "
+                        "use a node with a GPU"};
   int (*init)(unsigned) = library["cuInit"];
   int (*describe)(int, const char**) = library["cuGetErrorString"];
   int (*version)(int*) = library["cuDriverGetVersion"];
@@ -57,6 +61,7 @@ void check_cuda(int status, std::string_view action) {
   const std::string message =
       fmt::format("CUDA cannot {}: {} ({})", action, cause ? cause : "unknown error", status);
   if (status == kOutOfMemory) throw OutOfMemory(message);
+  if (status == kNoDevice) throw DeviceError(fmt::format("{}: {}", message, kFindTheCard));
   throw DeviceError(message);
 }
 
@@ -208,7 +213,8 @@ std::vector<Properties> cuda_devices() {
   check_cuda(api.init(0), "start");
   int count = 0;
   check_cuda(api.device_count(&count), "count devices");
-  if (count == 0) throw DeviceError("the NVIDIA driver finds no device");
+  if (count == 0)
+    throw DeviceError(fmt::format("the NVIDIA driver finds no device: {}", kFindTheCard));
   nvrtc_version();
 
   std::vector<Properties> found;

@@ -3,6 +3,7 @@
 // beside it a slope across, the one below it a slope down, and the last a twist.
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <vector>
 
 #include "core/math.hpp"
