@@ -1,7 +1,15 @@
-# Finds each dependency, or names the Debian package that has it.
+# Finds the dependencies, or names the Debian packages that have the missing ones.
 macro(etendue_require found name package)
   if(NOT ${found})
-    message(FATAL_ERROR "${name} was not found. On Debian or Ubuntu: apt install ${package}")
+    string(APPEND missing_names " ${name}")
+    string(APPEND missing_packages " ${package}")
+  endif()
+endmacro()
+
+macro(etendue_stop_if_missing)
+  if(missing_names)
+    message(FATAL_ERROR
+      "Not found:${missing_names}\nOn Debian or Ubuntu:\n  apt install${missing_packages}\n")
   endif()
 endmacro()
 
@@ -11,7 +19,9 @@ macro(etendue_find name package)
 endmacro()
 
 macro(etendue_find_with_pkg_config name package)
-  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${name})
+  if(PkgConfig_FOUND)
+    pkg_check_modules(${name} QUIET IMPORTED_TARGET ${name})
+  endif()
   etendue_require(${name}_FOUND ${name} ${package})
 endmacro()
 
@@ -29,9 +39,13 @@ etendue_find_with_pkg_config(wcslib wcslib-dev)
 etendue_find(JPEG libjpeg-dev)
 etendue_find(TIFF libtiff-dev 4.5)
 etendue_find(ZLIB zlib1g-dev)
+if(ETENDUE_DEVELOPER)
+  etendue_find(GTest libgtest-dev)
+endif()
 
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 etendue_require(OPENCL_INCLUDE_DIR "CL/cl.h" opencl-headers)
+etendue_stop_if_missing()
 
 set(ETENDUE_LIBRARIES PkgConfig::cfitsio PkgConfig::hdf5 JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
                       PkgConfig::wcslib Eigen3::Eigen Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 etendue_require(Python_FOUND "Python's headers" python3-dev)
+etendue_stop_if_missing()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG QUIET)

@@ -160,6 +160,13 @@ ArgumentError usage_error(const CLI::ParseError& error) {
   return ArgumentError{fmt::format("{} (see --help)", error.what())};
 }
 
+ArgumentError no_such_command(std::string_view name) {
+  std::vector<std::string> names;
+  for (const CommandEntry& entry : command_entries()) names.push_back(entry.name);
+  return ArgumentError{
+      fmt::format("'{}' is not a command: choose one of {}", name, fmt::join(names, ", "))};
+}
+
 int run(int argc, char** argv) {
   const auto app =
       std::make_shared<CLI::App>("Fast scientific image analysis on CPUs and GPUs.", "etendue");
@@ -176,6 +183,8 @@ int run(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app->exit(request);
   } catch (const CLI::ParseError& error) {
+    if (app->get_subcommands().empty() && argc > 1 && argv[1][0] != '-')
+      throw no_such_command(argv[1]);
     throw usage_error(error);
   }
   for (Subcommand& command : commands) {
@@ -206,7 +215,7 @@ std::unique_ptr<Invocation> Invocation::parse(const std::vector<std::string>& wo
     }
     return command;
   }
-  throw ArgumentError(fmt::format("'{}' is not a command (see --help)", name));
+  throw no_such_command(name);
 }
 
 }  // namespace etendue::cli

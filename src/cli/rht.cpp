@@ -56,9 +56,9 @@ class RhtCommand final : public Command {
     if (summary.listed == 0) {
       session.warn("no line passed the threshold, or no window was free of missing pixels");
     }
-    session.note(fmt::format("wrote {}: {} pixels on filaments ({}, {:.2f} s)",
-                             session.output_path(), summary.listed, summary.device.to_string(),
-                             session.seconds()));
+    session.note(fmt::format("wrote {}: {} pixels on filaments{} ({}, {:.2f} s)",
+                             session.output_path(), summary.listed, border_note(image->shape()),
+                             summary.device.to_string(), session.seconds()));
     return {{{"output", session.output_path()},
              {"listed", summary.listed},
              {"ntheta", rht_angles(options_).size()},
@@ -67,6 +67,15 @@ class RhtCommand final : public Command {
   }
 
  private:
+  // On a small map the border that the window cannot reach is a surprise.
+  std::string border_note(const Shape& shape) const {
+    const Index border =
+        options_.wlen / 2 + (options_.method == RhtMethod::juvela ? 1 : options_.smr);
+    const Index inner = (shape.width - 2 * border) * (shape.height - 2 * border);
+    if (4 * inner > 3 * shape.width * shape.height) return {};
+    return fmt::format("; this window skips a border of {} pixels", border);
+  }
+
   void add_parameters(Header& header) {
     io::record(header, "rht", parameters_of(options_));
     header.set("ORIGINAL", !options_.drht, "False for the directional form");

@@ -33,12 +33,12 @@ def test_the_manuals_project_builds_against_the_installed_library(tmp_path):
     assert output_of(build / "app") == "-0.8\n"
 
 
-def test_a_missing_dependency_is_named_with_its_package(tmp_path):
+def test_missing_dependencies_are_named_with_their_packages(tmp_path):
     command = ["cmake", "-GNinja", "-S", ROOT, "-B", tmp_path]
-    command += ["-DCMAKE_DISABLE_FIND_PACKAGE_TIFF=ON"]
+    command += [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("fmt", "TIFF")]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode != 0
-    assert "apt install libtiff-dev" in " ".join(done.stderr.split())
+    assert "apt install libfmt-dev libtiff-dev" in " ".join(done.stderr.split())
 
 
 def test_the_stubs_name_and_type_every_keyword(tmp_path):
