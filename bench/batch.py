@@ -1,0 +1,93 @@
+"""A batch over MPI ranks, and a survey camera's exposure from files to files."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import etendue
+from bench import harness
+from bench.harness import Bench
+from tests.rht.scenes import clouds
+from tests.subtract import scenes
+
+JOBS_PER_RANK = 10
+TILES = 60
+
+
+def run_batch(folder: Path, lines: list[str], *flags: object, ranks: int = 1) -> float:
+    """The wall time of the whole command, with nothing done before. $MPIRUN is the launcher."""
+    for name in ("out", "jobs.txt.done"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    (folder / "out").mkdir()
+    (folder / "jobs.txt").write_text("\n".join(lines))
+    launcher = [*shlex.split(os.environ.get("MPIRUN", "mpirun")), "-n", str(ranks)]
+    command = [str(harness.BUILD / "bin" / "etendue"), "batch", "jobs.txt", "--json", "-q"]
+    command = [*(launcher if ranks > 1 else []), *command, *map(str, flags)]
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, env=os.environ)
+    seconds = time.perf_counter() - start
+    summary = json.loads(done.stdout)
+    assert (summary["done"], summary["ranks"]) == (len(lines), ranks)
+    return seconds
+
+
+def scaling_rows(bench: Bench, folder: Path) -> None:
+    image = clouds(0, (2048, 2048))
+    etendue.write(folder / "map.fits", image)
+    expected = etendue.rht(image, wlen=75, device="cpu").backprojection
+    alone = 0.0
+    for ranks in (n for n in (1, 2, 4, 8, 16) if n <= bench.cores):
+        lines = [f"rht map.fits -w 75 -o out/{i}.fits" for i in range(JOBS_PER_RANK * ranks)]
+        seconds = run_batch(folder, lines, "--device", "cpu", "--threads", 1, ranks=ranks)
+        for path in (folder / "out").iterdir():
+            assert np.array_equal(etendue.read(path), expected)
+        alone = alone or seconds
+        job = f"RHT 2048², w 75, {len(lines)} jobs on {ranks} ranks, efficiency"
+        bench.row(job, 100 * alone / seconds, "%", at_least=70, note=f"{seconds:.2f} s")
+
+
+def write_exposure(folder: Path) -> list[str]:
+    """Each tile is the same field, rolled by another number of rows."""
+    pair = scenes.star_pair((4846, 4868), 20000)
+
+    def write_tile(tile: int) -> None:
+        for name, image in (("sci", pair.science), ("ref", pair.reference)):
+            etendue.write(folder / f"{name}{tile}.fits", np.roll(image, 80 * tile, axis=0))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write_tile, range(TILES)))
+    cards: dict[str, Any] = scenes.CARDS
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in cards.items())
+    return [f"subtract sci{i}.fits ref{i}.fits {flags} -o out/{i}.fits" for i in range(TILES)]
+
+
+def exposure_rows(bench: Bench, folder: Path) -> None:
+    if shutil.disk_usage(folder).free < 30e9:
+        print("The RAM disk has under 30 GB free: the exposure of 60 tiles is left out.")
+        return
+    lines = write_exposure(folder)
+    for device in [*bench.gpus, *(["cpu"] if bench.cpu else [])]:
+        run_batch(folder, lines[-1:], "--device", device)  # This also fills the kernel cache.
+        expected = etendue.read(folder / f"out/{TILES - 1}.fits")
+        seconds = run_batch(folder, lines, "--device", device)
+        found = etendue.read(folder / f"out/{TILES - 1}.fits")
+        assert np.array_equal(found, expected, equal_nan=True)
+        moved = sum(path.stat().st_size for path in folder.rglob("*.fits"))
+        job = f"Subtraction of {TILES} pairs of 4846 x 4868, files, {device}"
+        bench.row(job, seconds, "s", at_most=30, note=f"{moved / 1e9:.1f} GB read and written")
+
+
+def run(bench: Bench) -> None:
+    if bench.cpu and (shutil.which("mpirun") or "MPIRUN" in os.environ):
+        with harness.ram_disk() as folder:
+            scaling_rows(bench, Path(folder))
+    with harness.ram_disk() as folder:
+        exposure_rows(bench, Path(folder))
