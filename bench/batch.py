@@ -26,7 +26,7 @@ def run_batch(folder: Path, lines: list[str], *flags: object, ranks: int = 1) ->
     """The wall time of the whole command, with nothing done before. $MPIRUN is the launcher."""
     for name in ("out", "jobs.txt.done"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    (folder / "out").mkdir()
+    (folder / "out").mkdir(parents=True)
     (folder / "jobs.txt").write_text("\n".join(lines))
     launcher = [*shlex.split(os.environ.get("MPIRUN", "mpirun")), "-n", str(ranks)]
     command = [str(harness.BUILD / "bin" / "etendue"), "batch", "jobs.txt", "--json", "-q"]
@@ -40,18 +40,29 @@ def run_batch(folder: Path, lines: list[str], *flags: object, ranks: int = 1) ->
 
 
 def scaling_rows(bench: Bench, folder: Path) -> None:
-    image = clouds(0, (2048, 2048))
+    """Each rank has the same amount of work, so the time should not grow with their number."""
+    image = clouds(0, (1536, 1536))
     etendue.write(folder / "map.fits", image)
-    expected = etendue.rht(image, wlen=75, device="cpu").backprojection
+    expected = etendue.rht(image, wlen=151, device="cpu").backprojection
+
+    def timed(name: object, ranks: int = 1) -> float:
+        line = f"rht {folder}/map.fits -w 151 -o out/{{}}.fits"
+        lines = [line.format(i) for i in range(JOBS_PER_RANK * ranks)]
+        return run_batch(folder / str(name), lines, "--device", "cpu", "--threads", 1, ranks=ranks)
+
     alone = 0.0
     for ranks in (n for n in (1, 2, 4, 8, 16) if n <= bench.cores):
-        lines = [f"rht map.fits -w 75 -o out/{i}.fits" for i in range(JOBS_PER_RANK * ranks)]
-        seconds = run_batch(folder, lines, "--device", "cpu", "--threads", 1, ranks=ranks)
-        for path in (folder / "out").iterdir():
+        seconds = timed("ranks", ranks)
+        for path in (folder / "ranks/out").iterdir():
             assert np.array_equal(etendue.read(path), expected)
         alone = alone or seconds
-        job = f"RHT 2048², w 75, {len(lines)} jobs on {ranks} ranks, efficiency"
+        job = f"RHT 1536², w 151, {JOBS_PER_RANK * ranks} jobs on {ranks} ranks, efficiency"
         bench.row(job, 100 * alone / seconds, "%", at_least=70, note=f"{seconds:.2f} s")
+    shutil.rmtree(folder / "ranks")
+    with ThreadPoolExecutor(ranks) as pool:  # What the machine allows, with nothing to hand out.
+        seconds = max(pool.map(timed, range(ranks)))
+    job = f"The same as {ranks} separate batches, without MPI"
+    bench.row(job, 100 * alone / seconds, "%", note=f"{seconds:.2f} s")
 
 
 def write_exposure(folder: Path) -> list[str]:

@@ -3,6 +3,7 @@
 #include "binding.hpp"
 #include "curvature/columns.hpp"
 #include "curvature/options.hpp"
+#include "curvature/parts.hpp"
 #include "curvature/prune.hpp"
 
 namespace etendue::python {
@@ -15,18 +16,21 @@ std::vector<std::string> curvature_kind_names(const std::vector<std::string>& li
 }
 
 // There is a map for each of `names`.
-std::string run_curvature(const InputArray& image, const nb::dict& keywords,
-                          const Execution& execution, const std::vector<std::string>& names,
+std::string run_curvature(const InputArray& image, const std::optional<InputArray>& sample,
+                          const nb::dict& keywords, const Execution& execution,
+                          const std::vector<std::string>& names,
                           const std::vector<OutputArray>& maps) {
   const auto options = options_from<CurvatureOptions>(keywords);
   const auto source = source_of(image);
+  const auto sample_source = source_of(sample);
   std::vector<std::unique_ptr<Sink>> sinks;
   CurvatureOutputs outputs;
   for (const CurvatureKind kind : parse_curvature_kinds(names)) {
     outputs[kind] = sinks.emplace_back(sink_of(maps.at(sinks.size()))).get();
   }
   const nb::gil_scoped_release released;
-  return curvature(*source, outputs, options, execution).device.to_string();
+  return surface::map_part(*source, sample_source.get(), outputs, options, execution)
+      .device.to_string();
 }
 
 nb::dict blob_table(std::span<const Blob> list) {
@@ -74,6 +78,9 @@ nb::dict run_pruning(const nb::ndarray<const double, nb::shape<-1, 4>, nb::c_con
 const Registration kCurvature([](nb::module_& module) {
   module.def("curvature_parameters", &describe_options<CurvatureOptions>);
   module.def("curvature_kinds", &curvature_kind_names);
+  module.def("curvature_reach", [](const nb::dict& keywords) {
+    return surface::reach_of(options_from<CurvatureOptions>(keywords));
+  });
   module.def("curvature", &run_curvature);
   module.def("blobs_parameters", &describe_options<BlobOptions>);
   module.def("blob_scales", [](const nb::dict& keywords) {

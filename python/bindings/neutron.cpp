@@ -1,7 +1,10 @@
 #include "etendue/neutron.hpp"
 
+#include <nanobind/stl/tuple.h>
+
 #include "binding.hpp"
 #include "neutron/options.hpp"
+#include "neutron/plan.hpp"
 
 namespace etendue::python {
 namespace {
@@ -44,6 +47,57 @@ nb::tuple run_normalize(const InputArray& frames, const InputArray& flats,
       summary.device.to_string());
 }
 
+// A calibration that pickles, for Dask: the dark, the open beam, the bad pixels and the dose scale.
+nb::tuple run_calibration(const InputArray& flats, const std::optional<InputArray>& darks,
+                          const nb::dict& keywords, const Execution& execution) {
+  const auto options = options_from<NormalizeOptions>(keywords);
+  const std::array sources = {source_of(flats), source_of(darks)};
+  Calibration made;
+  {
+    const nb::gil_scoped_release released;
+    made = calibrate(*sources[0], sources[1].get(), options, execution);
+  }
+  return nb::make_tuple(copy_to_array(made.dark.view()), copy_to_array(made.open.view()),
+                        made.bad.size() > 0 ? copy_to_array(made.bad.view()) : nb::none(),
+                        made.dose_scale);
+}
+
+template <class T>
+using CalibrationMap = nb::ndarray<const T, nb::ndim<2>, nb::c_contig>;
+using CalibrationTuple = std::tuple<CalibrationMap<float>, CalibrationMap<float>,
+                                    std::optional<CalibrationMap<std::uint8_t>>, double>;
+
+template <class T>
+Image<T> image_of(const CalibrationMap<T>& map) {
+  Image<T> image(map.shape(1), map.shape(0));
+  std::copy_n(map.data(), map.size(), image.data());
+  return image;
+}
+
+nb::tuple run_normalize_by(const InputArray& frames, const CalibrationTuple& maps,
+                           const nb::dict& keywords, const Execution& execution,
+                           const OutputArray& result) {
+  const auto& [dark, open, bad, dose_scale] = maps;
+  const Calibration calibration{completed(options_from<NormalizeOptions>(keywords)), image_of(dark),
+                                image_of(open), bad ? image_of(*bad) : Image<std::uint8_t>{},
+                                dose_scale};
+  const auto source = source_of(frames);
+  const auto sink = sink_of(result);
+  FrameSummary summary;
+  {
+    const nb::gil_scoped_release released;
+    summary = normalize(*source, calibration, {sink.get(), nullptr, {}}, execution);
+  }
+  return nb::make_tuple(summary.changed, summary.dose);
+}
+
+// None if the method needs whole frames.
+std::optional<int> despeckle_halo(const nb::dict& keywords) {
+  const DespeckleOptions options = completed(options_from<DespeckleOptions>(keywords));
+  return options.method == DespeckleMethod::automatic ? std::nullopt
+                                                      : std::optional(neutron::kHalo);
+}
+
 nb::tuple run_stats(const InputArray& frames, const Execution& execution,
                     const std::vector<OutputArray>& maps) {
   const auto source = source_of(frames);
@@ -63,6 +117,12 @@ const Registration kNeutron([](nb::module_& module) {
   module.def("normalize_parameters", &describe_options<NormalizeOptions>);
   module.def("despeckle", &run_despeckle);
   module.def("normalize", &run_normalize);
+  module.def("calibrate", &run_calibration);
+  module.def("normalize_by", &run_normalize_by);
+  module.def("despeckle_halo", &despeckle_halo);
+  module.def("normalize_finds_bad_pixels", [](const nb::dict& keywords) {
+    return completed(options_from<NormalizeOptions>(keywords)).bad_pixels != BadPixels::keep;
+  });
   module.def("stats", &run_stats);
 });
 

@@ -2,6 +2,7 @@
 
 #include "binding.hpp"
 #include "rht/options.hpp"
+#include "rht/parts.hpp"
 
 namespace etendue::python {
 namespace {
@@ -11,7 +12,8 @@ using Map = std::optional<OutputArray>;
 // `spectra`, unless None, is called with the frame, x, y and power of each batch.
 nb::tuple run_rht(const InputArray& image, const std::optional<InputArray>& mask,
                   const nb::dict& keywords, const Execution& execution,
-                  const std::vector<Map>& maps, const std::optional<nb::callable>& spectra) {
+                  const filaments::Peaks& peaks, const std::vector<Map>& maps,
+                  const std::optional<nb::callable>& spectra) {
   const auto options = options_from<RhtOptions>(keywords);
   const auto source = source_of(image);
   const auto mask_source = source_of(mask);
@@ -30,9 +32,19 @@ nb::tuple run_rht(const InputArray& image, const std::optional<InputArray>& mask
   RhtSummary summary;
   {
     const nb::gil_scoped_release released;
-    summary = rht(*source, outputs, options, execution, mask_source.get());
+    summary =
+        filaments::transform_part(*source, outputs, options, execution, mask_source.get(), peaks);
   }
   return nb::make_tuple(summary.listed, summary.device.to_string());
+}
+
+filaments::Peaks run_rht_survey(const InputArray& image, const std::optional<InputArray>& mask,
+                                const nb::dict& keywords, const Execution& execution) {
+  const auto options = options_from<RhtOptions>(keywords);
+  const auto source = source_of(image);
+  const auto mask_source = source_of(mask);
+  const nb::gil_scoped_release released;
+  return filaments::survey_part(*source, options, execution, mask_source.get());
 }
 
 void run_rht_cube(const InputArray& image, const std::optional<InputArray>& mask,
@@ -53,6 +65,7 @@ const Registration kRht([](nb::module_& module) {
     return rht_angles(options_from<RhtOptions>(keywords));
   });
   module.def("rht", &run_rht);
+  module.def("rht_peaks", &run_rht_survey);
   module.def("rht_cube", &run_rht_cube);
 });
 

@@ -91,13 +91,20 @@ def curvature(
         The float32 map if `kind` is a string that names one, or else a field for each.
     """
     frames = _grey_frames(image)
-    names = _native.curvature_kinds([kind] if isinstance(kind, str) else list(kind))
+    names = kind_names(kind)
     maps = [new_frames(frames) for _ in names]
-    used = _native.curvature(frames, options, execution(device, threads, memory), names, maps)
-    maps = [values.reshape(np.shape(image)) for values in maps]
+    used = _native.curvature(frames, None, options, execution(device, threads, memory), names, maps)
+    return packed(kind, names, [values.reshape(np.shape(image)) for values in maps], used)
+
+
+def kind_names(kind: str | Sequence[str]) -> list[str]:
+    return list(_native.curvature_kinds([kind] if isinstance(kind, str) else list(kind)))
+
+
+def packed(kind: str | Sequence[str], names: list[str], maps: list[Any], device: str) -> Any:
     if isinstance(kind, str) and len(maps) == 1:
         return maps[0]
-    return CurvatureResult(used, **dict(zip(names, maps, strict=True)))
+    return CurvatureResult(device, **dict(zip(names, maps, strict=True)))
 
 
 @operation(_native.blobs_parameters())
@@ -146,11 +153,14 @@ def _full_scale(dtype: np.dtype[Any]) -> float:
 
 
 def _grey_frames(image: ArrayLike) -> NDArray[Any]:
-    """`as_frames`, refusing what would silently be taken for a stack of very narrow frames."""
-    shape = np.shape(image)
+    refuse_colour(np.shape(image))
+    return as_frames(image)
+
+
+def refuse_colour(shape: tuple[int, ...]) -> None:
+    """It would silently be taken for a stack of very narrow frames."""
     if len(shape) > 2 and shape[-1] in (3, 4) and min(shape[-3:-1]) > 4:
         raise ValueError(
             f"an image of shape {shape} looks like colour: pass its luminance, "
             "image[..., :3] @ [0.2126, 0.7152, 0.0722]"
         )
-    return as_frames(image)

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,19 +16,68 @@ from ._card import card_of
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
+# These take Dask arrays chunk by chunk. The others compute them first.
+_CHUNKED = {"curvature", "despeckle", "hog", "normalize", "rht"}
+
 _EXECUTION_HELP = """\
 device : str, default 'auto'
     'auto', 'cpu', 'cuda[:N]' or 'opencl[:N]'. One that is named and absent is an error.
+    Large work is shared among several, as in 'cuda:0,cuda:1', or 'all' the GPUs.
     For CuPy or PyTorch arrays on a GPU, 'auto' is that GPU, and maps come back as such arrays.
 threads : int, optional
-    CPU threads; all by default.
+    CPU threads; all by default, and one in a Dask task.
 memory : str or int, optional
     Working memory to stay within, as in '2G'."""
 
 
 def execution(device: str, threads: int | None, memory: str | int | None) -> Any:
     """The settings of one call, for the extension."""
-    return _native.execution(device, threads or 0, "" if memory is None else str(memory))
+    threads = threads or int(_in_dask_worker())
+    return _native.execution(device, threads, "" if memory is None else str(memory))
+
+
+def _in_dask_worker() -> bool:
+    """A worker already runs a task on each of its cores."""
+    worker = sys.modules.get("distributed.worker")
+    return hasattr(getattr(worker, "thread_state", None), "execution_state")
+
+
+def _is_lazy(value: Any) -> bool:
+    if isinstance(value, tuple | list):  # The two maps of a vector field.
+        return len(value) == 2 and any(map(_is_lazy, value))
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskSettings:
+    """A call's keywords as they travel to each of its Dask tasks."""
+
+    device: str
+    threads: int
+    memory: str | int | None
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        device: str = "auto",
+        threads: int | None = None,
+        memory: str | int | None = None,
+        **options: Any,
+    ) -> "TaskSettings":
+        execution(device, threads, memory)  # A mistake should show now, and not in a worker.
+        return cls(device, threads or 1, memory, options)
+
+    def for_native(self) -> tuple[dict[str, Any], Any]:
+        return self.options, execution(self.device, self.threads, self.memory)
+
+    def for_plain(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "threads": self.threads,
+            "memory": self.memory,
+            **self.options,
+        }
 
 
 def operation(
@@ -62,6 +113,10 @@ def operation(
                 keywords[name] = (
                     value.tolist() if isinstance(value, np.generic | np.ndarray) else value
                 )
+            if function.__name__ in _CHUNKED and any(map(_is_lazy, (*args, *keywords.values()))):
+                chunked = getattr(importlib.import_module("etendue._dask"), function.__name__)
+                lazy: Returned = chunked(*args, **keywords)
+                return lazy
             cards = (card_of(value) for value in (*args, *keywords.values()))
             card = next((number for number in cards if number is not None), None)
             if card is not None and keywords.get("device", "auto") == "auto":
@@ -88,7 +143,7 @@ class Result:
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:
-            if isinstance(value, np.ndarray) or card_of(value) is not None:
+            if isinstance(value, np.ndarray) or card_of(value) is not None or _is_lazy(value):
                 return f"<{value.dtype} {' x '.join(map(str, value.shape))}>"
             return repr(value)
 

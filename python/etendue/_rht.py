@@ -95,7 +95,23 @@ def rht(
     -------
     RhtResult
     """
-    frames = as_frames(image)
+    arrays = as_frames(image), optional_frames(mask, "mask")
+    settings = execution(device, threads, memory)
+    return transform(*arrays, np.shape(image), options, settings, [], spectra, stokes, masks)
+
+
+def transform(
+    frames: NDArray[Any],
+    mask: NDArray[Any] | None,
+    shape: tuple[int, ...],
+    options: dict[str, Any],
+    settings: Any,
+    peaks: list[int],
+    spectra: bool,
+    stokes: bool,
+    masks: bool,
+) -> RhtResult:
+    """`peaks` are those of the whole frames, if these are only parts of them."""
     theta = np.array(_native.rht_angles(options))
     names = ["backprojection", "angle", *(["q", "u"] if stokes else [])]
     maps = {name: new_frames(frames) for name in names}
@@ -103,9 +119,10 @@ def rht(
     collector = _SpectraCollector(len(theta)) if spectra else None
     listed, used = _native.rht(
         frames,
-        optional_frames(mask, "mask"),
+        mask,
         options,
-        execution(device, threads, memory),
+        settings,
+        peaks,
         [maps["backprojection"], maps["angle"], maps.get("q"), maps.get("u"), flags],
         collector,
     )
@@ -117,7 +134,7 @@ def rht(
         listed=listed,
         device=used,
         spectra=collector.result() if collector else None,
-        **{name: values.reshape(np.shape(image)) for name, values in maps.items()},
+        **{name: values.reshape(shape) for name, values in maps.items()},
     )
 
 

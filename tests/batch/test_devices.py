@@ -73,7 +73,7 @@ def test_two_devices_give_what_one_gives(cli, tmp_path, case):
 def test_the_cpu_can_share_with_a_gpu(gpu):
     image = large(701, 600)
     expected = etendue.rht(image, device="cpu")
-    for limits in ({"threads": 1}, {"memory": "20M"}):
+    for limits in ({"threads": 1}, {"threads": 2, "memory": "20M"}):
         found = etendue.rht(image, device=f"cpu,{gpu}", **limits)
         assert (found.device, found.listed) == (f"cpu,{gpu}:0", expected.listed)
         np.testing.assert_allclose(found.backprojection, expected.backprojection, atol=1e-6)

@@ -1,0 +1,110 @@
+"""Dask arrays as [frame, y, x] chunks with halos. Imported only once such an array is met."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
+from numpy.typing import DTypeLike, NDArray
+
+from ._arrays import as_frames, frame_shape
+from ._native import DataError
+
+Own = tuple[slice, slice, slice]
+"""The part of a block that is not halo."""
+
+
+def lazy_frames(array: Any, name: str = "image") -> Any:
+    """As `as_frames`, for an array of any kind, without computing anything."""
+    pixels = da.asanyarray(array)
+    if np.isnan(pixels.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size: call compute_chunk_sizes() first")
+    if isinstance(pixels._meta, np.ma.MaskedArray):
+        pixels = da.ma.filled(pixels.astype(np.promote_types(pixels.dtype, np.float32)), np.nan)
+    dtype = as_frames(np.zeros([min(n, 1) for n in pixels.shape], pixels.dtype), name).dtype
+    return pixels.astype(dtype.newbyteorder("=")).reshape(frame_shape(pixels.shape))
+
+
+def matching_frames(array: Any, image: Any, name: str) -> Any:
+    """A mask or its like, with a frame for each of `image`'s. None passes through."""
+    if array is None:
+        return None
+    frames = lazy_frames(array, name)
+    if frames.shape == image.shape:
+        return frames
+    if frames.shape != (1, *image.shape[1:]):
+        raise DataError(f"{name} has shape {np.shape(array)}, but the image has {image.shape}")
+    return da.broadcast_to(frames, image.shape, chunks=(image.chunks[0], *frames.chunks[1:]))
+
+
+def block_frames(block: NDArray[Any] | None) -> Any:
+    """For the extension. Unlike in a user's array, an axis of length 1 is no dummy."""
+    return None if block is None else np.require(block, requirements=["C", "A"])
+
+
+def _run_block(
+    task: Callable[..., Any],
+    present: list[bool],
+    chunks: tuple[tuple[int, ...], ...],
+    halo: int,
+    *blocks: Any,
+    block_id: tuple[int, ...],
+) -> Any:
+    own, corner = [], []
+    for axis, (sizes, index) in enumerate(zip(chunks, block_id, strict=True)):
+        before = halo if axis > 0 and index > 0 else 0
+        own.append(slice(before, before + sizes[index]))
+        corner.append(sum(sizes[:index]) - before)
+    given = iter(blocks)
+    return task(tuple(own), tuple(corner), *(next(given) if there else None for there in present))
+
+
+def _pick(part: dict[str, Any], field: str) -> Any:
+    return part[field]
+
+
+class Chunks:
+    """How one image is cut. With no `halo`, chunks are whole frames."""
+
+    def __init__(self, frames: Any, halo: int | None) -> None:
+        self.halo = halo or 0
+        if halo is None and frames.numblocks[1:] != (1, 1):
+            frames = frames.rechunk({0: "auto", 1: -1, 2: -1})
+        stack, *sides = (tuple(size for size in sizes if size) for sizes in frames.chunks)
+        # An edge's chunk, with its one halo, is then as large as the window about a pixel.
+        least = self.halo + 1
+        self.sizes = (stack, *(ensure_minimum_chunksize(min(least, sum(s)), s) for s in sides))
+
+    def with_halo(self, frames: Any) -> Any:
+        """An array of the image's shape, cut as the image is."""
+        if frames is None:
+            return None
+        cut = frames.rechunk(self.sizes)
+        depths = {axis: self.halo for axis in (1, 2) if cut.numblocks[axis] > 1 and self.halo}
+        return overlap_internal(cut, depths) if depths else cut
+
+    def by_frame(self, values: Any) -> Any:
+        """An array [frame, any, any], of which each block gets all that its frames have."""
+        return values.rechunk((self.sizes[0], -1, -1))
+
+    def map(self, task: Callable[..., Any], *inputs: Any) -> Any:
+        """`task(own, corner, *blocks)` for each chunk. `corner` is where its block starts."""
+        present = [each is not None for each in inputs]
+        return da.map_blocks(
+            functools.partial(_run_block, task, present, self.sizes, self.halo),
+            *(each for each in inputs if each is not None),
+            token="etendue",
+            chunks=self.sizes,
+            meta=np.empty((0, 0, 0), object),
+        )
+
+    def field(self, parts: Any, name: str, dtype: DTypeLike) -> Any:
+        """Joins the arrays that the tasks returned in dicts under `name`."""
+        return parts.map_blocks(_pick, name, meta=np.empty((0, 0, 0), dtype))
+
+    def figures(self, parts: Any, name: str, dtype: DTypeLike) -> Any:
+        """The same for arrays [frame, 1, 1]: the result is [frame, chunk y, chunk x]."""
+        sizes = (self.sizes[0], *((1,) * len(side) for side in self.sizes[1:]))
+        return parts.map_blocks(_pick, name, chunks=sizes, meta=np.empty((0, 0, 0), dtype))
