@@ -18,7 +18,7 @@ from bench.harness import Bench
 from tests.rht.scenes import clouds
 from tests.subtract import scenes
 
-JOBS_PER_RANK = 10
+JOBS_PER_RANK = 8
 TILES = 60
 
 
@@ -43,10 +43,10 @@ def scaling_rows(bench: Bench, folder: Path) -> None:
     """Each rank has the same amount of work, so the time should not grow with their number."""
     image = clouds(0, (1536, 1536))
     etendue.write(folder / "map.fits", image)
-    expected = etendue.rht(image, wlen=151, device="cpu").backprojection
+    expected = etendue.rht(image, wlen=255, device="cpu").backprojection
 
     def timed(name: object, ranks: int = 1) -> float:
-        line = f"rht {folder}/map.fits -w 151 -o out/{{}}.fits"
+        line = f"rht {folder}/map.fits -w 255 -o out/{{}}.fits"
         lines = [line.format(i) for i in range(JOBS_PER_RANK * ranks)]
         return run_batch(folder / str(name), lines, "--device", "cpu", "--threads", 1, ranks=ranks)
 
@@ -56,7 +56,7 @@ def scaling_rows(bench: Bench, folder: Path) -> None:
         for path in (folder / "ranks/out").iterdir():
             assert np.array_equal(etendue.read(path), expected)
         alone = alone or seconds
-        job = f"RHT 1536², w 151, {JOBS_PER_RANK * ranks} jobs on {ranks} ranks, efficiency"
+        job = f"RHT 1536², w 255, {JOBS_PER_RANK * ranks} jobs on {ranks} ranks, efficiency"
         bench.row(job, 100 * alone / seconds, "%", at_least=70, note=f"{seconds:.2f} s")
     shutil.rmtree(folder / "ranks")
     with ThreadPoolExecutor(ranks) as pool:  # What the machine allows, with nothing to hand out.
