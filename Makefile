@@ -31,7 +31,7 @@ test: build
 	$(BUILD)/bin/etendue_tests --gtest_brief=1
 	$(VENV)/bin/pytest -n $(JOBS) $(TESTS)
 
-# Installs Etendue in each way that the manual gives. It takes an hour, and needs root.
+# Installs Etendue in each way that the manual gives. It builds several times, and needs root.
 test-slow: build
 	@scripts/install-packages tests/slow/packages.txt
 	$(VENV)/bin/pytest tests/slow/check_install.py $(TESTS)

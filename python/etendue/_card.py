@@ -24,7 +24,8 @@ def on_host(array: Any) -> NDArray[Any]:
     """`array` as NumPy's, copied from a GPU if it lies on one."""
     if card_of(array) is not None:
         array = array.detach().cpu() if _is_tensor(array) else array.get()
-    return np.asanyarray(array)
+    plain: NDArray[Any] = np.asanyarray(array)
+    return plain
 
 
 def cosine(array: Any) -> Any:
