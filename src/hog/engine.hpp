@@ -80,4 +80,10 @@ void add_tile(Totals& totals, Index cell, std::span<const double> sums);
 std::unique_ptr<Engine> make_cpu_engine(const Setup& setup);
 std::unique_ptr<Engine> make_gpu_engine(const Setup& setup, gpu::Context& context);
 
+gpu::Cost cost_of(const Plan& plan);
+
+/// Makes an engine, on the CPU if `context` is null, and calls `task` for each block of channels.
+void for_each_block(const Setup& setup, gpu::Context* context,
+                    const std::function<void(Engine&, Pass)>& task);
+
 }  // namespace etendue::gradients

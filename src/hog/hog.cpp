@@ -59,34 +59,6 @@ double count_passes(const Plan& plan) {
          (plan.monte_carlo() ? plan.copies(0) * plan.copies(1) : 0);
 }
 
-gpu::Cost cost_of(const Plan& plan) {
-  const auto pixels = static_cast<double>(plan.width * plan.height);
-  const Index first = plan.sides[0].channels.count();
-  const Index second = plan.sides[1].channels.count();
-  const double per_channel = 1.5e-9 + 2.5e-10 * plan.radius + (plan.monte_carlo() ? 2e-9 : 0);
-  const double per_pair = plan.options.only_v ? 8e-11 : 4e-10;
-  const double seconds = static_cast<double>(first + second) * per_channel +
-                         static_cast<double>(first * second) * per_pair;
-  const Index frames = plan.sides[0].frames_held(first) + plan.sides[1].frames_held(second);
-  return {pixels * seconds * count_passes(plan), pixels * 4 * static_cast<double>(frames)};
-}
-
-void for_each_block(const Setup& setup, gpu::Context* context,
-                    const std::function<void(Engine&, Pass)>& task) {
-  const auto engine = context ? make_gpu_engine(setup, *context) : make_cpu_engine(setup);
-  const Block block = engine->block();
-  const Index first = setup.plan.sides[0].channels.count();
-  const Index second = setup.plan.sides[1].channels.count();
-  Pass pass;
-  for (Index i = 0; i < first; i += block[0]) {
-    for (Index j = 0; j < second; j += block[1]) {
-      pass.sides[0].channels = {i, std::min(block[0], first - i)};
-      pass.sides[1].channels = {j, std::min(block[1], second - j)};
-      task(*engine, pass);
-    }
-  }
-}
-
 // Each noisy copy of the first input meets fresh copies of the second.
 void run_monte_carlo(const Setup& setup, Engine& engine, Pass pass, Tally& tally) {
   const Plan& plan = setup.plan;
@@ -142,6 +114,34 @@ void report_empty_pairs(const Job& job, Index empty, Index pairs) {
 }
 
 }  // namespace
+
+gpu::Cost cost_of(const Plan& plan) {
+  const auto pixels = static_cast<double>(plan.width * plan.height);
+  const Index first = plan.sides[0].channels.count();
+  const Index second = plan.sides[1].channels.count();
+  const double per_channel = 1.5e-9 + 2.5e-10 * plan.radius + (plan.monte_carlo() ? 2e-9 : 0);
+  const double per_pair = plan.options.only_v ? 8e-11 : 4e-10;
+  const double seconds = static_cast<double>(first + second) * per_channel +
+                         static_cast<double>(first * second) * per_pair;
+  const Index frames = plan.sides[0].frames_held(first) + plan.sides[1].frames_held(second);
+  return {pixels * seconds * count_passes(plan), pixels * 4 * static_cast<double>(frames)};
+}
+
+void for_each_block(const Setup& setup, gpu::Context* context,
+                    const std::function<void(Engine&, Pass)>& task) {
+  const auto engine = context ? make_gpu_engine(setup, *context) : make_cpu_engine(setup);
+  const Block block = engine->block();
+  const Index first = setup.plan.sides[0].channels.count();
+  const Index second = setup.plan.sides[1].channels.count();
+  Pass pass;
+  for (Index i = 0; i < first; i += block[0]) {
+    for (Index j = 0; j < second; j += block[1]) {
+      pass.sides[0].channels = {i, std::min(block[0], first - i)};
+      pass.sides[1].channels = {j, std::min(block[1], second - j)};
+      task(*engine, pass);
+    }
+  }
+}
 
 Index bytes_of_totals(const Setup& setup, Block block) {
   const Index doubles = setup.slots() + 2 * setup.cells.count();
