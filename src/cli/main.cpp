@@ -194,7 +194,7 @@ int run(int argc, char** argv) {
     if (std::fflush(stdout) != 0) throw FileError("cannot write to standard output");
     return outcome.failed ? kFailed : 0;
   }
-  fmt::print(stderr, "{}", app->help());
+  std::fputs(app->help().c_str(), stderr);
   return kWrongUsage;
 }
 
@@ -223,6 +223,7 @@ std::unique_ptr<Invocation> Invocation::parse(const std::vector<std::string>& wo
 int main(int argc, char** argv) {
   using namespace etendue::cli;
   catch_interrupts();
+  occupy_closed_streams();
   try {
     return run(argc, argv);
   } catch (const std::exception& error) {

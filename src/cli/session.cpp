@@ -1,5 +1,6 @@
 #include "cli/session.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -32,6 +33,13 @@ void catch_interrupts() {
   std::signal(SIGXFSZ, SIG_IGN);  // Past a limit on file size, let the write fail instead.
 }
 
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Read-only, so that writing still fails. The lowest free number is this stream's.
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
 void throw_if_interrupted() {
   if (interrupted) throw Interrupted{};
 }
@@ -40,7 +48,7 @@ void print_message(std::string_view message) {
   std::string line(message);
   std::replace_if(
       line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
-  fmt::print(stderr, "etendue: {}\n", line);
+  std::fputs(fmt::format("etendue: {}\n", line).c_str(), stderr);  // A full log is no error.
 }
 
 std::string cause_of(const std::exception& error) {
@@ -151,7 +159,9 @@ void Session::show_progress(double fraction) {
   if (seconds() < kSecondsBeforeBar || isatty(STDERR_FILENO) == 0) return;
   const std::lock_guard lock(messages_mutex_);
   const std::string done(static_cast<std::size_t>(fraction * kBarLength), '#');
-  fmt::print(stderr, "\r{} [{:<{}}] {:3.0f}%", command_, done, kBarLength, 100 * fraction);
+  const std::string bar =
+      fmt::format("\r{} [{:<{}}] {:3.0f}%", command_, done, kBarLength, 100 * fraction);
+  std::fputs(bar.c_str(), stderr);
   bar_showing_ = true;
 }
 

@@ -33,6 +33,9 @@ struct Interrupted : std::exception {};
 void catch_interrupts();
 void throw_if_interrupted();
 
+/// Keeps an output file from taking the number of a standard stream that was closed.
+void occupy_closed_streams();
+
 /// "etendue: ..." on standard error, as one line.
 void print_message(std::string_view message);
 

@@ -140,7 +140,7 @@ void Job::warn(const std::string& message) const {
   if (execution_.warn) {
     execution_.warn(message);
   } else {
-    fmt::print(stderr, "etendue: warning: {}\n", message);
+    std::fputs(fmt::format("etendue: warning: {}\n", message).c_str(), stderr);
   }
 }
 

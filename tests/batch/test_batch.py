@@ -169,3 +169,11 @@ def test_what_stops_the_whole_batch_takes_one_line(night, cli):
     write_jobs(night, ["# nothing yet"])
     assert_one_line(cli("batch", "jobs.txt", status=1), "no jobs")
     assert not list((night / "out").iterdir())
+
+
+@pytest.mark.parametrize("log", ["2>/dev/full", "2>&-"])
+def test_a_full_or_closed_log_harms_no_result(night, batch, plain_run, log):
+    script = f'"$0" batch jobs.txt --device cpu {log}'
+    subprocess.run(["sh", "-c", script, PROGRAM], cwd=night, stdout=subprocess.DEVNULL, check=True)
+    assert contents(night / "out") == plain_run[0]
+    assert set(statuses(batch())) == {SKIPPED}

@@ -47,7 +47,9 @@ def test_a_killed_run_is_finished_by_the_next(night):
     etendue.write(night / "large.fits", image)
     line = "rht large.fits -o out/{0}.fits --preview out/{0}.png"
     work.write_jobs(night, [line.format(i) for i in range(24)])
-    process = subprocess.Popen([*work.mpirun(3), *BATCH, "-q", "--device", "cpu"], cwd=night)
+    process = subprocess.Popen(
+        [*work.mpirun(3), *BATCH, "-q", "--device", "cpu", "--at-once", "1"], cwd=night
+    )
     work.wait_until((night / "out/5.fits").exists, process)
     work.kill_with_children(process)
 
@@ -59,6 +61,13 @@ def test_a_killed_run_is_finished_by_the_next(night):
     assert len(files) == 2 * 25
     for name, data in files.items():
         assert data == files["alone" + name[name.index(".") :]]
+
+
+@pytest.mark.unsanitized
+def test_ranks_with_different_lists_are_refused(night):
+    command = [*work.mpirun(1), *BATCH, ":", "-n", "1", PROGRAM, "batch", "other.txt"]
+    done = subprocess.run(command, cwd=night, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 2 and "different job lists" in done.stderr
 
 
 @pytest.mark.unsanitized
