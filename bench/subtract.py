@@ -108,6 +108,36 @@ def subtraction_rows(bench: Bench) -> None:
     bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
 
 
+def transient_rows(bench: Bench) -> None:
+    """Alignment and detection may together take as long as the subtraction itself."""
+    pair = scenes.star_pair((4096, 4096), 16000)
+    sources = scenes.grid_of_sources(pair.science.shape, 400)
+    science = scenes.added(pair, sources)
+    turned = scenes.turned_reference(pair, (4096, 4096), 17)
+    headers: dict[str, Any] = {
+        "science_header": scenes.sky_header((2048, 2048), 0, 1),
+        "reference_header": scenes.sky_header((2057.3, 2042.4), 17, 1.03),
+    }
+
+    def rows(device: str, threads: int, name: str) -> None:
+        work = partial(etendue.subtract, science, device=device, threads=threads, **scenes.CARDS)
+        plain = harness.seconds(partial(work, pair.reference))
+        for how, keywords in (("stars", {}), ("WCS", headers)):
+            whole = partial(work, turned, align=True, catalog=True, **keywords)
+            result = whole()
+            covered = np.isfinite(scenes.boxes(result.difference, sources, 8)).all((1, 2))
+            assert abs(np.count_nonzero(result.catalog["flags"] == 0) - covered.sum()) < 8
+            time = harness.seconds(whole, warm=False)
+            job = f"Align by {how} and detect, over subtraction, {name}"
+            note = f"{time:.3g} s in all, {plain:.3g} s without"
+            bench.row(job, time / plain - 1, "times", at_most=1, note=note)
+
+    for device in bench.gpus:
+        rows(device, bench.cores, device)
+    for threads in sorted({1, bench.cores}) if bench.cpu else []:
+        rows("cpu", threads, f"{threads} threads")
+
+
 def run(bench: Bench) -> None:
     if bench.gpus:
         gpu_convolution_rows(bench, 7, 0.2)
@@ -115,3 +145,4 @@ def run(bench: Bench) -> None:
     if bench.cpu:
         cpu_convolution_rows(bench)
     subtraction_rows(bench)
+    transient_rows(bench)

@@ -2,18 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 
-#include "etendue/execution.hpp"
-#include "etendue/image.hpp"
-#include "etendue/stream.hpp"
+#include "etendue/subtract.hpp"
 
 namespace etendue {
-
-struct Point {
-  double x = 0;
-  double y = 0;
-};
 
 /// Replaces pixel positions in the science image by the same places in the reference, or by NaN
 /// where there are none. It must be smooth.
@@ -43,9 +37,31 @@ enum class Resampling {
   variance,  ///< Bilinear, times that ratio: the noise that a sum over several pixels sees.
 };
 
-/// Writes `reference` as it looks on a grid of `shape`. Where a pixel that is needed is NaN or
-/// off the reference, the result is NaN.
+/// Writes `reference` as it looks on a grid of `shape`. Where one of the nearest four pixels is
+/// NaN, or a pixel that is needed is off the reference, the result is NaN.
 Device resample(const Source& reference, const PixelMap& to_reference, const Shape& shape,
                 Sink& result, Resampling kind = Resampling::flux, const Execution& execution = {});
+
+/// A reference, with its mask and variance, brought onto a science image's grid for `fit_kernel`,
+/// `subtract` and `detect`. Its pixels are kept on the device, in memory or, if they would exceed
+/// the limit on that, in a temporary file. What the reference does not cover is bad.
+class AlignedReference {
+ public:
+  /// As `find_alignment` and `resample`. Of the options, the reference's saturation is used.
+  AlignedReference(const Exposure& science, const Exposure& reference,
+                   const SubtractOptions& options = {}, const Execution& execution = {},
+                   const PixelMap& guess = {});
+
+  const Alignment& alignment() const { return alignment_; }
+
+  /// Valid for as long as this object.
+  Exposure exposure() const;
+
+ private:
+  struct Pixels;
+
+  Alignment alignment_;
+  std::shared_ptr<const Pixels> pixels_;
+};
 
 }  // namespace etendue

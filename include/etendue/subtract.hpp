@@ -36,14 +36,8 @@ struct SubtractOptions {
   std::optional<double> reference_saturation;
 };
 
-/// One image and what is known of its pixels. NaN and infinity are bad pixels.
-struct Exposure {
-  const Source& image;
-  const Source* mask = nullptr;      ///< Pixels where this is not zero are bad.
-  const Source* variance = nullptr;  ///< Pixels where this is not positive and finite are bad.
-};
-
-struct StampPosition {
+/// A place in an image, in zero-based pixels.
+struct Point {
   double x = 0;
   double y = 0;
 };
@@ -60,6 +54,16 @@ struct ExposureModel {
   bool zero_is_bad = false;  ///< The sky is never exactly 0, so that is padding or a dead pixel.
 };
 
+/// One image and what is known of its pixels. NaN and infinity are bad pixels.
+struct Exposure {
+  const Source& image;
+  const Source* mask = nullptr;      ///< Pixels where this is not zero are bad.
+  const Source* variance = nullptr;  ///< Pixels where this is not positive and finite are bad.
+
+  /// The sky, noise and saturation, if they were measured before resampling blurred them.
+  const ExposureModel* measured = nullptr;
+};
+
 struct KernelFit {
   /// Takes the convolved exposure to the other, background included.
   VaryingKernel kernel;
@@ -72,7 +76,7 @@ struct KernelFit {
   /// without it. 1 is perfect.
   double quality = 0;
 
-  std::vector<StampPosition> stamps;  ///< Those used.
+  std::vector<Point> stamps;  ///< Those used.
   Index stamps_clipped = 0;
   ExposureModel science;
   ExposureModel reference;
@@ -87,11 +91,12 @@ struct KernelFit {
   PixelType variance_type() const;
 };
 
-/// Fits the kernel on stars, or on `stamps` if there are any. The exposures share one pixel grid.
+/// Fits the kernel on stars, or on `stamps` if there are any, but on none that lies by an `avoided`
+/// place. The exposures share one pixel grid.
 /// Throws `DataError`, naming the cause, rather than return a kernel that does not match them.
 KernelFit fit_kernel(const Exposure& science, const Exposure& reference,
                      const SubtractOptions& options = {}, const Execution& execution = {},
-                     std::span<const StampPosition> stamps = {});
+                     std::span<const Point> stamps = {}, std::span<const Point> avoided = {});
 
 /// Bits of `SubtractOutputs::mask`. A defect of the convolved exposure marks every pixel that it
 /// reaches with some weight.

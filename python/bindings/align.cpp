@@ -1,16 +1,11 @@
 #include "etendue/align.hpp"
 
 #include "binding.hpp"
+#include "header_cards.hpp"
 #include "io/sky.hpp"
 
 namespace etendue::python {
 namespace {
-
-Header header_of_cards(const std::string& cards) {
-  Header header;
-  for (std::size_t at = 0; at < cards.size(); at += 80) header.append(cards.substr(at, 80));
-  return header;
-}
 
 Alignment run_find_alignment(const InputArray& science, const InputArray& reference,
                              const std::string& science_cards, const std::string& reference_cards,

@@ -1,6 +1,9 @@
 #include "etendue/subtract.hpp"
 
 #include "binding.hpp"
+#include "header_cards.hpp"
+#include "io/sky.hpp"
+#include "subtract/catalog.hpp"
 #include "subtract/options.hpp"
 #include "subtract/polynomial.hpp"
 
@@ -44,32 +47,6 @@ class ExposureArrays {
   std::unique_ptr<Source> variance_;
 };
 
-KernelFit run_fit(const ExposureArrays::Arrays& science, const ExposureArrays::Arrays& reference,
-                  const std::vector<double>& coordinates, const nb::dict& keywords,
-                  const Execution& execution) {
-  const auto options = options_from<SubtractOptions>(keywords);
-  const ExposureArrays science_arrays(science);
-  const ExposureArrays reference_arrays(reference);
-  std::vector<StampPosition> stamps;
-  for (std::size_t i = 0; i + 1 < coordinates.size(); i += 2)
-    stamps.push_back({coordinates[i], coordinates[i + 1]});
-  const nb::gil_scoped_release released;
-  return fit_kernel(science_arrays.exposure(), reference_arrays.exposure(), options, execution,
-                    stamps);
-}
-
-std::string run_subtract(const ExposureArrays::Arrays& science,
-                         const ExposureArrays::Arrays& reference, const KernelFit& fit,
-                         const std::vector<OutputArray>& maps, const Execution& execution) {
-  const ExposureArrays science_arrays(science);
-  const ExposureArrays reference_arrays(reference);
-  const std::array sinks = {sink_of(maps.at(0)), sink_of(maps.at(1)), sink_of(maps.at(2))};
-  const nb::gil_scoped_release released;
-  return subtract(science_arrays.exposure(), reference_arrays.exposure(), fit,
-                  {sinks[0].get(), sinks[1].get(), sinks[2].get()}, execution)
-      .device.to_string();
-}
-
 nb::tuple model_figures(const ExposureModel& model) {
   return nb::make_tuple(model.sky, model.noise, model.gain, model.saturation, model.fwhm);
 }
@@ -100,12 +77,102 @@ nb::dict fit_figures(const KernelFit& fit) {
   return figures;
 }
 
+std::vector<Point> points_of(const std::vector<double>& coordinates) {
+  std::vector<Point> points;
+  for (std::size_t i = 0; i + 1 < coordinates.size(); i += 2)
+    points.push_back({coordinates[i], coordinates[i + 1]});
+  return points;
+}
+
+// The steps of one subtraction. Between them the package allocates the results, and it keeps the
+// arrays alive throughout.
+class Subtraction {
+ public:
+  Subtraction(const ExposureArrays::Arrays& science, const ExposureArrays::Arrays& reference,
+              const nb::dict& keywords, Execution execution)
+      : science_(science), reference_(reference), execution_(std::move(execution)) {
+    assign(table_of(options_, detect_options_), keywords);
+  }
+
+  static Parameters table_of(SubtractOptions& options, DetectOptions& detect_options) {
+    Parameters table = parameters_of(options);
+    std::ranges::copy(parameters_of(detect_options), std::back_inserter(table));
+    return table;
+  }
+
+  Alignment align(const std::string& science_cards, const std::string& reference_cards) {
+    const PixelMap guess =
+        io::map_between(header_of_cards(science_cards), header_of_cards(reference_cards));
+    const nb::gil_scoped_release released;
+    return aligned_.emplace(science_.exposure(), reference_.exposure(), options_, execution_, guess)
+        .alignment();
+  }
+
+  nb::dict fit(const std::vector<double>& stamps, const std::vector<double>& forced) {
+    forced_ = points_of(forced);
+    {
+      const nb::gil_scoped_release released;
+      fit_ = fit_kernel(science_.exposure(), reference(), options_, execution_, points_of(stamps),
+                        forced_);
+    }
+    return fit_figures(fit_);
+  }
+
+  std::string apply(const std::vector<OutputArray>& maps) const {
+    const std::array sinks = {sink_of(maps.at(0)), sink_of(maps.at(1)), sink_of(maps.at(2))};
+    const nb::gil_scoped_release released;
+    return subtract(science_.exposure(), reference(), fit_,
+                    {sinks[0].get(), sinks[1].get(), sinks[2].get()}, execution_)
+        .device.to_string();
+  }
+
+  nb::dict catalog(const InputArray& difference, const OutputArray& score,
+                   const std::string& cards) const {
+    const auto source = source_of(difference);
+    const auto sink = sink_of(score);
+    Detections found;
+    {
+      const nb::gil_scoped_release released;
+      found = detect(science_.exposure(), reference(), fit_, *source, sink.get(), detect_options_,
+                     execution_, forced_);
+    }
+    const subtraction::CatalogColumns table(
+        found.candidates, io::map_to_ra_dec(header_of_cards(cards), execution_.warn));
+    nb::dict columns;
+    for (const auto& entry : table.entries())
+      columns[entry.name.c_str()] = copy_to_array(entry.values);
+    return columns;
+  }
+
+ private:
+  Exposure reference() const { return aligned_ ? aligned_->exposure() : reference_.exposure(); }
+
+  ExposureArrays science_;
+  ExposureArrays reference_;
+  Execution execution_;
+  SubtractOptions options_;
+  DetectOptions detect_options_;
+  std::optional<AlignedReference> aligned_;
+  std::vector<Point> forced_;
+  KernelFit fit_;
+};
+
+nb::list describe_subtraction() {
+  SubtractOptions options;
+  DetectOptions detect_options;
+  return describe(Subtraction::table_of(options, detect_options));
+}
+
 const Registration kSubtract([](nb::module_& module) {
-  nb::class_<KernelFit>(module, "KernelFit").def("figures", &fit_figures);
-  module.def("subtract_parameters", &describe_options<SubtractOptions>);
+  using Arrays = const ExposureArrays::Arrays&;
+  nb::class_<Subtraction>(module, "Subtraction")
+      .def(nb::init<Arrays, Arrays, const nb::dict&, Execution>())
+      .def("align", &Subtraction::align)
+      .def("fit", &Subtraction::fit)
+      .def("apply", &Subtraction::apply)
+      .def("catalog", &Subtraction::catalog);
+  module.def("subtract_parameters", &describe_subtraction);
   module.def("convolve", &run_convolve);
-  module.def("fit_kernel", &run_fit);
-  module.def("subtract", &run_subtract);
 });
 
 }  // namespace

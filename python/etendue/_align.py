@@ -1,6 +1,6 @@
 """Bringing a reference image onto the pixel grid of a science image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_frames, new_frames
+from ._card import on_host
 from ._operation import Result, execution, operation
 
-__all__ = ["AlignResult", "align"]
+__all__ = ["AlignResult", "Alignment", "align"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AlignResult(Result):
-    """What `align` returns. Maps have the science image's shape, and NaN where there is no data."""
+class Alignment(Result):
+    """How a reference lies on a science image."""
 
-    reference: NDArray[np.float32]
-    variance: NDArray[np.float32] | None
     stars: int
     """Stars that the images share and that the fit kept."""
     rms: float
@@ -30,12 +29,26 @@ class AlignResult(Result):
     rotation: float
     """Degrees from the reference's +x to the science image's, towards +y."""
     mirrored: bool
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AlignResult(Alignment):
+    """What `align` returns. Maps have the science image's shape, and NaN where there is no data."""
+
+    reference: NDArray[np.float32]
+    variance: NDArray[np.float32] | None
     points: NDArray[np.float64] | None
     """Where the given `points` are in the reference."""
     device: str
 
 
-def _cards(header: Any) -> str:
+def figures_of(found: Any) -> dict[str, Any]:
+    """The fields of an `Alignment`, from the extension's."""
+    return {field.name: getattr(found, field.name) for field in fields(Alignment)}
+
+
+def cards_of(header: Any) -> str:
+    """An astropy header, or None, for the extension."""
     return "" if header is None else str(header.tostring(endcard=False, padding=False))
 
 
@@ -73,12 +86,12 @@ def align(
     ours, theirs = as_frames(science, "science"), as_frames(reference, "reference")
     if variance is not None and np.shape(variance) != np.shape(reference):
         raise ValueError("variance must have the shape of reference")
-    places = None if points is None else np.array(points, np.float64, order="C", ndmin=2)
+    places = None if points is None else np.array(on_host(points), np.float64, order="C", ndmin=2)
     if places is not None and places.shape[1:] != (2,):
         raise ValueError("points must be rows of (x, y)")
     settings = execution(device, threads, memory)
     found = _native.find_alignment(
-        ours, theirs, _cards(science_header), _cards(reference_header), settings
+        ours, theirs, cards_of(science_header), cards_of(reference_header), settings
     )
     if places is not None:
         found.map(places)
@@ -88,11 +101,10 @@ def align(
     if variance is not None:
         spread = new_frames(ours)
         found.resample(as_frames(variance, "variance"), spread, True, settings)
-    figures = ("stars", "rms", "overlap", "scale", "rotation", "mirrored")
     return AlignResult(
         reference=image.reshape(np.shape(science)),
         variance=None if spread is None else spread.reshape(np.shape(science)),
         points=places,
         device=used,
-        **{name: getattr(found, name) for name in figures},
+        **figures_of(found),
     )

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._align import Alignment, cards_of, figures_of
 from ._arrays import as_frames, new_frames, optional_frames
+from ._card import on_host
 from ._operation import Result, execution, operation
 
 __all__ = ["ExposureModel", "SubtractResult", "VaryingKernel", "convolve", "subtract"]
@@ -73,10 +75,21 @@ class SubtractResult(Result):
     science: ExposureModel
     reference: ExposureModel
     device: str
+    alignment: Alignment | None = None
+    """With ``align=True``."""
+    score: NDArray[np.float32] | None = None
+    """With ``catalog=True``: the matched filter's signal-to-noise ratio; NaN where masked."""
+    catalog: NDArray[np.void] | None = None
+    """With ``catalog=True``: a row for each of `positions`, then the candidates, strongest first.
+
+    The fields are x, y, ra, dec, flux, flux_err, snr, flags, partner, dx and dy. The bits of flags
+    are 1 edge, 2 mask, 4 dipole, 8 bright star, 16 too sharp, 32 extended and 64 forced. For a
+    moving object, partner is the row of its other place and (dx, dy) its displacement.
+    """
 
 
 def _planes(coefficients: ArrayLike) -> NDArray[np.float64]:
-    planes = as_frames(coefficients, "kernel")
+    planes = as_frames(on_host(coefficients), "kernel")
     terms, height, width = planes.shape
     if terms not in (1, 3, 6, 10) or height != width or width % 2 == 0 or width < 3:
         raise ValueError(
@@ -114,13 +127,13 @@ def convolve(
         float32, with NaN where the kernel reaches NaN, infinity or past the edge.
     """
     if not isinstance(kernel, VaryingKernel):
-        kernel = VaryingKernel(np.asanyarray(kernel))
+        kernel = VaryingKernel(on_host(kernel))
     frames = as_frames(image)
     result = new_frames(frames)
     _native.convolve(
         frames,
         _planes(kernel.coefficients),
-        [] if kernel.background is None else np.ravel(kernel.background).tolist(),
+        [] if kernel.background is None else np.ravel(on_host(kernel.background)).tolist(),
         *(kernel.shape or (0, 0)),
         optional_frames(subtract_from, "subtract_from"),
         result,
@@ -129,13 +142,20 @@ def convolve(
     return result.reshape(np.shape(image))
 
 
-def _coordinates(stamps: ArrayLike | None) -> list[float]:
-    if stamps is None:
+def _coordinates(places: ArrayLike | None, name: str) -> list[float]:
+    if places is None:
         return []
-    positions = np.atleast_2d(np.asarray(stamps, float))
-    if positions.ndim != 2 or positions.shape[1] != 2 or positions.size == 0:
-        raise ValueError(f"stamps must be rows of (x, y), but its shape is {np.shape(stamps)}")
-    return list(positions.ravel())
+    rows = np.atleast_2d(np.asarray(on_host(places), float))
+    if rows.ndim != 2 or rows.shape[1] != 2 or rows.size == 0:
+        raise ValueError(f"{name} must be rows of (x, y), but its shape is {np.shape(places)}")
+    return list(rows.ravel())
+
+
+def _table(columns: dict[str, NDArray[Any]]) -> NDArray[np.void]:
+    table = np.empty(len(columns["x"]), [(name, values.dtype) for name, values in columns.items()])
+    for name, values in columns.items():
+        table[name] = values[:, 0]
+    return table
 
 
 def _exposure(
@@ -158,6 +178,11 @@ def subtract(
     science_variance: ArrayLike | None = None,
     reference_variance: ArrayLike | None = None,
     stamps: ArrayLike | None = None,
+    align: bool = False,
+    catalog: bool = False,
+    positions: ArrayLike | None = None,
+    science_header: Any = None,
+    reference_header: Any = None,
     device: str = "auto",
     threads: int | None = None,
     memory: str | int | None = None,
@@ -170,13 +195,21 @@ def subtract(
     Parameters
     ----------
     science, reference : array_like
-        Images [y, x] on one pixel grid. NaN and infinity are bad pixels.
+        Images [y, x] on one pixel grid unless `align` is set. NaN and infinity are bad pixels.
     science_mask, reference_mask : array_like, optional
         Pixels where these are not zero are bad too.
     science_variance, reference_variance : array_like, optional
         Each pixel's whole variance, with that of the stars' light.
     stamps : array_like, optional
         The (x, y) of the stars to fit on.
+    align : bool, default False
+        First bring the reference, its mask and its variance onto the science image's grid.
+    catalog : bool, default False
+        Also make the `score`, and the `catalog` of transients and moving objects.
+    positions : array_like, optional
+        Rows of (x, y) to measure, which are kept out of the fit. It implies `catalog`.
+    science_header, reference_header : astropy.io.fits.Header, optional
+        For their WCS: both guide `align`, and the first gives the catalogue's ra and dec.
     {parameters}
 
     Returns
@@ -192,13 +225,18 @@ def subtract(
         _exposure("science", science, science_mask, science_variance),
         _exposure("reference", reference, reference_mask, reference_variance),
     )
-    settings = execution(device, threads, memory)
-    fit = _native.fit_kernel(*exposures, _coordinates(stamps), options, settings)
-    figures = fit.figures()
+    listed, forced = _coordinates(stamps, "stamps"), _coordinates(positions, "positions")
+    cards = cards_of(science_header), cards_of(reference_header)
+    steps = _native.Subtraction(*exposures, options, execution(device, threads, memory))
+    alignment = Alignment(**figures_of(steps.align(*cards))) if align else None
+    figures = steps.fit(listed, forced) | {"alignment": alignment}
     frames = exposures[0][0]
     types = {"difference": "float32", "variance": figures.pop("variance_type"), "mask": "uint8"}
     maps = {name: new_frames(frames, dtype) for name, dtype in types.items()}
-    figures["device"] = _native.subtract(*exposures, fit, list(maps.values()), settings)
+    figures["device"] = steps.apply(list(maps.values()))
+    if catalog or forced:
+        maps["score"] = new_frames(frames)
+        figures["catalog"] = _table(steps.catalog(maps["difference"], maps["score"], cards[0]))
 
     side = 2 * figures["kernel_radius"] + 1
     planes = figures.pop("planes").reshape(-1, side, side)

@@ -8,8 +8,12 @@
 
 #include "align/landmarks.hpp"
 #include "align/match.hpp"
+#include "align/star_map.hpp"
 #include "align/warp.hpp"
 #include "etendue/error.hpp"
+#include "subtract/options.hpp"
+#include "subtract/scratch.hpp"
+#include "subtract/stars.hpp"
 
 namespace etendue {
 namespace {
@@ -35,11 +39,6 @@ double covered_fraction(const PixelMap& map, const Shape& science, const Shape& 
   return static_cast<double>(inside) / (kSide * kSide);
 }
 
-void move_landmarks(std::vector<Landmark>& landmarks, const PixelMap& map) {
-  for (Landmark& landmark : landmarks) map({&landmark.at, 1});
-  std::erase_if(landmarks, [](const Landmark& l) { return !std::isfinite(l.at.x + l.at.y); });
-}
-
 void warn_if_far_from_guess(const Job& job, const Match& match) {
   double largest = 0;
   for (const Pair& pair : match.pairs) largest = std::max(largest, distance(pair.from, pair.to));
@@ -51,23 +50,24 @@ void warn_if_far_from_guess(const Job& job, const Match& match) {
   }
 }
 
-}  // namespace
-
-Alignment find_alignment(const Source& science, const Source& reference, const Execution& execution,
-                         const PixelMap& guess) {
-  const Job job(execution);
-  const Shape shape = science.shape();
-  if (shape.frames != 1 || reference.shape().frames != 1) {
+void require_single(const Exposure& exposure, std::string_view name) {
+  if (exposure.image.shape().frames != 1) {
     throw DataError("only single images can be aligned, not stacks");
   }
-  // A small reference can lie between the probes, so the stars have the last word.
-  const bool apart = guess && covered_fraction(guess, shape, reference.shape()) == 0;
+  check_maps(exposure, name);
+}
 
-  std::vector<Landmark> ours = find_landmarks(job, science);
-  const std::vector<Landmark> theirs = find_landmarks(job, reference);
-  if (guess) move_landmarks(ours, guess);
+Alignment match_surveys(const Job& job, const Shape& shape, const Survey& science,
+                        const Shape& reference_shape, const Survey& reference,
+                        const PixelMap& guess) {
+  StarMap map(guess, shape);
+  std::vector<Landmark> ours = science.landmarks;
+  const std::vector<Landmark>& theirs = reference.landmarks;
+  for (Landmark& landmark : ours) map({&landmark.at, 1});
+  std::erase_if(ours, [](const Landmark& l) { return !std::isfinite(l.at.x + l.at.y); });
   const std::optional<Match> match = match_stars(ours, theirs);
-  if (!match && apart)
+  // A small reference can lie between the probes, so the stars have the last word.
+  if (!match && guess && covered_fraction(map, shape, reference_shape) == 0)
     throw DataError("the images do not overlap: their WCS put them apart on the sky");
   if (!match) {
     throw DataError(fmt::format(
@@ -78,13 +78,11 @@ Alignment find_alignment(const Source& science, const Source& reference, const E
   if (guess) warn_if_far_from_guess(job, *match);
 
   Alignment result;
-  result.to_reference = [guess, transform = match->transform](std::span<Point> points) {
-    if (guess) guess(points);
-    for (Point& point : points) point = transform(point);
-  };
+  map.follow_with(match->transform);
+  result.to_reference = std::move(map);
   result.stars = std::ssize(match->pairs);
   result.rms = match->rms;
-  result.overlap = covered_fraction(result.to_reference, shape, reference.shape());
+  result.overlap = covered_fraction(result.to_reference, shape, reference_shape);
   const Jacobian jacobian =
       jacobian_at(result.to_reference,
                   {static_cast<double>(shape.width) / 2, static_cast<double>(shape.height) / 2});
@@ -92,6 +90,70 @@ Alignment find_alignment(const Source& science, const Source& reference, const E
   result.rotation = std::atan2(jacobian.per_x.y, jacobian.per_x.x) * 180 / std::numbers::pi;
   result.mirrored = jacobian.determinant() < 0;
   return result;
+}
+
+}  // namespace
+
+Alignment find_alignment(const Source& science, const Source& reference, const Execution& execution,
+                         const PixelMap& guess) {
+  const Job job(execution);
+  require_single({science}, "science");
+  require_single({reference}, "reference");
+  const Survey ours = survey(job, {science}, "science");
+  return match_surveys(job, science.shape(), ours, reference.shape(),
+                       survey(job, {reference}, "reference"), guess);
+}
+
+struct AlignedReference::Pixels {
+  ExposureModel model;
+  subtraction::ScratchImage image;
+  std::optional<subtraction::ScratchImage> variance = {};
+};
+
+AlignedReference::AlignedReference(const Exposure& science, const Exposure& reference,
+                                   const SubtractOptions& options, const Execution& execution,
+                                   const PixelMap& guess) {
+  const Job job(execution);
+  validate(options);
+  require_single(science, "science");
+  require_single(reference, "reference");
+  const Shape shape = science.image.shape();
+  const Survey ours = survey(job, science, "science");
+  const Survey theirs = survey(job, reference, "reference");
+  alignment_ = match_surveys(job, shape, ours, reference.image.shape(), theirs, guess);
+
+  ExposureModel model = theirs.model;
+  model.gain = 1;
+  model.saturation = options.reference_saturation
+                         ? *options.reference_saturation
+                         : subtraction::find_saturation(job, reference, theirs.brightest);
+  const double area = alignment_.scale * alignment_.scale;
+  const float saturated = subtraction::threshold_for(model.saturation * area);
+  gpu::Context* context = choose_for_resampling(job, reference.image, shape);
+  const auto pixels = std::make_shared<Pixels>(
+      Pixels{{.sky = model.sky * area,
+              .noise = model.noise * alignment_.scale,
+              .saturation = std::isfinite(model.saturation) ? saturated : model.saturation},
+             {job, shape, context, "the aligned reference"}});
+  resample_exposure(job, context, reference, model, alignment_.to_reference, shape,
+                    pixels->image.sink(), Resampling::flux, saturated);
+  if (reference.variance) {
+    if (!(model.noise > 1e-15 && model.noise < 1e13)) {
+      throw DataError(
+          "the reference variance is beyond float32, in which it is resampled: rescale the "
+          "reference, or leave its variance out");
+    }
+    pixels->variance.emplace(job, shape, context, "the aligned variance");
+    resample_exposure(job, context, {*reference.variance},
+                      {.noise = 1, .gain = 1, .saturation = INFINITY}, alignment_.to_reference,
+                      shape, pixels->variance->sink(), Resampling::variance);
+  }
+  pixels_ = pixels;
+}
+
+Exposure AlignedReference::exposure() const {
+  return {pixels_->image.source(), nullptr,
+          pixels_->variance ? &pixels_->variance->source() : nullptr, &pixels_->model};
 }
 
 }  // namespace etendue

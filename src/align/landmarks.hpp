@@ -2,11 +2,20 @@
 #pragma once
 
 #include "align/geometry.hpp"
-#include "core/job.hpp"
+#include "subtract/exposure.hpp"
 
 namespace etendue::alignment {
 
-/// Brightest first. Hot pixels, bad columns and stars beside missing pixels are left out.
-std::vector<Landmark> find_landmarks(const Job& job, const Source& image);
+/// What is measured of an exposure before it is resampled.
+struct Survey {
+  ExposureModel model;                        ///< As `measure_sky` leaves it.
+  std::vector<subtraction::Pixel> brightest;  ///< Peaks that would show saturation.
+
+  /// Brightest first. Hot pixels, bad columns and stars beside bad pixels are left out.
+  std::vector<Landmark> landmarks;
+};
+
+/// `name` is for messages.
+Survey survey(const Job& job, const Exposure& exposure, std::string_view name);
 
 }  // namespace etendue::alignment

@@ -1,11 +1,11 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "align/warp.hpp"
 #include "core/math.hpp"
-#include "gpu/queue.hpp"
+#include "filters/lanczos.hpp"
+#include "subtract/card.hpp"
+#include "subtract/defects.hpp"
 
 namespace etendue {
 namespace {
@@ -13,9 +13,15 @@ namespace {
 using namespace alignment;
 
 // Sums of square blocks. Interpolating a reference with much finer pixels would skip some of them.
+// A block with a saturated pixel is raised to the sum of as many saturated ones.
 class BinnedSource final : public Source {
  public:
-  BinnedSource(const Source& image, int factor) : image_(image), factor_(factor) {}
+  BinnedSource(const Source& image, int factor, float saturation)
+      : image_(image), factor_(factor), saturation_(saturation) {}
+
+  float saturation() const {
+    return subtraction::threshold_for(double{saturation_} * factor_ * factor_);
+  }
 
   Shape shape() const override {
     return {image_.shape().width / factor_, image_.shape().height / factor_};
@@ -27,10 +33,16 @@ class BinnedSource final : public Source {
     Image<float> sums(rows.width, 1);
     for (Index y = 0; y < rows.height; ++y) {
       const auto block = reader.read(frame, {(first_row + y) * factor_, factor_}).as<const float>();
-      std::fill_n(sums.data(), sums.size(), 0.0F);
-      for (Index j = 0; j < factor_; ++j) {
-        for (Index x = 0; x < rows.width * factor_; ++x)
-          sums.data()[x / factor_] += block.row(j)[x];
+      for (Index x = 0; x < rows.width; ++x) {
+        float sum = 0;
+        bool saturated = false;
+        for (Index j = 0; j < factor_; ++j) {
+          for (const float pixel : std::span(block.row(j) + x * factor_, factor_)) {
+            sum += pixel;
+            saturated |= pixel >= saturation_;
+          }
+        }
+        sums.data()[x] = saturated ? std::max(sum, saturation()) : sum;
       }
       convert(sums.view(), rows.rows(y, 1));
     }
@@ -39,6 +51,7 @@ class BinnedSource final : public Source {
  private:
   const Source& image_;
   int factor_;
+  float saturation_;
 };
 
 int binning_for(const PixelMap& map, const Shape& shape) {
@@ -47,108 +60,167 @@ int binning_for(const PixelMap& map, const Shape& shape) {
   return scale >= 1.5 && scale < 1000 ? static_cast<int>(std::lround(scale)) : 1;
 }
 
+// A strip of the result may need any number of the reference's rows, and takes them in passes.
+// Each has a quarter of the memory, which leaves half for the images that the caller keeps.
 class Resampler {
  public:
-  Resampler(const Job& job, const Source& reference, int binning, const PixelMap& map, Index width,
-            Sink& result, Resampling kind, gpu::Context* context)
+  Resampler(const Job& job, const Exposure& reference, const ExposureModel& model, int binning,
+            const PixelMap& map, const Shape& shape, Sink& result, WarpPass pass)
       : job_(job),
         reference_(reference),
+        model_(model),
         binning_(binning),
         map_(map),
-        width_(width),
+        shape_(shape),
         result_(result),
-        kind_(kind) {
-    if (context) queue_.emplace(*context, job);
+        pass_(pass) {}
+
+  void on_cpu() {
+    plan(job_.memory(), 4);
+    const subtraction::BlankedSource blanked(reference_, model_);
+    RowReader reader(blanked, PixelType::float32);
+    RowWriter writer(result_, PixelType::float32, shape_.width);
+    for (const Rows strip : strips_) {
+      const Warp warp = warp_of(strip);
+      const auto resampled = writer.begin(0, strip).as<float>();
+      for_each_pass(warp, [&] {
+        const auto pixels = reader.read(job_, 0, pass_.rows).as<const float>();
+        job_.parallel_for(warp.cells.height(), [&](Index band, int /*worker*/) {
+          const Rows rows = Rows{band * kCell, kCell}.grown(0, strip.count);
+          resample_cells(pass_, warp.cells.row(band), pixels,
+                         resampled.rows(rows.first, rows.count));
+        });
+      });
+      writer.finish(job_);
+      job_.advance(static_cast<double>(strip.count));
+    }
   }
 
-  // Rows that need too much of the reference at once are done in halves.
-  void run(Rows rows) {
-    const Warp warp = make_warp(map_, width_, rows, reference_.shape(), binning_);
-    const Index bytes = 4 * (rows.count * width_ + warp.needed.count * reference_.shape().width);
-    const Index half = round_up(rows.count / 2, kCell);
-    const bool divisible = rows.count > kCell;
-    if (bytes <= (queue_ ? queue_->memory() : job_.memory())) {
-      try {
-        queue_ ? on_gpu(warp, rows) : on_cpu(warp, rows);
-        return job_.advance(static_cast<double>(rows.count));
-      } catch (const gpu::OutOfMemory&) {
-        if (!divisible) throw;
-      }
-    } else if (!divisible) {
-      throw ArgumentError(
-          fmt::format("too little memory to resample the reference: allow at least {}M",
-                      ceil_div(bytes / 3 * 5 + 5, 1 << 20)));
+  void on_gpu(gpu::Context& context) {
+    gpu::Queue queue(context, job_);
+    const gpu::Buffer weights =
+        pass_.kind == Resampling::flux ? queue.upload(filters::lanczos_weights()) : gpu::Buffer{};
+    struct Buffers {
+      subtraction::CardStrip reference;
+      gpu::Buffer cells;
+      gpu::Buffer result;
+    };
+    Buffers buffers = gpu::with_memory_that_fits(queue.memory(), [&](Index budget) {
+      plan(budget, subtraction::CardStrip::bytes_per_pixel(reference_));
+      const Index rows = strips_.front().count;
+      return Buffers{{queue, reference_, model_, pass_rows_, false},
+                     queue.allocate<Cell>(ceil_div(rows, kCell) * ceil_div(shape_.width, kCell)),
+                     queue.allocate<float>(rows * shape_.width)};
+    });
+    const auto program = gpu::Program{"align/kernels/resample.cl"}
+                             .define("CELL", kCell)
+                             .define("TAPS", filters::kLanczosTaps)
+                             .define("PHASES", filters::kLanczosPhases);
+    for (const Rows strip : strips_) {
+      const Warp warp = warp_of(strip);
+      queue.upload(buffers.cells, warp.cells.data(), warp.cells.size() * Index{sizeof(Cell)});
+      for_each_pass(warp, [&] {
+        buffers.reference.load(pass_.rows);
+        queue.launch(program, "resample",
+                     {{warp.cells.width(), warp.cells.height()}, {kCell, kCell}},
+                     {{"reference", buffers.reference.pixels()},
+                      {"reference_width", reference_.image.shape().width},
+                      {"first_row", pass_.rows.first},
+                      {"reference_rows", pass_.rows.count},
+                      {"first_pass", pass_.first ? 1 : 0},
+                      {"cells", buffers.cells},
+                      {"weights", weights},
+                      {"saturation", pass_.saturation.level},
+                      {"saturated_result", pass_.saturation.result},
+                      {"result", buffers.result},
+                      {"width", shape_.width},
+                      {"rows", strip.count}});
+      });
+      queue.download_rows(result_, 0, strip, buffers.result, PixelType::float32, shape_.width);
+      job_.advance(static_cast<double>(strip.count));
     }
-    run({rows.first, half});
-    run({rows.first + half, rows.count - half});
   }
 
  private:
-  void on_cpu(const Warp& warp, Rows rows) {
-    RowReader reader(reference_, PixelType::float32);
-    const auto pixels = reader.read(job_, 0, warp.needed).as<const float>();
-    RowWriter writer(result_, PixelType::float32, width_);
-    const auto resampled = writer.begin(0, rows).as<float>();
-    for_each_chunk(job_, {0, rows.count}, width_ * 16, [&](Rows part, int /*worker*/) {
-      resample_rows(warp, pixels, kind_, part, resampled);
-    });
-    writer.finish(job_);
+  static constexpr Index kOverlap = filters::kLanczosTaps - 1;
+
+  void plan(Index budget, Index reference_pixel_bytes) {
+    constexpr Index kMostRows = 1 << 19;  // A GPU's grid holds only so many cells.
+    const Index row_bytes = 4 * (5 * shape_.width);
+    strips_ =
+        plan_strips(shape_.height, {row_bytes, 0, kCell}, std::min(budget, kMostRows * row_bytes));
+    const Shape reference = reference_.image.shape();
+    const Index reference_row_bytes = 4 * reference_pixel_bytes * reference.width;
+    const Index fresh_rows =
+        plan_strips(std::max<Index>(reference.height, 1),
+                    {reference_row_bytes, kOverlap * reference_row_bytes}, budget)
+            .front()
+            .count;
+    pass_rows_ = fresh_rows + kOverlap;
   }
 
-  void on_gpu(const Warp& warp, Rows rows) {
-    gpu::Queue& queue = *queue_;
-    const Index reference_width = reference_.shape().width;
-    const gpu::Buffer pixels = queue.allocate<float>(warp.needed.count * reference_width);
-    const gpu::Buffer resampled = queue.allocate<float>(rows.count * width_);
-    const gpu::Buffer cells = queue.upload(warp.cells);
-    const gpu::Buffer weights =
-        kind_ == Resampling::flux ? queue.upload(lanczos_weights()) : gpu::Buffer{};
-    queue.upload_rows(pixels, reference_, 0, warp.needed, PixelType::float32);
-    queue.launch(gpu::Program{"align/kernels/resample.cl"}
-                     .define("CELL", kCell)
-                     .define("TAPS", kTaps)
-                     .define("PHASES", kPhases),
-                 "resample", {{warp.columns, ceil_div(rows.count, kCell)}, {kCell, kCell}},
-                 {{"reference", pixels},
-                  {"reference_width", reference_width},
-                  {"reference_rows", warp.needed.count},
-                  {"cells", cells},
-                  {"weights", weights},
-                  {"result", resampled},
-                  {"width", width_},
-                  {"rows", rows.count}});
-    queue.download_rows(result_, 0, rows, resampled, PixelType::float32, width_);
+  Warp warp_of(Rows strip) const {
+    return make_warp(job_, map_, shape_.width, strip, reference_.image.shape(), binning_);
+  }
+
+  template <class Run>
+  void for_each_pass(const Warp& warp, const Run& run) {
+    pass_.first = true;
+    for (Index y = warp.needed.first; pass_.first || pass_.rows.end() < warp.needed.end();
+         y += pass_rows_ - kOverlap) {
+      pass_.rows = {y, std::min(pass_rows_, warp.needed.end() - y)};
+      run();
+      pass_.first = false;
+    }
   }
 
   const Job& job_;
-  const Source& reference_;
+  const Exposure& reference_;
+  const ExposureModel& model_;
   int binning_;
   const PixelMap& map_;
-  Index width_;
+  Shape shape_;
   Sink& result_;
-  Resampling kind_;
-  std::optional<gpu::Queue> queue_;
+  WarpPass pass_;
+  std::vector<Rows> strips_;
+  Index pass_rows_ = 0;
 };
 
 }  // namespace
 
+gpu::Context* alignment::choose_for_resampling(const Job& job, const Source& reference,
+                                               const Shape& shape) {
+  const auto pixels = static_cast<double>(shape.width * shape.height);
+  return subtraction::choose_for(job, {pixels * 8e-9, pixels * 8}, {&reference});
+}
+
+void alignment::resample_exposure(const Job& job, gpu::Context* context, const Exposure& exposure,
+                                  const ExposureModel& model, const PixelMap& map,
+                                  const Shape& shape, Sink& result, Resampling kind,
+                                  float saturated_result) {
+  if (shape.width * shape.height == 0) return;
+  const int binning = binning_for(map, shape);
+  const float saturation = subtraction::threshold_for(model.saturation);
+  const subtraction::BlankedSource blanked(exposure, model);
+  const BinnedSource binned(blanked, binning, saturation);
+  const Exposure coarse{binned};
+  const ExposureModel plain{.noise = 1, .gain = 1};
+  Resampler resampler(job, binning > 1 ? coarse : exposure, binning > 1 ? plain : model, binning,
+                      map, shape, result,
+                      {kind, {binned.saturation(), saturated_result}, {}, true});
+  job.expect(static_cast<double>(shape.height));
+  context ? resampler.on_gpu(*context) : resampler.on_cpu();
+}
+
 Device resample(const Source& reference, const PixelMap& to_reference, const Shape& shape,
                 Sink& result, Resampling kind, const Execution& execution) {
-  constexpr Index kMostRows = 1 << 19;  // A GPU's grid holds only so many cells.
   if (reference.shape().frames != 1 || shape.frames != 1) {
     throw DataError("only single images can be aligned, not stacks");
   }
   const Job job(execution);
-  const auto pixels = static_cast<double>(shape.width * shape.height);
-  gpu::Context* context = gpu::choose(job, {pixels * 8e-9, pixels * 8});
-  const int binning = binning_for(to_reference, shape);
-  const BinnedSource binned(reference, binning);
-  Resampler resampler(job, binning > 1 ? binned : reference, binning, to_reference, shape.width,
-                      result, kind, context);
-  job.expect(static_cast<double>(shape.height));
-  for (Index y = 0; y < shape.height; y += kMostRows) {
-    resampler.run({y, std::min(kMostRows, shape.height - y)});
-  }
+  gpu::Context* context = choose_for_resampling(job, reference, shape);
+  resample_exposure(job, context, {reference}, {.noise = 1, .gain = 1, .saturation = INFINITY},
+                    to_reference, shape, result, kind);
   return gpu::device_of(context);
 }
 

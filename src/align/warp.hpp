@@ -1,16 +1,15 @@
-// A pixel map in the form that the resampling code takes, and the interpolation weights.
+// A pixel map in the form that the resampling code takes.
 #pragma once
 
-#include <vector>
+#include <limits>
 
 #include "core/rows.hpp"
 #include "etendue/align.hpp"
+#include "gpu/context.hpp"
 
 namespace etendue::alignment {
 
 inline constexpr int kCell = 16;  ///< The map is evaluated every this many pixels.
-inline constexpr int kTaps = 8;
-inline constexpr int kPhases = 1024;
 
 /// The map within one cell, bilinear in a pixel's place (i, j) there. Positions are counted from
 /// a whole pixel nearby, so that float32 holds them. The same as `Cell` in kernels/resample.cl.
@@ -24,13 +23,13 @@ struct Cell {
 
 /// The cells for some rows of the result, which start at a multiple of `kCell`.
 struct Warp {
-  Index columns = 0;
-  std::vector<Cell> cells;
-  Rows needed;  ///< The rows of the reference that they reach; origins count from the first.
+  Image<Cell> cells;
+  Rows needed;  ///< The rows of the reference that they reach.
 };
 
 /// `binning` is how many of the map's reference pixels, each way, make one of `reference`.
-Warp make_warp(const PixelMap& map, Index width, Rows rows, const Shape& reference, int binning);
+Warp make_warp(const Job& job, const PixelMap& map, Index width, Rows rows, const Shape& reference,
+               int binning);
 
 /// Reference pixels to a pixel of the result, about `point`, as columns of the Jacobian.
 struct Jacobian {
@@ -41,11 +40,31 @@ struct Jacobian {
 };
 Jacobian jacobian_at(const PixelMap& map, Point point);
 
-/// [kPhases + 1][kTaps]: the weights of pixels -3 to 4 for a place `phase / kPhases` past pixel 0.
-const std::vector<float>& lanczos_weights();
+/// A pixel of the result beside one at or above `level` is raised to `result`, so that it is known
+/// for saturated too.
+struct Saturation {
+  float level = std::numeric_limits<float>::max();
+  float result = 0;
+};
 
-/// Resamples `rows` of the result, counted from the warp's first, on the CPU.
-void resample_rows(const Warp& warp, View<const float> reference, Resampling kind, Rows rows,
-                   View<float> result);
+/// One pass over some rows of the result, with some rows of the reference. It sets the pixels that
+/// those rows suffice for and, if it is the first, makes the rest NaN.
+struct WarpPass {
+  Resampling kind;
+  Saturation saturation;
+  Rows rows;  ///< Of the reference.
+  bool first;
+};
+
+/// On the CPU, for a row of cells. `reference` holds the pass's rows.
+void resample_cells(const WarpPass& pass, const Cell* cells, View<const float> reference,
+                    View<float> result);
+
+/// `resample`, for an exposure whose bad pixels are missing. On the CPU if `context` is null.
+void resample_exposure(const Job& job, gpu::Context* context, const Exposure& exposure,
+                       const ExposureModel& model, const PixelMap& map, const Shape& shape,
+                       Sink& result, Resampling kind, float saturated_result = 0);
+
+gpu::Context* choose_for_resampling(const Job& job, const Source& reference, const Shape& shape);
 
 }  // namespace etendue::alignment

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "align/warp.hpp"
+#include "filters/lanczos.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "align/warp_simd.cpp"
@@ -14,6 +15,8 @@ namespace etendue::HWY_NAMESPACE {
 namespace {
 
 using namespace alignment;
+
+constexpr int kTaps = filters::kLanczosTaps;
 
 // `corner` is the first of 8 x 8 pixels.
 HWY_INLINE float lanczos_sum(const float* corner, Index stride, const float* across,
@@ -30,44 +33,96 @@ HWY_INLINE float lanczos_sum(const float* corner, Index stride, const float* acr
   return hn::GetLane(hn::SumOfLanes(d, total));
 }
 
-template <Resampling kKind>
-void resample_row(const Cell* cells, float j, View<const float> reference, View<float> row) {
-  constexpr int kBefore = kKind == Resampling::flux ? 3 : 0;
-  const float* weights = lanczos_weights().data();
-  for (Index column = 0; column < row.width; ++column) {
-    const Cell& cell = cells[column / kCell];
-    const auto i = static_cast<float>(column % kCell);
-    const float x = cell.x + j * cell.x_per_j + i * (cell.x_per_i + j * cell.x_per_ij);
-    const float y = cell.y + j * cell.y_per_j + i * (cell.y_per_i + j * cell.y_per_ij);
-    const Index left = cell.origin_x + static_cast<Index>(std::floor(x)) - kBefore;
-    const Index top = cell.origin_y + static_cast<Index>(std::floor(y)) - kBefore;
-    const float u = x - std::floor(x);
-    const float v = y - std::floor(y);
-    float value = std::nanf("");
-    if (left >= 0 && top >= 0 && left + 2 * kBefore + 1 < reference.width &&
-        top + 2 * kBefore + 1 < reference.height) {
-      const float* corner = reference.row(top) + left;
-      if constexpr (kKind == Resampling::flux) {
-        value = lanczos_sum(corner, reference.stride,
-                            weights + kTaps * ((static_cast<int>(u * (2 * kPhases)) + 1) / 2),
-                            weights + kTaps * ((static_cast<int>(v * (2 * kPhases)) + 1) / 2));
-      } else {
-        const float* below = corner + reference.stride;
-        value = (1 - v) * ((1 - u) * corner[0] + u * corner[1]) +
-                v * ((1 - u) * below[0] + u * below[1]);
-      }
+// `near` is the first of 2 x 2 pixels.
+HWY_INLINE float bilinear(const float* near, Index stride, float u, float v) {
+  return (1 - v) * ((1 - u) * near[0] + u * near[1]) +
+         v * ((1 - u) * near[stride] + u * near[stride + 1]);
+}
+
+// For a sum that is NaN or high. Missing pixels, if none is of the nearest four, are taken to be
+// as those are.
+HWY_NOINLINE float mended(float sum, const float* corner, Index stride, float u, float v,
+                          float gain, Saturation saturation) {
+  const float* near = corner + 3 * stride + 3;
+  const float stand_in = bilinear(near, stride, u, v);
+  if (!std::isfinite(stand_in)) return NAN;
+  if (!std::isfinite(sum)) {
+    float pixels[kTaps * kTaps];
+    for (int i = 0; i < kTaps * kTaps; ++i) {
+      const float pixel = corner[i / kTaps * stride + i % kTaps];
+      pixels[i] = std::isfinite(pixel) ? pixel : stand_in;
     }
-    row.data[column] = value * cell.gain;
+    const float* weights = filters::lanczos_weights().data();
+    sum = lanczos_sum(pixels, kTaps, weights + filters::lanczos_row(u),
+                      weights + filters::lanczos_row(v));
+  }
+  const float highest = std::max({near[0], near[1], near[stride], near[stride + 1]});
+  return highest >= saturation.level ? std::max(sum * gain, saturation.result) : sum * gain;
+}
+
+// Where each pixel of one row of a cell lies in the reference, from the cell's origin.
+struct Places {
+  HWY_ALIGN std::int32_t x[kCell];
+  HWY_ALIGN std::int32_t y[kCell];
+  HWY_ALIGN float u[kCell];
+  HWY_ALIGN float v[kCell];
+};
+
+HWY_INLINE void locate(float start, float step, std::int32_t* whole, float* fraction) {
+  const Wide<float> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  for (std::size_t i = 0; i < kCell; i += hn::Lanes(d)) {
+    const auto place =
+        hn::Add(hn::Set(d, start), hn::Mul(hn::Iota(d, static_cast<float>(i)), hn::Set(d, step)));
+    hn::Store(hn::ConvertTo(di, hn::Floor(place)), di, whole + i);
+    hn::Store(hn::Sub(place, hn::Floor(place)), d, fraction + i);
   }
 }
 
-void resample_some(const Warp& warp, View<const float> reference, Resampling kind, Rows rows,
+template <Resampling kKind>
+void resample_cell(const WarpPass& pass, const Cell cell, View<const float> reference,
                    View<float> result) {
-  for (Index y = rows.first; y < rows.end(); ++y) {
-    const auto resample = kind == Resampling::flux ? resample_row<Resampling::flux>
-                                                   : resample_row<Resampling::variance>;
-    resample(&warp.cells[y / kCell * warp.columns], static_cast<float>(y % kCell), reference,
-             result.rows(y, 1));
+  constexpr int kBefore = kKind == Resampling::flux ? 3 : 0;
+  const float* weights = filters::lanczos_weights().data();
+  const Index columns = reference.width - 2 * kBefore - 1;
+  const Index rows = reference.height - 2 * kBefore - 1;
+  const Index origin_y = cell.origin_y - pass.rows.first;
+  const Saturation saturation = pass.saturation;
+  Places places;
+  for (Index row = 0; row < result.height; ++row) {
+    float* to = result.row(row);
+    if (pass.first) std::fill_n(to, result.width, NAN);
+    if (std::isnan(cell.gain)) continue;
+    const auto j = static_cast<float>(row);
+    locate(cell.x + j * cell.x_per_j, cell.x_per_i + j * cell.x_per_ij, places.x, places.u);
+    locate(cell.y + j * cell.y_per_j, cell.y_per_i + j * cell.y_per_ij, places.y, places.v);
+    for (Index i = 0; i < result.width; ++i) {
+      const Index left = cell.origin_x + places.x[i] - kBefore;
+      const Index top = origin_y + places.y[i] - kBefore;
+      if (left < 0 || top < 0 || left >= columns || top >= rows) continue;
+      const float* corner = reference.row(top) + left;
+      const float u = places.u[i];
+      const float v = places.v[i];
+      if constexpr (kKind == Resampling::flux) {
+        const float sum = lanczos_sum(corner, reference.stride, weights + filters::lanczos_row(u),
+                                      weights + filters::lanczos_row(v));
+        to[i] = std::abs(sum) < saturation.level / 4
+                    ? sum * cell.gain
+                    : mended(sum, corner, reference.stride, u, v, cell.gain, saturation);
+      } else {
+        to[i] = bilinear(corner, reference.stride, u, v) * cell.gain;
+      }
+    }
+  }
+}
+
+void resample_band(const WarpPass& pass, const Cell* cells, View<const float> reference,
+                   View<float> result) {
+  const auto resample = pass.kind == Resampling::flux ? resample_cell<Resampling::flux>
+                                                      : resample_cell<Resampling::variance>;
+  for (Index x = 0; x < result.width; x += kCell) {
+    resample(pass, cells[x / kCell], reference,
+             result.columns(x, std::min<Index>(kCell, result.width - x)));
   }
 }
 
@@ -78,11 +133,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace etendue {
 
-HWY_EXPORT(resample_some);
+HWY_EXPORT(resample_band);
 
-void alignment::resample_rows(const Warp& warp, View<const float> reference, Resampling kind,
-                              Rows rows, View<float> result) {
-  HWY_DYNAMIC_DISPATCH(resample_some)(warp, reference, kind, rows, result);
+void alignment::resample_cells(const WarpPass& pass, const Cell* cells, View<const float> reference,
+                               View<float> result) {
+  HWY_DYNAMIC_DISPATCH(resample_band)(pass, cells, reference, result);
 }
 
 }  // namespace etendue

@@ -3,69 +3,21 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <fstream>
 #include <optional>
 
 #include "cli/command.hpp"
+#include "cli/subtract_catalog.hpp"
 #include "cli/subtract_kernel_file.hpp"
-#include "core/text.hpp"
-#include "filters/robust.hpp"
+#include "cli/subtract_preview.hpp"
 #include "io/provenance.hpp"
-#include "io/text.hpp"
+#include "io/sky.hpp"
 #include "io/thumbnail.hpp"
 #include "subtract/options.hpp"
 #include "subtract/polynomial.hpp"
+#include "subtract/scratch.hpp"
 
 namespace etendue::cli {
 namespace {
-
-std::vector<std::string_view> stamp_fields(std::string_view line) {
-  constexpr std::string_view kSeparators = " \t\r,;\"";
-  std::vector<std::string_view> fields;
-  for (std::size_t at = 0; (at = line.find_first_not_of(kSeparators, at)) != line.npos;) {
-    at += fields.emplace_back(line.substr(at, line.find_first_of(kSeparators, at) - at)).size();
-  }
-  return fields;
-}
-
-std::optional<double> stamp_number(const std::vector<std::string_view>& fields,
-                                   std::size_t column) {
-  return column < fields.size() ? parse_number<double>(fields[column]) : std::nullopt;
-}
-
-// The columns named x and y, or else the first two.
-std::vector<StampPosition> read_stamps(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw FileError(fmt::format("cannot open the stamp list {}", path));
-  std::vector<StampPosition> stamps;
-  std::size_t x_column = 0;
-  std::size_t y_column = 1;
-  std::string line;
-  for (int number = 1; std::getline(file, line); ++number) {
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    line = lower_case(trim(line));
-    const bool comment = line.starts_with('#');
-    const auto fields = stamp_fields(std::string_view(line).substr(comment ? 1 : 0));
-    const std::size_t x_name = std::find(fields.begin(), fields.end(), "x") - fields.begin();
-    const std::size_t y_name = std::find(fields.begin(), fields.end(), "y") - fields.begin();
-    if (stamps.empty() && y_name < fields.size() &&
-        (comment ? x_name + 1 == y_name : x_name < fields.size())) {
-      x_column = x_name;
-      y_column = y_name;
-    } else if (!comment && !fields.empty()) {
-      const auto x = stamp_number(fields, x_column);
-      const auto y = stamp_number(fields, y_column);
-      const bool decimal_commas = line.find(';') != line.npos && line.find(',') != line.npos;
-      if (!x || !y || decimal_commas) {
-        throw FileError(fmt::format("line {} of {} is not an x and a y, with points for decimals",
-                                    number, path));
-      }
-      stamps.push_back({*x, *y});
-    }
-  }
-  if (stamps.empty()) throw FileError(fmt::format("the stamp list {} has no positions", path));
-  return stamps;
-}
 
 // One exposure's files.
 struct ExposureFiles {
@@ -99,33 +51,32 @@ struct ExposureFiles {
   }
 };
 
-// Grey, with zero in the middle and five deviations to black and to white.
-io::Picture difference_picture(const Image<float>& pixels) {
-  const std::vector<float> values(pixels.data(), pixels.data() + pixels.size());
-  const double range = 10 * filters::robust_sigma(values, 0);
-  io::Picture picture(pixels.width(), pixels.height());
-  std::transform(values.begin(), values.end(), picture.data(), [&](float value) {
-    if (std::isnan(value)) return io::kMissingColour;
-    return io::mix({}, {1, 1, 1}, range > 0 ? static_cast<float>(0.5 + value / range) : 0.5F);
-  });
-  return picture;
+// Rows that go to two places.
+class TeeSink final : public Sink {
+ public:
+  TeeSink(Sink& first, Sink& second) : first_(first), second_(second) {}
+
+  void write(Index frame, Index first_row, ConstAnyView rows) override {
+    first_.write(frame, first_row, rows);
+    second_.write(frame, first_row, rows);
+  }
+
+ private:
+  Sink& first_;
+  Sink& second_;
+};
+
+Json alignment_summary(const Alignment& alignment) {
+  return {{"stars", alignment.stars},       {"rms", alignment.rms},
+          {"overlap", alignment.overlap},   {"scale", alignment.scale},
+          {"rotation", alignment.rotation}, {"mirrored", alignment.mirrored}};
 }
 
-io::Picture draw_subtraction(const Job& job, const ImageFile& science, const Source& reference,
-                             const Image<float>& difference) {
-  constexpr Index kGap = 8;
-  constexpr Index kTitle = 2 * io::kTextHeight + 2 * kGap;
-  const Index zoom = io::zoom_for(2 * difference.width(), difference.height());
-  const Index step = zoom * difference.width() + kGap;
-  io::Picture sheet = io::filled_picture(3 * step - kGap, kTitle + zoom * difference.height(), {});
-  const auto place = [&](Index slot, std::string_view title, const io::Picture& panel) {
-    io::paste(sheet, io::displayed(panel, zoom, science.rows_run_upward()), slot * step, kTitle);
-    io::draw_text(sheet, title, slot * step + kGap, kGap, {1, 1, 1});
-  };
-  place(0, "science", io::grey_picture(io::Thumbnail::of(job, science).view()));
-  place(1, "reference", io::grey_picture(io::Thumbnail::of(job, reference).view()));
-  place(2, "difference", difference_picture(difference));
-  return sheet;
+Json catalog_summary(std::span<const Candidate> candidates) {
+  return {
+      {"rows", candidates.size()},
+      {"unflagged", std::ranges::count(candidates, 0, &Candidate::flags)},
+      {"moving", std::ranges::count_if(candidates, [](auto& c) { return c.partner >= 0; }) / 2}};
 }
 
 Json exposure_summary(const ExposureModel& model) {
@@ -140,7 +91,17 @@ class SubtractCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     arguments.input("SCI", science_.image_path, "The science image");
-    arguments.input("REF", reference_.image_path, "The reference, on the same pixel grid");
+    arguments.input("REF", reference_.image_path,
+                    "The reference: on the same pixel grid, or see --align");
+    arguments.flag("--align", align_,
+                   "First bring REF onto SCI's grid, by their stars and any WCS");
+    arguments.repeated_option(
+        "--catalog", "FILE", catalog_paths_,
+        "List transients and moving objects in a .csv, .fits or DS9 .reg file");
+    arguments.flag("--score", score_, "Add the signal-to-noise image SCORE, as --catalog does");
+    arguments.option("--positions", "FILE", positions_,
+                     "Places to measure, and to keep out of the fit: x and y, or ra and dec");
+    arguments.parameters(parameters_of(detect_options_));
     arguments.parameters(parameters_of(options_));
     for (const auto& [name, files] :
          {std::pair{"science", &science_}, {"reference", &reference_}}) {
@@ -149,64 +110,137 @@ class SubtractCommand final : public Command {
       arguments.option(fmt::format("--{}-variance", name), "FILE", files->variance_path,
                        "Each pixel's whole variance");
     }
-    arguments.option("--stamps", "FILE", stamps_,
-                     "The stars to fit on: a line of x and y for each");
+    arguments.option("--stamps", "FILE", stamps_, "The stars to fit on: x and y, or ra and dec");
     arguments.writes_output("The difference (default: SCI's name with _subtract.fits)");
-    arguments.draws_preview("Science, reference and difference side by side");
+    arguments.draws_preview(
+        "Science, reference and difference, and cut-outs of the best candidates");
     arguments.reads_images();
     arguments.uses_device();
   }
 
   Outcome run(Session& session) override {
     validate(options_);
+    if (!positions_.empty() && catalog_paths_.empty())
+      throw ArgumentError("--positions are measured into the catalogue: give --catalog too");
     const Exposure science = science_.open(session);
-    const Exposure reference = reference_.open(session);
+    const Exposure given = reference_.open(session);
+    const Header& header = science_.image->header();
     science_.read_cards(options_.science_gain, options_.science_read_noise,
                         options_.science_saturation);
     reference_.read_cards(options_.reference_gain, options_.reference_read_noise,
                           options_.reference_saturation);
-    session.protect(stamps_);
-    const auto stamps = stamps_.empty() ? std::vector<StampPosition>{} : read_stamps(stamps_);
+    const std::vector<Point> stamps = read_positions(session, stamps_, header);
+    const std::vector<Point> forced = read_positions(session, positions_, header);
     const auto file = session.create_output();
+    std::vector<CatalogFile> catalogs = start_catalogs(session);
 
-    const KernelFit fit = fit_kernel(science, reference, options_, session.execution(), stamps);
-    SubtractOutputs outputs = lay_out(*file, fit);
+    const Execution& execution = session.execution();
+    std::optional<AlignedReference> aligned;
+    if (align_) {
+      alignment_ =
+          aligned.emplace(science, given, options_, execution, guess_from_wcs(session)).alignment();
+    }
+    const Exposure reference = aligned ? aligned->exposure() : given;
+    const KernelFit fit = fit_kernel(science, reference, options_, execution, stamps, forced);
+
+    auto [outputs, score] = lay_out(*file, fit);
     const Shape shape = science.image.shape();
+    const Job job(execution);
     std::optional<io::Thumbnail> thumbnail;
     if (session.wants_preview()) outputs.difference = &thumbnail.emplace(shape, outputs.difference);
-    const SubtractSummary summary = subtract(science, reference, fit, outputs, session.execution());
-    file->commit();
-    if (thumbnail) {
-      session.save_preview(draw_subtraction(Job(session.execution()), *science_.image,
-                                            reference.image, thumbnail->pixels()));
+    std::optional<subtraction::ScratchImage> kept;
+    std::optional<TeeSink> tee;
+    if (score) {
+      outputs.difference = &tee.emplace(*outputs.difference,
+                                        kept.emplace(job, shape, nullptr, "the difference").sink());
+    }
+    const SubtractSummary summary = subtract(science, reference, fit, outputs, execution);
+    std::vector<Candidate> candidates;
+    if (kept) {
+      candidates =
+          detect(science, reference, fit, kept->source(), score, detect_options_, execution, forced)
+              .candidates;
     }
 
+    for (CatalogFile& catalog : catalogs) catalog.write(session, candidates, header, results(fit));
+    file->commit();
+    for (CatalogFile& catalog : catalogs) catalog.commit();
+    if (thumbnail) {
+      session.save_preview(draw_subtraction(
+          job,
+          {*science_.image, reference.image, thumbnail->pixels(), kept ? &kept->source() : nullptr,
+           candidates, std::max(fit.science.fwhm, fit.reference.fwhm)}));
+    }
+    return {report(session, fit, summary, candidates)};
+  }
+
+ private:
+  bool scoring() const { return score_ || !catalog_paths_.empty(); }
+
+  std::vector<CatalogFile> start_catalogs(const Session& session) const {
+    const auto resolved = [](const std::string& path) {
+      return io::fs::weakly_canonical(io::fs::absolute(path));
+    };
+    std::vector taken = {resolved(session.output_path())};
+    std::vector<CatalogFile> catalogs;
+    for (const std::string& path : catalog_paths_) {
+      if (std::ranges::count(taken, resolved(path)) > 0)
+        throw ArgumentError(fmt::format("{} is the name of two outputs", path));
+      taken.push_back(resolved(path));
+      catalogs.emplace_back(session, path);
+    }
+    return catalogs;
+  }
+
+  PixelMap guess_from_wcs(Session& session) const {
+    try {
+      return io::map_between(science_.image->header(), reference_.image->header());
+    } catch (const DataError& error) {
+      session.warn(fmt::format("aligning by the stars alone, as {}", error.what()));
+      return {};
+    }
+  }
+
+  Json report(Session& session, const KernelFit& fit, const SubtractSummary& summary,
+              std::span<const Candidate> candidates) const {
+    const Shape shape = science_.image->shape();
+    Json json = {{"output", session.output_path()},
+                 {"convolved", name_of(fit.convolved)},
+                 {"kernel_sum", fit.kernel_sum},
+                 {"flux_scale", fit.flux_scale()},
+                 {"kernel_radius", fit.kernel.radius},
+                 {"kernel_order", fit.kernel.order},
+                 {"scale_order", fit.scale_order},
+                 {"regularization", fit.regularization},
+                 {"stamps_used", fit.stamps.size()},
+                 {"stamps_clipped", fit.stamps_clipped},
+                 {"quality", fit.quality},
+                 {"masked_fraction", static_cast<double>(summary.masked) /
+                                         static_cast<double>(shape.width * shape.height)},
+                 {"science", exposure_summary(fit.science)},
+                 {"reference", exposure_summary(fit.reference)},
+                 {"device", summary.device.to_string()},
+                 {"seconds", session.seconds()}};
+    if (alignment_) {
+      json["alignment"] = alignment_summary(*alignment_);
+      session.note(fmt::format("aligned on {} stars to {:.3f} pixels, with {:.0f}% overlap",
+                               alignment_->stars, alignment_->rms, 100 * alignment_->overlap));
+    }
     session.note(fmt::format(
         "wrote {}: {} convolved, kernel sum {:.4g}, {} stamps, quality {:.2f} ({}, {:.2f} s)",
         session.output_path(), name_of(fit.convolved), fit.kernel_sum, fit.stamps.size(),
         fit.quality, summary.device.to_string(), session.seconds()));
-    return {{{"output", session.output_path()},
-             {"convolved", name_of(fit.convolved)},
-             {"kernel_sum", fit.kernel_sum},
-             {"flux_scale", fit.flux_scale()},
-             {"kernel_radius", fit.kernel.radius},
-             {"kernel_order", fit.kernel.order},
-             {"scale_order", fit.scale_order},
-             {"regularization", fit.regularization},
-             {"stamps_used", fit.stamps.size()},
-             {"stamps_clipped", fit.stamps_clipped},
-             {"quality", fit.quality},
-             {"masked_fraction", static_cast<double>(summary.masked) /
-                                     static_cast<double>(shape.width * shape.height)},
-             {"science", exposure_summary(fit.science)},
-             {"reference", exposure_summary(fit.reference)},
-             {"device", summary.device.to_string()},
-             {"seconds", session.seconds()}}};
+    for (const std::string& path : catalog_paths_) {
+      const Json& counts = json["catalog"] = catalog_summary(candidates);
+      session.note(fmt::format("wrote {}: {} rows, {} unflagged, {} moving", path,
+                               candidates.size(), counts["unflagged"].dump(),
+                               counts["moving"].dump()));
+    }
+    return json;
   }
 
- private:
   // The parameters as they turned out, and the figures of the fit.
-  void add_results(Header& header, const KernelFit& fit) const {
+  Header results(const KernelFit& fit, Header header = {}) const {
     SubtractOptions used = options_;
     used.kernel_radius = fit.kernel.radius;
     used.kernel_order = fit.kernel.order;
@@ -216,7 +250,11 @@ class SubtractCommand final : public Command {
     used.regularization = fit.regularization;
     used.science_gain = fit.science.gain;
     used.reference_gain = fit.reference.gain;
-    io::record(header, "subtract", parameters_of(used));
+    Parameters table = parameters_of(used);
+    DetectOptions detection = detect_options_;
+    if (!catalog_paths_.empty())
+      std::ranges::copy(parameters_of(detection), std::back_inserter(table));
+    io::record(header, "subtract", table);
     header.set("KERNSUM", fit.kernel_sum, "Sum of the kernel at the centre");
     header.set("FLUXRAT", fit.flux_scale(), "Science units for one of the reference");
     header.set("NSTAMPS", std::ssize(fit.stamps), "Stamps used in the fit");
@@ -224,35 +262,48 @@ class SubtractCommand final : public Command {
     header.set("QUALITY", fit.quality, "Reduced chi2 on stars left out of the fit");
     header.set("SCIFWHM", fit.science.fwhm, "Seeing of the science image in pixels");
     header.set("REFFWHM", fit.reference.fwhm, "Seeing of the reference in pixels");
+    if (alignment_) {
+      header.set("ALNSTARS", alignment_->stars, "Stars on which the reference was aligned");
+      header.set("ALNRMS", alignment_->rms, "Their scatter in reference pixels");
+      header.set("OVERLAP", alignment_->overlap, "Part of the frame that the reference covers");
+    }
+    return header;
   }
 
-  SubtractOutputs lay_out(OutputFile& file, const KernelFit& fit) const {
+  // The second is the score, if that is wanted.
+  std::pair<SubtractOutputs, Sink*> lay_out(OutputFile& file, const KernelFit& fit) const {
     const Axes axes = io::result_axes(*science_.image);
-    Header header = io::result_header(*science_.image);
-    add_results(header, fit);
+    Header header = results(fit, io::result_header(*science_.image));
     SubtractOutputs outputs;
     outputs.difference = &file.add_image({}, axes, PixelType::float32, header);
     if (const auto unit = header.text("BUNIT"); unit && !unit->empty())
       header.set("BUNIT", fmt::format("({})**2", *unit));
     outputs.variance = &file.add_image("VARIANCE", axes, fit.variance_type(), header);
     header.erase("BUNIT");
+    const Header unitless = header;
     header.add_comment("Bits: 1, 2 bad in SCI, REF; 4, 8 saturated in SCI, REF; 16 near edge.");
     outputs.mask = &file.add_image("MASK", axes, PixelType::uint8, header);
-    Header kernel_header;
-    add_results(kernel_header, fit);
-    write_kernel(file, fit.kernel, kernel_header);
-    return outputs;
+    write_kernel(file, fit.kernel, results(fit));
+    return {outputs,
+            scoring() ? &file.add_image("SCORE", axes, PixelType::float32, unitless) : nullptr};
   }
 
   ExposureFiles science_;
   ExposureFiles reference_;
   std::string stamps_;
+  std::string positions_;
+  std::vector<std::string> catalog_paths_;
+  bool align_ = false;
+  bool score_ = false;
   SubtractOptions options_;
+  DetectOptions detect_options_;
+  std::optional<Alignment> alignment_;
 };
 
 const Registration<SubtractCommand> kSubtract(
-    "subtract", "Match two exposures with a varying kernel, and subtract",
-    "etendue subtract sci.fits ref.fits -o diff.fits --preview diff.png");
+    "subtract", "Match two exposures with a varying kernel, subtract, and list what changed",
+    "etendue subtract sci.fits ref.fits --align -o diff.fits --catalog found.csv --preview "
+    "diff.png");
 
 }  // namespace
 }  // namespace etendue::cli

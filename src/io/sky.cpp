@@ -60,6 +60,11 @@ std::optional<SkyGrid> SkyGrid::of(const Header& header) {
   return grid;
 }
 
+std::optional<SkyGrid> SkyGrid::equatorial(const Header& header) {
+  const std::optional<SkyGrid> grid = of(header);
+  return grid && grid->longitude_type() == "RA" ? grid : std::nullopt;
+}
+
 void SkyGrid::to_sky(std::span<Point> pixels) const {
   if (pixels.empty()) return;
   std::vector<Point> given(pixels.begin(), pixels.end());
@@ -103,6 +108,16 @@ PixelMap map_between(const Header& from, const Header& to) {
     first.to_sky(points);
     second.to_pixels(points);
   };
+}
+
+PixelMap map_to_ra_dec(const Header& header, const std::function<void(const std::string&)>& warn) {
+  try {
+    if (const auto grid = SkyGrid::equatorial(header))
+      return [grid = *grid](std::span<Point> points) { grid.to_sky(points); };
+  } catch (const DataError& error) {
+    warn(fmt::format("the catalogue has no ra and dec, as {}", error.what()));
+  }
+  return {};
 }
 
 }  // namespace etendue::io

@@ -18,6 +18,9 @@ class SkyGrid {
   /// Empty if the header has no celestial WCS. Throws `DataError` if it has one that is unusable.
   static std::optional<SkyGrid> of(const Header& header);
 
+  /// The same, but empty too unless its axes are right ascension and declination.
+  static std::optional<SkyGrid> equatorial(const Header& header);
+
   void to_sky(std::span<Point> pixels) const;
   void to_pixels(std::span<Point> places) const;
 
@@ -30,5 +33,9 @@ class SkyGrid {
 
 /// From pixels of one image to pixels of another. Empty unless both have a WCS on the same axes.
 PixelMap map_between(const Header& from, const Header& to);
+
+/// From pixels to right ascension and declination. Empty if the header has no WCS for those; if it
+/// has an unusable one, `warn` is told too.
+PixelMap map_to_ra_dec(const Header& header, const std::function<void(const std::string&)>& warn);
 
 }  // namespace etendue::io

@@ -43,14 +43,6 @@ std::vector<Defect> runs_of(const std::uint8_t* states, Index width) {
   return runs;
 }
 
-// The least float that is at or above `level`.
-float threshold_for(double level) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  const auto nearest = static_cast<float>(std::clamp(level, -kLargest, kLargest));
-  return nearest < level ? std::nextafter(nearest, std::numeric_limits<float>::infinity())
-                         : nearest;
-}
-
 // One thread's view of an exposure. It takes a few rows at a time, to stay in cache.
 class DefectFinder {
  public:
@@ -62,11 +54,12 @@ class DefectFinder {
     if (exposure.variance) variance_.emplace(*exposure.variance, PixelType::float64);
   }
 
-  void find(Rows rows, Defects& defects) {
-    const auto image = image_.read(0, rows).as<const float>();
-    const auto mask = mask_ ? mask_->read(0, rows).as<const float>() : View<const float>{};
+  // Sets an element of `defects` for each row, and returns the rows' pixels.
+  View<const float> find(Index frame, Rows rows, std::span<std::vector<Defect>> defects) {
+    const auto image = image_.read(frame, rows).as<const float>();
+    const auto mask = mask_ ? mask_->read(frame, rows).as<const float>() : View<const float>{};
     const auto variance =
-        variance_ ? variance_->read(0, rows).as<const double>() : View<const double>{};
+        variance_ ? variance_->read(frame, rows).as<const double>() : View<const double>{};
     const Index width = image.width;
     const float threshold = threshold_;
     std::vector<std::uint8_t> buffer(width + 8);
@@ -87,8 +80,9 @@ class DefectFinder {
         for (Index x = 0; x < width; ++x)
           states[x] |= is_good_variance(variances[x]) ? 0 : kBadState;
       }
-      defects[rows.first + y] = runs_of(states, width);
+      defects[y] = runs_of(states, width);
     }
+    return image;
   }
 
  private:
@@ -107,7 +101,8 @@ Defects find_defects(const Job& job, const Exposure& exposure, const ExposureMod
   std::vector<std::optional<DefectFinder>> finders(job.threads());
   for_each_chunk(job, {0, shape.height}, 16 * shape.width, [&](Rows rows, int worker) {
     std::optional<DefectFinder>& finder = finders[worker];
-    (finder ? *finder : finder.emplace(exposure, model)).find(rows, defects);
+    (finder ? *finder : finder.emplace(exposure, model))
+        .find(0, rows, std::span(defects).subspan(rows.first));
   });
   return defects;
 }
@@ -122,31 +117,37 @@ void FilledSource::read(Index frame, Index first_row, AnyView rows) const {
   }
 }
 
-DifferenceMask::DifferenceMask(const KernelFit& fit, const Shape& shape, const Defects& source,
-                               const Defects& target)
-    : shape_(shape),
-      source_(source),
-      target_(target),
-      reversed_(fit.convolved == Convolved::science),
-      bad_reach_(footprint(fit.kernel, kBadShare)),
-      saturated_reach_(footprint(fit.kernel, saturated_share(fit))) {}
+void BlankedSource::read(Index frame, Index first_row, AnyView rows) const {
+  constexpr Index kStep = 16;
+  DefectFinder finder(exposure_, model_);
+  Defects defects(kStep);
+  for (Index first = 0; first < rows.height; first += kStep) {
+    const View<float> part = rows.as<float>().rows(first, std::min(kStep, rows.height - first));
+    convert(finder.find(frame, {first_row + first, part.height}, defects), part);
+    for (Index y = 0; y < part.height; ++y) {
+      for (const Defect& defect : defects[y]) {
+        if (!defect.saturated) std::fill(part.row(y) + defect.first, part.row(y) + defect.end, NAN);
+      }
+    }
+  }
+}
+
+DefectReach::DefectReach(const KernelFit& fit)
+    : bad(footprint(fit.kernel, kBadShare)),
+      saturated(footprint(fit.kernel, saturated_share(fit))) {}
 
 void DifferenceMask::for_each_span(Index y,
                                    const std::function<void(Rows, std::uint8_t)>& visit) const {
-  const auto bit_of = [](const Defect& defect, bool in_science) {
-    if (defect.saturated) return in_science ? kSaturatedInScience : kSaturatedInReference;
-    return in_science ? kBadInScience : kBadInReference;
-  };
   const auto spread = [&](Index first, Index end, Rows reach, std::uint8_t bit) {
     if (reach.count == 0) return;
     visit(Rows{first + reach.first, end - first + reach.count - 1}.grown(0, shape_.width), bit);
   };
   for (const Defect& defect : target_[y])
-    spread(defect.first, defect.end, {0, 1}, bit_of(defect, !reversed_));
+    spread(defect.first, defect.end, {0, 1}, mask_bit(defect.saturated, !reversed_));
 
-  const Index radius = std::ssize(bad_reach_) / 2;
+  const Index radius = std::ssize(reach_.bad) / 2;
   for (Index v = -radius; v <= radius; ++v) {
-    const Rows reach = bad_reach_[v + radius];
+    const Rows reach = reach_.bad[v + radius];
     if (y - v < 0 || y - v >= shape_.height) {
       spread(-radius, shape_.width + radius, reach, kNearEdge);
       continue;
@@ -154,8 +155,8 @@ void DifferenceMask::for_each_span(Index y,
     spread(-radius, 0, reach, kNearEdge);
     spread(shape_.width, shape_.width + radius, reach, kNearEdge);
     for (const Defect& defect : source_[y - v]) {
-      spread(defect.first, defect.end, defect.saturated ? saturated_reach_[v + radius] : reach,
-             bit_of(defect, reversed_));
+      spread(defect.first, defect.end, defect.saturated ? reach_.saturated[v + radius] : reach,
+             mask_bit(defect.saturated, reversed_));
     }
   }
 }

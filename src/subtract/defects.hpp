@@ -35,23 +35,50 @@ class FilledSource final : public Source {
   float fallback_;
 };
 
-/// The target's defects where they are, and the source's, and the edges, as far as the kernel
-/// carries them with some weight.
+/// An image with NaN for its bad pixels. Read it as float32.
+class BlankedSource final : public Source {
+ public:
+  BlankedSource(const Exposure& exposure, const ExposureModel& model)
+      : exposure_(exposure), model_(model) {}
+
+  Shape shape() const override { return exposure_.image.shape(); }
+  PixelType type() const override { return PixelType::float32; }
+  void read(Index frame, Index first_row, AnyView rows) const override;
+
+ private:
+  const Exposure& exposure_;
+  const ExposureModel& model_;
+};
+
+/// How far the kernel carries a defect with some weight, as `footprint` gives it.
+struct DefectReach {
+  explicit DefectReach(const KernelFit& fit);
+
+  std::vector<Rows> bad;  ///< The frame's edge reaches as far.
+  std::vector<Rows> saturated;
+};
+
+constexpr std::uint8_t mask_bit(bool saturated, bool in_science) {
+  if (saturated) return in_science ? kSaturatedInScience : kSaturatedInReference;
+  return in_science ? kBadInScience : kBadInReference;
+}
+
+/// The target's defects where they are, and the source's, and the edges, as far as they reach.
 class DifferenceMask {
  public:
-  DifferenceMask(const KernelFit& fit, const Shape& shape, const Defects& source,
-                 const Defects& target);
+  DifferenceMask(const DefectReach& reach, bool reversed, const Shape& shape, const Defects& source,
+                 const Defects& target)
+      : reach_(reach), reversed_(reversed), shape_(shape), source_(source), target_(target) {}
 
   /// Calls `visit(columns, bit)` for masked spans of a row. They may overlap.
   void for_each_span(Index y, const std::function<void(Rows, std::uint8_t)>& visit) const;
 
  private:
+  const DefectReach& reach_;
+  bool reversed_;
   Shape shape_;
   const Defects& source_;
   const Defects& target_;
-  bool reversed_;
-  std::vector<Rows> bad_reach_;
-  std::vector<Rows> saturated_reach_;
 };
 
 }  // namespace etendue::subtraction

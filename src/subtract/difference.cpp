@@ -1,9 +1,9 @@
-// Applying a fit. The difference and its variance are each one fused convolution, between sources
-// that fill bad pixels and a sink that masks.
+#include "subtract/difference.hpp"
+
 #include <atomic>
 #include <limits>
 
-#include "subtract/defects.hpp"
+#include "subtract/card.hpp"
 #include "subtract/kernel_shape.hpp"
 #include "subtract/options.hpp"
 
@@ -12,64 +12,68 @@ namespace {
 
 using namespace subtraction;
 
-// An exposure's variance over that of its sky, which float32 holds whatever the image's units.
-class RelativeVarianceSource final : public Source {
+// Some rows of a source, as an image.
+class StripSource final : public Source {
  public:
-  RelativeVarianceSource(const Exposure& exposure, const ExposureModel& model)
-      : exposure_(exposure), model_(model) {}
+  StripSource(const Source& image, Rows rows) : image_(image), rows_(rows) {}
 
-  Shape shape() const override { return exposure_.image.shape(); }
-  PixelType type() const override { return PixelType::float32; }
-
+  Shape shape() const override { return {image_.shape().width, rows_.count}; }
+  PixelType type() const override { return image_.type(); }
   void read(Index frame, Index first_row, AnyView rows) const override {
-    const View<float> result = rows.as<float>();
-    if (!exposure_.variance) {
-      exposure_.image.read(frame, first_row, rows);
-      for (Index y = 0; y < rows.height; ++y) {
-        std::transform(result.row(y), result.row(y) + rows.width, result.row(y),
-                       RelativeVariance(model_));
-      }
-      return;
-    }
-    const double scale = 1 / (model_.noise * model_.noise);
-    RowReader reader(*exposure_.variance, PixelType::float64);
-    for (Index y = 0; y < rows.height; ++y) {
-      const double* map = reader.read(frame, {first_row + y, 1}).as<const double>().data;
-      std::transform(map, map + rows.width, result.row(y),
-                     [scale](double value) { return static_cast<float>(value * scale); });
-    }
+    image_.read(frame, rows_.first + first_row, rows);
+  }
+  std::optional<ConstAnyView> in_memory(Index frame) const override {
+    const std::optional<ConstAnyView> whole = image_.in_memory(frame);
+    return whole ? std::optional(whole->rows(rows_.first, rows_.count)) : std::nullopt;
   }
 
  private:
-  const Exposure& exposure_;
-  const ExposureModel& model_;
+  const Source& image_;
+  Rows rows_;
 };
 
-// How a convolution's result comes to science units: times `factor`, over `divisor` to a `power`.
-struct Units {
-  double factor = 1;
-  std::vector<double> divisor;  // A polynomial; none if empty.
-  int power = 1;
-  PixelType type = PixelType::float32;
+class ExposureStrip {
+ public:
+  ExposureStrip(const Job& job, const Exposure& whole, const ExposureModel& model, Rows rows)
+      : image_(whole.image, rows),
+        exposure_{image_, whole.mask ? &mask_.emplace(*whole.mask, rows) : nullptr,
+                  whole.variance ? &map_.emplace(*whole.variance, rows) : nullptr},
+        variance_(exposure_, model),
+        defects_(find_defects(job, exposure_, model)) {}
+
+  const Source& image() const { return image_; }
+  const Source& variance() const { return variance_; }
+  const Defects& defects() const { return defects_; }
+
+ private:
+  StripSource image_;
+  std::optional<StripSource> mask_;
+  std::optional<StripSource> map_;
+  Exposure exposure_;
+  RelativeVarianceSource variance_;
+  Defects defects_;
 };
 
+// Takes the rows of a strip, `held`, and passes on those that are `kept`.
 class FinishingSink final : public Sink {
  public:
-  FinishingSink(Sink& sink, const Shape& shape, const DifferenceMask& mask, Units units)
-      : sink_(sink), shape_(shape), mask_(mask), units_(std::move(units)) {}
+  FinishingSink(const DifferencePlan& plan, const DifferencePart& part, const DifferenceMask& mask,
+                Rows held, Rows kept)
+      : plan_(plan), part_(part), mask_(mask), held_(held), kept_(kept) {}
 
   void write(Index frame, Index first_row, ConstAnyView rows) override {
     constexpr Index kStep = 16;  // Bounds the buffer, if the sink needs one.
-    RowWriter writer(sink_, units_.type, shape_.width);
-    for (Index first = 0; first < rows.height; first += kStep) {
-      const AnyView to =
-          writer.begin(frame, {first_row + first, std::min(kStep, rows.height - first)});
+    const Index top = held_.first + first_row;
+    const Index end = std::min(top + rows.height, kept_.end());
+    RowWriter writer(*part_.sink, part_.type, rows.width);
+    for (Index first = std::max(top, kept_.first); first < end; first += kStep) {
+      const AnyView to = writer.begin(frame, {first, std::min(kStep, end - first)});
       for (Index y = 0; y < to.height; ++y) {
-        const float* from = rows.as<const float>().row(first + y);
-        if (units_.type == PixelType::float32) {
-          finish_row(from, first_row + first + y, to.as<float>().row(y));
+        const float* from = rows.as<const float>().row(first + y - top);
+        if (part_.type == PixelType::float32) {
+          finish_row(from, first + y, to.as<float>().row(y));
         } else {
-          finish_row(from, first_row + first + y, to.as<double>().row(y));
+          finish_row(from, first + y, to.as<double>().row(y));
         }
       }
       writer.finish();
@@ -79,18 +83,15 @@ class FinishingSink final : public Sink {
  private:
   template <class T>
   void finish_row(const float* from, Index y, T* to) const {
-    const auto width = static_cast<int>(shape_.width);
-    if (units_.divisor.empty()) {
-      const auto factor = static_cast<T>(units_.factor);
+    const auto width = static_cast<int>(plan_.shape.width);
+    if (!plan_.roles.reversed) {
+      const auto factor = static_cast<T>(part_.factor);
       for (int x = 0; x < width; ++x) to[x] = from[x] * factor;
     } else {
-      const Axis across(shape_.width);
-      const Terms down = terms_at(1, Axis(shape_.height)(y));
-      std::array<double, kMaxOrder + 1> c{};
-      for (int term = 0; term < std::ssize(units_.divisor); ++term)
-        c.at(powers_of(term).x) += units_.divisor[term] * down[term];
-      const double factor = units_.factor;
-      const double squaring = units_.power - 1;
+      const Axis across = part_.taps.x_axis;
+      const auto c = plan_.divisor.along(part_.taps.y_axis(y));
+      const double factor = part_.factor;
+      const double squaring = part_.power - 1;
       for (int x = 0; x < width; ++x) {
         const double at = (x - across.centre) * across.scale;
         const double divisor = c[0] + at * (c[1] + at * (c[2] + at * c[3]));
@@ -98,36 +99,65 @@ class FinishingSink final : public Sink {
             static_cast<T>(from[x] * factor / (divisor * (squaring * divisor + (1 - squaring))));
       }
     }
-    mask_.for_each_span(y, [to](Rows span, std::uint8_t /*bit*/) {
+    mask_.for_each_span(y - held_.first, [to](Rows span, std::uint8_t /*bit*/) {
       std::fill_n(to + span.first, span.count, std::numeric_limits<T>::quiet_NaN());
     });
   }
 
-  Sink& sink_;
-  Shape shape_;
+  const DifferencePlan& plan_;
+  const DifferencePart& part_;
   const DifferenceMask& mask_;
-  Units units_;
+  Rows held_;
+  Rows kept_;
 };
 
-// Returns the number of masked pixels. `sink` may be null.
-Index write_mask(const Job& job, const Shape& shape, const DifferenceMask& mask, Sink* sink) {
+// Returns the number of masked pixels.
+Index write_mask(const Job& job, const DifferencePlan& plan, const DifferenceMask& mask, Rows held,
+                 Rows kept) {
+  const Index width = plan.shape.width;
   std::atomic<Index> masked = 0;
-  for_each_chunk(job, {0, shape.height}, 4 * shape.width, [&](Rows rows, int) {
-    std::vector<std::uint8_t> bits(shape.width * rows.count);
+  for_each_chunk(job, kept, 4 * width, [&](Rows rows, int) {
+    std::vector<std::uint8_t> bits(width * rows.count);
     Index count = 0;
     for (Index y = 0; y < rows.count; ++y) {
-      mask.for_each_span(rows.first + y, [&](Rows span, std::uint8_t bit) {
-        for (std::uint8_t& pixel :
-             std::span(bits).subspan(y * shape.width + span.first, span.count)) {
+      mask.for_each_span(rows.first + y - held.first, [&](Rows span, std::uint8_t bit) {
+        for (std::uint8_t& pixel : std::span(bits).subspan(y * width + span.first, span.count)) {
           count += pixel == 0 ? 1 : 0;
           pixel |= bit;
         }
       });
     }
     masked += count;
-    if (sink)
-      sink->write(0, rows.first, View<const std::uint8_t>{bits.data(), shape.width, rows.count});
+    if (plan.mask)
+      plan.mask->write(0, rows.first, View<const std::uint8_t>{bits.data(), width, rows.count});
   });
+  return masked;
+}
+
+Index subtract_on_cpu(const Job& job, const DifferencePlan& plan) {
+  // At worst, every other pixel of both exposures starts a defect.
+  const Index row_bytes = plan.shape.width * Index{sizeof(Defect)};
+  const Roles& roles = plan.roles;
+  Index masked = 0;
+  for (const Rows kept :
+       plan_strips(plan.shape.height, {row_bytes, 2 * plan.halo() * row_bytes}, job.memory())) {
+    const Rows held = kept.grown(plan.halo(), plan.shape.height);
+    const ExposureStrip source(job, roles.source, roles.source_model, held);
+    const ExposureStrip target(job, roles.target, roles.target_model, held);
+    const DifferenceMask mask(plan.reach, roles.reversed, source.image().shape(), source.defects(),
+                              target.defects());
+    const auto run = [&](const DifferencePart& part, const Source& image, double fallback,
+                         const Source& minuend) {
+      if (!part.sink) return;
+      FinishingSink sink(plan, part, mask, held, kept);
+      Convolution{part.taps_from(held.first), FilledSource(image, source.defects(), fallback),
+                  Outside::nearest, &minuend, sink}
+          .run(job, nullptr);
+    };
+    run(plan.difference, source.image(), roles.source_model.sky, target.image());
+    run(plan.variance, source.variance(), 1, target.variance());
+    masked += write_mask(job, plan, mask, held, kept);
+  }
   return masked;
 }
 
@@ -145,43 +175,28 @@ SubtractSummary subtract(const Exposure& science, const Exposure& reference, con
   const Shape shape = science.image.shape();
   check_shapes(science, reference);
   check_kernel(fit.kernel, shape);
-  const bool reversed = fit.convolved == Convolved::science;
-  const Exposure& source = reversed ? science : reference;
-  const Exposure& target = reversed ? reference : science;
-  const ExposureModel& source_model = reversed ? fit.science : fit.reference;
-  const ExposureModel& target_model = reversed ? fit.reference : fit.science;
-  const Defects source_defects = find_defects(job, source, source_model);
-  const Defects target_defects = find_defects(job, target, target_model);
-  const DifferenceMask mask(fit, shape, source_defects, target_defects);
-  // If the science image is convolved, the kernel's sum has taken it to the reference's units.
-  const std::vector<double> divisor = reversed ? sum_polynomial(fit.kernel) : std::vector<double>{};
+  const Roles roles(science, reference, fit);
+  const double noise = roles.target_model.noise;
+  // Negative, as the convolution is subtracted.
+  const VaryingKernel square = squared(fit.kernel, -std::pow(roles.source_model.noise / noise, 2));
+  const DifferencePlan plan{
+      shape,
+      roles,
+      DefectReach(fit),
+      RowPolynomial(roles.reversed ? sum_polynomial(fit.kernel) : std::vector{1.0}),
+      {outputs.difference, {fit.kernel, shape}, roles.reversed ? -1.0 : 1.0, 1, PixelType::float32},
+      {outputs.variance, {square, shape}, noise * noise, 2, fit.variance_type()},
+      outputs.mask};
 
-  const Taps taps(fit.kernel, shape);
-  gpu::Context* context = nullptr;
+  const auto pixels = static_cast<double>(shape.width * shape.height);
+  const Taps& taps = plan.difference.taps;
+  gpu::Context* context = choose_for(
+      job, {pixels * (8e-9 + 4e-11 * taps.side() * taps.side() * taps.powers()), 17 * pixels},
+      {&science.image, &reference.image});
   job.expect(static_cast<double>(shape.height *
                                  ((outputs.difference ? 1 : 0) + (outputs.variance ? 1 : 0))));
-  const auto run = [&](const Convolution& work) {
-    // Both results share the cost of opening a GPU.
-    const gpu::Cost cost = work.cost();
-    if (!context) context = gpu::choose(job, {1.5 * cost.cpu_seconds, 2 * cost.bytes_moved});
-    work.run(job, context);
-  };
-  if (outputs.difference) {
-    FinishingSink sink(*outputs.difference, shape, mask, {reversed ? -1.0 : 1.0, divisor});
-    run({taps, FilledSource(source.image, source_defects, source_model.sky), Outside::nearest,
-         &target.image, sink});
-  }
-  if (outputs.variance) {
-    const RelativeVarianceSource of_source(source, source_model);
-    const RelativeVarianceSource of_target(target, target_model);
-    // Negative, as the convolution is subtracted.
-    const Taps square(squared(fit.kernel, -std::pow(source_model.noise / target_model.noise, 2)),
-                      shape);
-    FinishingSink sink(*outputs.variance, shape, mask,
-                       {std::pow(target_model.noise, 2), divisor, 2, fit.variance_type()});
-    run({square, FilledSource(of_source, source_defects, 1), Outside::nearest, &of_target, sink});
-  }
-  return {write_mask(job, shape, mask, outputs.mask), gpu::device_of(context)};
+  return {context ? subtract_on_gpu(job, *context, plan) : subtract_on_cpu(job, plan),
+          gpu::device_of(context)};
 }
 
 }  // namespace etendue

@@ -7,6 +7,7 @@
 #include "core/math.hpp"
 #include "etendue/error.hpp"
 #include "filters/robust.hpp"
+#include "subtract/card.hpp"
 
 namespace etendue::subtraction {
 namespace {
@@ -21,6 +22,13 @@ std::vector<std::vector<T>> cut_source(const Job& job, const Source& source,
   const Shape shape = source.shape();
   const Index side = 2 * half + 1;
   std::vector<std::vector<T>> squares(centres.size());
+  if (const gpu::ResidentPixels* resident = on_card(source)) {
+    Image<T> all(side * side, std::ssize(centres));
+    cut_on_card(job, *resident, centres, half, all.view());
+    job.parallel_for(all.height(),
+                     [&](Index i, int) { squares[i].assign(all.row(i), all.row(i + 1)); });
+    return squares;
+  }
   job.parallel_for(std::ssize(centres),
                    [&](Index i, int) { squares[i].assign(side * side, kBadPixel); });
 
@@ -86,6 +94,24 @@ std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<cons
   return cutouts;
 }
 
+double border_level(const Cutout& cutout) {
+  const Index last = cutout.side - 1;
+  std::vector<float> border;
+  border.reserve(4 * cutout.side);
+  for (Index i = 0; i < cutout.side; ++i) {
+    border.insert(border.end(),
+                  {cutout.at(i, 0), cutout.at(i, last), cutout.at(0, i), cutout.at(last, i)});
+  }
+  return filters::median(std::move(border));
+}
+
+float threshold_for(double level) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const auto nearest = static_cast<float>(std::clamp(level, -kLargest, kLargest));
+  return nearest < level ? std::nextafter(nearest, std::numeric_limits<float>::infinity())
+                         : nearest;
+}
+
 std::vector<Pixel> sky_grid(const Shape& shape) {
   const Index columns = std::clamp<Index>(shape.width / 20, 1, 12);
   const Index rows = std::clamp<Index>(shape.height / 20, 1, 12);
@@ -122,6 +148,7 @@ double clipped_deviation(std::span<const float> values) {
 }
 
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name) {
+  if (exposure.measured) return *exposure.measured;
   const std::vector<Cutout> patches =
       cut(job, exposure, sky_grid(exposure.image.shape()), kSkyPatchHalf);
   std::vector<double> levels(patches.size());
@@ -150,6 +177,42 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
                                 exposure.mask ? " (a mask is 0 where pixels are good)" : ""));
   }
   return model;
+}
+
+std::vector<float> relative_variance(const Cutout& cutout, const ExposureModel& model) {
+  const RelativeVariance relative(model);
+  std::vector<float> variance(cutout.pixels.size());
+  std::transform(cutout.pixels.begin(), cutout.pixels.end(), variance.begin(), relative);
+  for (std::size_t k = 0; k < cutout.variance.size(); ++k) {
+    const double mapped = cutout.variance[k];
+    variance[k] =
+        is_good_variance(mapped) ? static_cast<float>(mapped / (model.noise * model.noise)) : 1;
+  }
+  return variance;
+}
+
+void RelativeVarianceSource::read(Index frame, Index first_row, AnyView rows) const {
+  const View<float> result = rows.as<float>();
+  if (!exposure_.variance) {
+    RowReader reader(exposure_.image, PixelType::float32);
+    const bool borrowed =
+        exposure_.image.type() == PixelType::float32 && exposure_.image.in_memory(frame);
+    if (!borrowed) exposure_.image.read(frame, first_row, rows);
+    const View<const float> pixels =
+        borrowed ? reader.read(frame, {first_row, rows.height}).as<const float>() : result;
+    for (Index y = 0; y < rows.height; ++y) {
+      std::transform(pixels.row(y), pixels.row(y) + rows.width, result.row(y),
+                     RelativeVariance(model_));
+    }
+    return;
+  }
+  const double scale = 1 / (model_.noise * model_.noise);
+  RowReader reader(*exposure_.variance, PixelType::float64);
+  for (Index y = 0; y < rows.height; ++y) {
+    const double* map = reader.read(frame, {first_row + y, 1}).as<const double>().data;
+    std::transform(map, map + rows.width, result.row(y),
+                   [scale](double value) { return static_cast<float>(value * scale); });
+  }
 }
 
 void fill_gap(std::span<float> row, Index first, Index end, float fallback) {

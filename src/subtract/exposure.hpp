@@ -22,11 +22,40 @@ struct Cutout {
   std::vector<float> pixels;     ///< NaN where bad or outside the frame.
   std::vector<double> variance;  ///< Empty unless the exposure has a map.
 
+  /// All zeros.
+  static Cutout reaching(Index half) {
+    return {2 * half + 1, std::vector<float>((2 * half + 1) * (2 * half + 1)), {}};
+  }
+
+  Index half() const { return side / 2; }
+  View<const float> view() const { return {pixels.data(), side, side}; }
   float at(Index x, Index y) const { return pixels[y * side + x]; }
+
+  /// Counting from the middle.
+  float about(Index dx, Index dy) const { return at(half() + dx, half() + dy); }
+  float& about(Index dx, Index dy) { return pixels[(half() + dy) * side + half() + dx]; }
 };
+
+/// Calls `visit(dx, dy)` for each place up to `half` from a middle, row after row.
+template <class Visit>
+void for_square(Index half, const Visit& visit) {
+  for (Index dy = -half; dy <= half; ++dy) {
+    for (Index dx = -half; dx <= half; ++dx) visit(dx, dy);
+  }
+}
+
+/// The median of the outermost pixels; NaN if all are bad.
+double border_level(const Cutout& cutout);
+
+/// The least float that is at or above `level`.
+float threshold_for(double level);
 
 inline bool is_good_variance(double variance) {
   return variance > 0 && std::isfinite(variance);
+}
+
+inline Exposure without_mask(const Exposure& exposure) {
+  return {exposure.image, nullptr, exposure.variance};
 }
 
 /// The squares that reach `half` pixels from each centre, in one pass over the exposure.
@@ -36,8 +65,8 @@ std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<cons
 /// Places spread evenly over the frame, at which to sample the sky.
 std::vector<Pixel> sky_grid(const Shape& shape);
 
-/// Sets `sky`, `noise` and `zero_is_bad`. Throws `DataError` if no pixel is usable; `name` is for
-/// the message.
+/// Sets `sky`, `noise` and `zero_is_bad`, unless they are known. Throws `DataError` if no pixel is
+/// usable; `name` is for the message.
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name);
 
 /// The standard deviation of `values` about zero, without outliers. Unlike a median, it is right
@@ -45,19 +74,52 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
 double clipped_deviation(std::span<const float> values);
 
 /// The variance of a pixel under `model`, in units of the sky's.
-class RelativeVariance {
- public:
+struct RelativeVariance {
   explicit RelativeVariance(const ExposureModel& model)
-      : sky_(static_cast<float>(model.sky)),
-        slope_(static_cast<float>(1 / (model.gain * model.noise * model.noise))),
-        least_(static_cast<float>(std::pow(model.least_noise / model.noise, 2))) {}
+      : sky(static_cast<float>(model.sky)),
+        slope(static_cast<float>(1 / (model.gain * model.noise * model.noise))),
+        least(static_cast<float>(std::pow(model.least_noise / model.noise, 2))) {}
 
-  float operator()(float pixel) const { return std::max(1 + (pixel - sky_) * slope_, least_); }
+  float operator()(float pixel) const { return std::max(1 + (pixel - sky) * slope, least); }
+
+  float sky;
+  float slope;
+  float least;
+};
+
+/// That, or the variance map in the same units, for each pixel of a cutout.
+std::vector<float> relative_variance(const Cutout& cutout, const ExposureModel& model);
+
+/// The same for a whole exposure; float32 holds it whatever the image's units. Read it as float32.
+class RelativeVarianceSource final : public Source {
+ public:
+  RelativeVarianceSource(const Exposure& exposure, const ExposureModel& model)
+      : exposure_(exposure), model_(model) {}
+
+  Shape shape() const override { return exposure_.image.shape(); }
+  PixelType type() const override { return PixelType::float32; }
+  void read(Index frame, Index first_row, AnyView rows) const override;
 
  private:
-  float sky_;
-  float slope_;
-  float least_;
+  const Exposure& exposure_;
+  const ExposureModel& model_;
+};
+
+/// The exposures of a fit by their parts in it: the source is the one that is convolved, and the
+/// target the one that it then matches.
+struct Roles {
+  Roles(const Exposure& science, const Exposure& reference, const KernelFit& fit)
+      : reversed(fit.convolved == Convolved::science),
+        source(reversed ? science : reference),
+        target(reversed ? reference : science),
+        source_model(reversed ? fit.science : fit.reference),
+        target_model(reversed ? fit.reference : fit.science) {}
+
+  bool reversed;
+  Exposure source;
+  Exposure target;
+  ExposureModel source_model;
+  ExposureModel target_model;
 };
 
 /// Gives the bad pixels [first, end) of a row values that will do under a kernel's faint wings.

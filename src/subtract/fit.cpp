@@ -7,6 +7,7 @@
 #include "etendue/error.hpp"
 #include "subtract/kernel_shape.hpp"
 #include "subtract/options.hpp"
+#include "subtract/peaks.hpp"
 #include "subtract/residuals.hpp"
 #include "subtract/stars.hpp"
 
@@ -19,7 +20,7 @@ constexpr Index kStarSpacing = 8;
 constexpr int kMostCorrections = 8;
 constexpr double kDoubtfulLeftover = 0.05;
 
-std::vector<Pixel> listed_stars(std::span<const StampPosition> stamps, const Shape& shape) {
+std::vector<Pixel> listed_stars(std::span<const Point> stamps, const Shape& shape) {
   std::vector<Pixel> stars;
   for (const auto [x, y] : stamps) {
     if (!(x > -0.5 && y > -0.5 && x < static_cast<double>(shape.width) - 0.5 &&
@@ -75,7 +76,7 @@ class Fitter {
         reference_(reference),
         shape_(science.image.shape()) {}
 
-  KernelFit run(std::span<const StampPosition> listed) {
+  KernelFit run(std::span<const Point> listed, std::span<const Point> avoided) {
     survey(listed);
     const bool delta = options_.basis == KernelBasis::delta;
     const int largest = static_cast<int>(
@@ -83,6 +84,7 @@ class Fitter {
     const double reach = (delta ? 3.5 : 5) * seeing_.longest_width + seeing_.offset;
     int radius = options_.kernel_radius.value_or(
         std::min(std::max(static_cast<int>(std::ceil(reach)), delta ? 3 : 6), largest));
+    avoid(avoided, radius);
     Attempt best = attempt(radius);
     // A doubled or trailed star can be wider than its moments say.
     if (!options_.kernel_radius && best.verdict.leftover > kDoubtfulLeftover && radius < largest) {
@@ -96,7 +98,7 @@ class Fitter {
   }
 
  private:
-  void survey(std::span<const StampPosition> listed) {
+  void survey(std::span<const Point> listed) {
     fit_.science = measure_sky(job_, science_, "science");
     fit_.reference = measure_sky(job_, reference_, "reference");
     stars_ = listed_stars(listed, shape_);
@@ -107,6 +109,7 @@ class Fitter {
     for (Index i = 0; i < std::min<Index>(std::ssize(peaks), 100); ++i)
       brightest.push_back(peaks[i].at);
     const auto saturation = [&](std::optional<double> given, const Exposure& exposure) {
+      if (exposure.measured) return exposure.measured->saturation;
       return given ? *given : find_saturation(job_, exposure, brightest);
     };
     fit_.science.saturation = saturation(options_.science_saturation, science_);
@@ -126,6 +129,22 @@ class Fitter {
         seeing_.extra_variance < -0.05 * std::pow(seeing_.reference_width, 2);
     fit_.convolved =
         options_.convolve.value_or(science_is_sharper ? Convolved::science : Convolved::reference);
+  }
+
+  // Drops the stars whose stamps would hold a star at one of `places`.
+  void avoid(std::span<const Point> places, int radius) {
+    const Pairing pairing = pair(radius);
+    const auto reach = static_cast<double>(pairing.half + pairing.core);
+    std::erase_if(stars_, [&](Pixel star) {
+      return std::any_of(places.begin(), places.end(), [&](Point place) {
+        return std::abs(place.x - static_cast<double>(star.x)) <= reach &&
+               std::abs(place.y - static_cast<double>(star.y)) <= reach;
+      });
+    });
+    if (stars_.empty()) {
+      throw DataError(
+          "no stars to fit the kernel on: each is by one of the positions to be measured");
+    }
   }
 
   bool reversed() const { return fit_.convolved == Convolved::science; }
@@ -350,11 +369,11 @@ class Fitter {
 
 KernelFit fit_kernel(const Exposure& science, const Exposure& reference,
                      const SubtractOptions& options, const Execution& execution,
-                     std::span<const StampPosition> stamps) {
+                     std::span<const Point> stamps, std::span<const Point> avoided) {
   const Job job(execution);
   validate(options);
   check_shapes(science, reference);
-  return Fitter(job, science, reference, options).run(stamps);
+  return Fitter(job, science, reference, options).run(stamps, avoided);
 }
 
 }  // namespace etendue

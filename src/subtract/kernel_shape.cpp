@@ -58,6 +58,11 @@ VaryingKernel kernel_at(const VaryingKernel& kernel, const Terms& place) {
   return local;
 }
 
+VaryingKernel turned(VaryingKernel kernel) {
+  std::reverse(kernel.coefficients.begin(), kernel.coefficients.end());
+  return kernel;
+}
+
 VaryingKernel squared(const VaryingKernel& kernel, double factor) {
   const Index side = side_of(kernel);
   VaryingKernel square{radius_of_square(kernel), 2 * kernel.order, {}};

@@ -11,6 +11,9 @@ std::vector<double> sum_polynomial(const VaryingKernel& kernel);
 /// The constant kernel that `kernel` is at one place, without its background.
 VaryingKernel kernel_at(const VaryingKernel& kernel, const Terms& place);
 
+/// A constant kernel turned half a turn: convolving with that correlates with the kernel.
+VaryingKernel turned(VaryingKernel kernel);
+
 /// `factor` times the kernel's square, which carries variance. The outer taps, which hold under
 /// 0.5% of it anywhere, are moved to the centre.
 VaryingKernel squared(const VaryingKernel& kernel, double factor);

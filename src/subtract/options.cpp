@@ -63,20 +63,33 @@ void validate(const SubtractOptions& options) {
 void check_shapes(const Exposure& science, const Exposure& reference) {
   const Shape shape = science.image.shape();
   if (shape != reference.image.shape()) {
-    throw DataError(fmt::format(
-        "the science image is {} pixels and the reference {}: align them to one pixel grid first",
-        describe(shape), describe(reference.image.shape())));
+    throw DataError(
+        fmt::format("the science image is {} pixels and the reference {}: turn on align to bring "
+                    "them to one pixel grid",
+                    describe(shape), describe(reference.image.shape())));
   }
   if (shape.frames != 1 || shape.width * shape.height == 0) {
     throw DataError(fmt::format("subtraction takes single images, not {} pixels", describe(shape)));
   }
-  const auto check = [&](const Source* map, std::string_view role) {
-    if (map) require_matching_shape(science.image, *map, role);
+  check_maps(science, "science");
+  check_maps(reference, "reference");
+}
+
+void check_maps(const Exposure& exposure, std::string_view name) {
+  const auto check = [&](const Source* map, std::string_view kind) {
+    if (map) require_matching_shape(exposure.image, *map, fmt::format("the {} {}", name, kind));
   };
-  check(science.mask, "the science mask");
-  check(reference.mask, "the reference mask");
-  check(science.variance, "the science variance");
-  check(reference.variance, "the reference variance");
+  check(exposure.mask, "mask");
+  check(exposure.variance, "variance");
+}
+
+Parameters parameters_of(DetectOptions& options) {
+  return {
+      {options.threshold,
+       {"threshold", 0, "THRESH", "Least signal-to-noise ratio of a candidate", 2, 1e6}},
+      {options.max_motion,
+       {"max_motion", 0, "MAXMOVE", "Farthest that a moving object is linked, in pixels", 0, 1e4}},
+  };
 }
 
 }  // namespace etendue

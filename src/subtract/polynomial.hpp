@@ -3,6 +3,7 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
 #include "etendue/image.hpp"
 
@@ -49,6 +50,13 @@ struct Axis {
 
   double operator()(Index pixel) const { return (static_cast<double>(pixel) - centre) * scale; }
 
+  /// For a part of the axis that starts at `first`.
+  Axis from(Index first) const {
+    Axis part = *this;
+    part.centre -= static_cast<double>(first);
+    return part;
+  }
+
   double centre;
   double scale;
 };
@@ -72,5 +80,25 @@ inline double evaluate(std::span<const double> coefficients, const Terms& terms)
   for (std::size_t t = 0; t < coefficients.size(); ++t) sum += coefficients[t] * terms[t];
   return sum;
 }
+
+/// A polynomial of up to twice `kMaxOrder`, laid out to be taken a row at a time.
+struct RowPolynomial {
+  static constexpr int kPowers = 2 * kMaxOrder + 1;
+
+  explicit RowPolynomial(std::span<const double> coefficients) : table(kPowers * kPowers) {
+    for (int term = 0; term < std::ssize(coefficients); ++term)
+      table[powers_of(term).y * kPowers + powers_of(term).x] = coefficients[term];
+  }
+
+  /// The coefficient of each power of X.
+  std::array<double, kPowers> along(double y) const {
+    std::array<double, kPowers> row{};
+    for (int i = kPowers * kPowers - 1; i >= 0; --i)
+      row[i % kPowers] = row[i % kPowers] * y + table[i];
+    return row;
+  }
+
+  std::vector<double> table;  ///< [power of Y][power of X].
+};
 
 }  // namespace etendue::subtraction

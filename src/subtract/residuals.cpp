@@ -59,19 +59,6 @@ std::pair<double, Terms> sky_level(const Pairing& pairing, const Stamp& patch, c
   return {middle + sum / count, terms};
 }
 
-// The source's variance over that of its sky, laid out as the source is.
-std::vector<float> relative_variance(const Cutout& cutout, const ExposureModel& model) {
-  const RelativeVariance relative(model);
-  std::vector<float> variance(cutout.pixels.size());
-  std::transform(cutout.pixels.begin(), cutout.pixels.end(), variance.begin(), relative);
-  for (std::size_t k = 0; k < cutout.variance.size(); ++k) {
-    const double mapped = cutout.variance[k];
-    variance[k] =
-        is_good_variance(mapped) ? static_cast<float>(mapped / (model.noise * model.noise)) : 1;
-  }
-  return variance;
-}
-
 struct ResidualKernels {
   Taps taps;
   VaryingKernel square;  // Takes the source's relative variance to the target's.

@@ -13,38 +13,9 @@
 namespace etendue::subtraction {
 namespace {
 
-constexpr Index kRing = 8;     // A peak's surroundings are this far from it.
-constexpr Index kCell = 16;    // Each cell keeps its best peak.
 constexpr Index kRegions = 6;  // Each way, over which stars are spread.
 constexpr Index kShapeHalf = 24;
 constexpr Index kShapeStars = 80;
-constexpr double kLeastHeight = 2;  // In sigmas of one pixel: 6 sigma for the mean of nine.
-
-// The height of the peak at (x, y), or 0 if that is no star's peak.
-float peak_height(View<const float> rows, Index x, Index y) {
-  const auto at = [&](Index dx, Index dy) { return rows.row(y + dy)[x + dx]; };
-  float sum = 0;
-  for (Index dy = -1; dy <= 1; ++dy) {
-    for (Index dx = -1; dx <= 1; ++dx) {
-      if (!(at(dx, dy) <= at(0, 0))) return 0;
-      sum += at(dx, dy);
-    }
-  }
-  std::vector<float> ring;
-  ring.reserve(9);
-  for (const Index dy : {-kRing, Index{0}, kRing}) {
-    for (const Index dx : {-kRing, Index{0}, kRing}) {
-      if (dx == 0 && dy == 0) continue;
-      ring.push_back(rows.row(std::clamp<Index>(
-          y + dy, 0, rows.height - 1))[std::clamp<Index>(x + dx, 0, rows.width - 1)]);
-    }
-  }
-  const auto level = static_cast<float>(filters::median(std::move(ring)));
-  const float shoulder = std::min(at(-1, 0) + at(1, 0), at(0, -1) + at(0, 1)) / 2 - level;
-  const bool ridge =
-      std::max(at(0, -3) + at(0, 3), at(-3, 0) + at(3, 0)) / 2 - level > 0.97F * (at(0, 0) - level);
-  return shoulder > 0.1F * (at(0, 0) - level) && !ridge && std::isfinite(sum) ? sum / 9 - level : 0;
-}
 
 // An elliptical Gaussian matched to a star by adaptive moments (Bernstein & Jarvis 2002).
 struct StarShape {
@@ -97,13 +68,7 @@ bool refine(StarShape& shape, const Cutout& cutout, double level) {
 }
 
 StarShape measure_shape(const Cutout& cutout, const ExposureModel& model) {
-  std::vector<float> border;
-  for (Index i = 0; i < cutout.side; ++i) {
-    const Index last = cutout.side - 1;
-    border.insert(border.end(),
-                  {cutout.at(i, 0), cutout.at(i, last), cutout.at(0, i), cutout.at(last, i)});
-  }
-  double level = filters::median(std::move(border));
+  double level = border_level(cutout);
   if (std::isnan(level)) level = model.sky;
   StarShape shape;
   for (int step = 0; step < 14; ++step) {
@@ -165,55 +130,16 @@ void require_alignment(std::vector<StarPair> pairs) {
     if (2 * agreeing > all) {
       throw DataError(
           fmt::format("the images are misaligned: stars in the science image lie "
-                      "({:+.1f}, {:+.1f}) pixels from those in the reference",
+                      "({:+.1f}, {:+.1f}) pixels from those in the reference, so turn on align",
                       dx, dy));
     }
   }
   throw DataError(
       "the science image has no stars where the reference has them: the images are "
-      "misaligned or unrelated, or the science image is blank");
+      "misaligned or unrelated, or the science image is blank; try turning on align");
 }
 
 }  // namespace
-
-std::vector<Peak> find_peaks(const Job& job, const Source& image, const ExposureModel& model) {
-  constexpr Index kBand = 4 * kCell;
-  constexpr Index kMargin = 3;
-  const Shape shape = image.shape();
-  const auto threshold = static_cast<float>(model.sky + 3 * model.noise);
-  const Index band_bytes = 4 * shape.width * (kBand + 2 * kRing);
-  const auto workers =
-      static_cast<int>(std::clamp<Index>(job.memory() / band_bytes, 1, job.threads()));
-  std::vector<std::optional<RowReader>> readers(workers);
-  std::vector<std::vector<Peak>> bands(ceil_div(shape.height, kBand));
-  job.parallel_for(std::ssize(bands), workers, [&](Index band, int worker) {
-    std::optional<RowReader>& reader = readers[worker];
-    const Rows input = Rows{band * kBand, kBand}.grown(kRing, shape.height);
-    const View<const float> rows = (reader ? *reader : reader.emplace(image, PixelType::float32))
-                                       .read(0, input)
-                                       .as<const float>();
-    const Index columns = ceil_div(shape.width, kCell);
-    std::vector<Peak> cells(columns * kBand / kCell);
-    const Index end = std::min((band + 1) * kBand, shape.height - kMargin);
-    for (Index y = std::max(band * kBand, kMargin); y < end; ++y) {
-      const float* row = rows.row(y - input.first);
-      for (Index x = kMargin; x < shape.width - kMargin; ++x) {
-        if (!(row[x] > threshold) || row[x] < row[x + 1] || row[x] <= row[x - 1]) continue;
-        const float height = peak_height(rows, x, y - input.first);
-        Peak& best = cells[y % kBand / kCell * columns + x / kCell];
-        if (height > best.height) best = {{x, y}, row[x], height};
-      }
-    }
-    std::copy_if(cells.begin(), cells.end(), std::back_inserter(bands[band]),
-                 [&](const Peak& peak) { return peak.height > kLeastHeight * model.noise; });
-  });
-
-  std::vector<Peak> peaks;
-  for (const std::vector<Peak>& band : bands) peaks.insert(peaks.end(), band.begin(), band.end());
-  std::stable_sort(peaks.begin(), peaks.end(),
-                   [](const Peak& a, const Peak& b) { return a.height > b.height; });
-  return peaks;
-}
 
 std::vector<Pixel> choose_stars(std::span<const Peak> peaks, const Shape& shape, double saturation,
                                 Index count, Index spacing) {

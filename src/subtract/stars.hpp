@@ -1,22 +1,12 @@
-// Finding the stars to fit on, and what their shapes say of the two exposures.
+// Choosing the stars to fit on, and what their shapes say of the two exposures.
 #pragma once
 
-#include "subtract/exposure.hpp"
+#include "subtract/peaks.hpp"
 
 namespace etendue::subtraction {
 
 /// A Gaussian's FWHM over its sigma.
 inline constexpr double kFwhmPerSigma = 2.354820045;
-
-struct Peak {
-  Pixel at;
-  float value = 0;
-  float height = 0;  ///< Of its 3 x 3 mean above its surroundings.
-};
-
-/// Peaks that are too wide to be hot pixels, the highest first, and at most one in each small cell
-/// of the frame. Masks are not looked at.
-std::vector<Peak> find_peaks(const Job& job, const Source& image, const ExposureModel& model);
 
 /// Up to `count` peaks below `saturation`, bright ones from every part of the frame, with none
 /// within `spacing` of another. The highest comes first.

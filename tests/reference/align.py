@@ -26,8 +26,14 @@ def resample(reference, x, y, variance=False):
     top = np.clip(np.floor(y), -4, reference.shape[0]).astype(int) + first + 8
     across, down = weights(x % 1), weights(y % 1)
     taps = range(across.shape[-1])
-    total = sum(
-        padded[top + j, left + i] * across[..., i] * down[..., j] for j in taps for i in taps
+    pixels = np.array([[padded[top + j, left + i] for i in taps] for j in taps])
+    u, v, near = x % 1, y % 1, pixels[-first:, -first:]
+    stand_in = (1 - v) * ((1 - u) * near[0, 0] + u * near[0, 1])
+    stand_in += v * ((1 - u) * near[1, 0] + u * near[1, 1])
+    total = np.einsum(
+        "jiyx,yxi,yxj->yx", np.where(np.isnan(pixels), stand_in, pixels), across, down
     )
+    height, width = np.subtract(reference.shape, len(taps) - 8)
+    total[(left < 8) | (top < 8) | (left > width) | (top > height)] = np.nan
     (x_by_y, x_by_x), (y_by_y, y_by_x) = np.gradient(x), np.gradient(y)
     return total * np.abs(x_by_x * y_by_y - x_by_y * y_by_x)

@@ -1,6 +1,7 @@
 """The varying convolution, its variance and the kernel fit, written plainly in double."""
 
 import numpy as np
+from scipy import ndimage, signal
 
 POWERS = [(order - py, py) for order in range(4) for py in range(order + 1)]
 
@@ -40,3 +41,13 @@ def fit(science, reference, radius, count, background_count):
     solution = np.linalg.lstsq(design[known], science.ravel()[known], rcond=None)[0]
     side = 2 * radius + 1
     return solution[: len(columns)].reshape(count, side, side), solution[len(columns) :]
+
+
+def score(difference, variances, kernel, psf):
+    """The matched filter's signal-to-noise ratio, for a constant kernel and PSF.
+
+    `variances` are those of the target and of the source, which `kernel` was applied to.
+    """
+    carried = signal.correlate2d(psf, kernel)
+    noise = ndimage.correlate(variances[0], psf**2) + ndimage.correlate(variances[1], carried**2)
+    return ndimage.correlate(np.nan_to_num(difference), psf) / np.sqrt(noise)

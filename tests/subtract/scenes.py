@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from astropy.io import fits
 from numpy.typing import NDArray
 
 SCALE = 0.7
@@ -66,3 +67,41 @@ def deviation_on_stars(result: Any, pair: Pair) -> float:
     """Of the difference over its own noise, on the stars above 20000."""
     pulls = boxes(result.difference / np.sqrt(result.variance), pair.stars[pair.stars[:, 2] > 2e4])
     return float(np.sqrt(np.nanmean(pulls**2)))
+
+
+def added(pair: Pair, sources: NDArray[Any], fwhm: float = 4, seed: int = 0) -> NDArray[Any]:
+    """The science image with these rows of x, y and flux in it, and their noise."""
+    light = render(pair.science.shape, sources, fwhm, 0.08)
+    noise = np.random.default_rng(seed).standard_normal(light.shape, np.float32)
+    return pair.science + light + np.sqrt(light / CARDS["science_gain"]) * noise  # type: ignore[no-any-return]
+
+
+def grid_of_sources(shape: tuple[int, int], step: int, seed: int = 0) -> NDArray[Any]:
+    """Rows of x, y and flux, about `step` pixels apart."""
+    rng = np.random.default_rng(seed)
+    places = np.mgrid[35 : shape[1] - 35 : step, 35 : shape[0] - 35 : step].reshape(2, -1).T
+    flux = 10 ** rng.uniform(3.2, 4.6, len(places))
+    return np.column_stack([places + rng.uniform(-4, 4, places.shape), flux])
+
+
+def turned_reference(
+    pair: Pair, shape: tuple[int, int], degrees: float, scale: float = 1.03, seed: int = 1
+) -> NDArray[Any]:
+    """Another reference of the same stars, turned about the middle, scaled and shifted."""
+    z = (pair.stars[:, :2] - np.array(pair.science.shape[::-1]) / 2) @ [1, 1j]
+    z = z * scale * np.exp(1j * np.radians(degrees)) + complex(
+        shape[1] / 2 + 9.3, shape[0] / 2 - 5.6
+    )
+    inside = (z.real >= 0) & (z.imag >= 0) & (z.real < shape[1]) & (z.imag < shape[0])
+    image = render(shape, np.c_[z.real, z.imag, pair.stars[:, 2]][inside], 2.8 * scale) + 150
+    noise = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    return image + np.sqrt(image / CARDS["reference_gain"]) * noise  # type: ignore[no-any-return]
+
+
+def sky_header(middle: tuple[float, float], degrees: float, scale: float) -> Any:
+    """A WCS with a slight SIP distortion, for an image turned as `turned_reference` turns it."""
+    cos, sin = 1e-4 / scale * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    cards = {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "CRVAL1": 10.0, "CRVAL2": -40.0}
+    cards |= {"CRPIX1": middle[0] + 1, "CRPIX2": middle[1] + 1}
+    cards |= {"CD1_1": -cos, "CD1_2": -sin, "CD2_1": -sin, "CD2_2": cos}
+    return fits.Header(cards | {"A_ORDER": 2, "B_ORDER": 2, "A_2_0": 1e-8, "B_0_2": 1e-8})

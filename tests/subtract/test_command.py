@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.wcs import WCS
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -51,26 +52,67 @@ def test_the_output(cli, tmp_path, pair):
     assert_allclose(fits.getdata(tmp_path / "c.fits")[inside], expected.difference[inside], 0, 0.02)
 
 
+def test_from_unaligned_exposures_to_a_catalogue(cli, tmp_path):
+    pair = scenes.star_pair()
+    sources = scenes.grid_of_sources(pair.science.shape, 90)
+    science, reference = scenes.added(pair, sources), scenes.turned_reference(pair, (320, 350), 17)
+    headers = scenes.sky_header((170, 150), 0, 1), scenes.sky_header((184, 154), 17, 1.03)
+    headers[0].update(GAIN=1.5, BUNIT="adu")
+    headers[1].update(GAIN=6)
+    fits.writeto(tmp_path / "sci.fits", science, headers[0])
+    fits.writeto(tmp_path / "ref.fits", reference, headers[1])
+    ra, dec = WCS(headers[0]).all_pix2world(*sources[4, :2], 0)
+    (tmp_path / "at.csv").write_text(f"name,RA,Dec\nSN 1,{ra},{dec}\n")
+    flags = ["--align", "--positions", "at.csv", "--preview", "d.png", "-o", "d.fits", "--json"]
+    catalogs = ["--catalog", "c.csv", "c.fits", "--catalog", "c.reg"]
+    summary = json.loads(cli("subtract", *flags, *catalogs, "sci.fits", "ref.fits").stdout)
+
+    names = {"science_header": headers[0], "reference_header": headers[1], **scenes.CARDS}
+    expected = etendue.subtract(science, reference, align=True, positions=sources[4, :2], **names)
+    assert summary["alignment"]["stars"] == expected.alignment.stars
+    assert summary["catalog"]["rows"] == len(expected.catalog) > len(sources)
+    for name in ("d.fits", "c.fits"):
+        assert_valid_fits(tmp_path / name)
+    assert_array_equal(fits.getdata(tmp_path / "d.fits", "SCORE"), expected.score)
+    text = np.genfromtxt(tmp_path / "c.csv", delimiter=",", names=True)
+    table = fits.getdata(tmp_path / "c.fits", "CATALOG")
+    assert table.columns["flux"].unit == "adu"
+    for name in expected.catalog.dtype.names:
+        assert_array_equal(text[name], table[name])
+        assert_allclose(text[name], expected.catalog[name], 1e-6)
+    sky = WCS(headers[0]).all_pix2world(text["x"], text["y"], 0)
+    assert_allclose([text["ra"], text["dec"]], sky, 0, 1e-9)
+    regions = (tmp_path / "c.reg").read_text().splitlines()
+    assert regions[2].startswith("circle({:.3f},{:.3f},".format(*sources[4, :2] + 1))
+    assert len(regions) == 2 + len(text)
+    width, height = Image.open(tmp_path / "d.png").size
+    assert width < 3 * height
+
+
+def test_the_score_alone(cli, tmp_path, pair):
+    cli("subtract", "sci.fits", "ref.fits", "--score", "-o", "d.fits")
+    assert np.nanstd(fits.getdata(tmp_path / "d.fits", "SCORE")) == pytest.approx(1, abs=0.05)
+
+
 @pytest.mark.parametrize(
-    ("head", "line"),
-    [("", "{0} {1}\n"), ("# x y\n\n", "{0}\t{1}\n"), ("\ufeffid,Y,X\r\n", '"a",{1},{0}\r\n')],
+    ("flags", "words"),
+    [
+        ("--catalog c.txt", "must end in"),
+        ("--catalog d.fits -o d.fits", "two outputs"),
+        ("--catalog ref.fits -f", "is an input"),
+        ("--positions ref.fits", "--catalog"),
+    ],
 )
-def test_stamp_lists_as_users_write_them(cli, tmp_path, pair, head, line):
+def test_bad_usage(cli, pair, flags, words):
+    assert_one_line(cli("subtract", "sci.fits", "ref.fits", *flags.split(), status=2), words)
+
+
+def test_a_stamp_list(cli, tmp_path, pair):
     stars = pair.stars[:50, :2]
-    (tmp_path / "stars.txt").write_text(head + "".join(line.format(*xy) for xy in stars))
+    np.savetxt(tmp_path / "stars.txt", stars)
     done = cli("subtract", "sci.fits", "ref.fits", "--stamps", "stars.txt", "--json")
     expected = etendue.subtract(pair.science, pair.reference, stamps=stars, **scenes.CARDS)
     assert json.loads(done.stdout)["kernel_sum"] == pytest.approx(expected.kernel_sum, rel=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("text", "words"), [("1 2\n3\n", "line 2"), ("1,5;2,5\n", "decimals"), ("", "no positions")]
-)
-def test_bad_stamp_lists(cli, tmp_path, pair, text, words):
-    (tmp_path / "stars.txt").write_text(text)
-    assert_one_line(
-        cli("subtract", "sci.fits", "ref.fits", "--stamps", "stars.txt", status=1), words
-    )
 
 
 def test_a_failure_leaves_no_file(cli, tmp_path, pair):
@@ -86,3 +128,14 @@ def test_it_streams(tmp_path):
         fits.writeto(tmp_path / f"{name}.fits", np.tile(image, (10, 10)))
     flags = ["--memory", "128M", "--device", "cpu", "--kernel-order", 0]
     assert peak_memory("subtract", "sci.fits", "ref.fits", *flags, cwd=tmp_path) < 128 << 20
+
+
+@pytest.mark.unsanitized
+def test_it_streams_with_alignment_and_a_catalogue(tmp_path):
+    pair = scenes.star_pair((3000, 4000), 1500)
+    fits.writeto(tmp_path / "sci.fits", pair.science)
+    fits.writeto(tmp_path / "ref.fits", pair.reference.T)
+    fits.writeto(tmp_path / "mask.fits", np.uint8(pair.science % 1 < 0.002).T)
+    flags = ["--memory", "80M", "--device", "cpu", "--kernel-order", 1, "--max-stamps", 200]
+    flags += ["--align", "--reference-mask", "mask.fits", "--catalog", "c.csv"]
+    assert peak_memory("subtract", "sci.fits", "ref.fits", *flags, cwd=tmp_path) < 80 << 20

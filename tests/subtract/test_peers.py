@@ -13,8 +13,6 @@ from tests.subtract import scenes
 
 pytestmark = pytest.mark.unsanitized
 
-pytestmark = pytest.mark.unsanitized
-
 
 @pytest.mark.parametrize(
     ("flags", "chi2", "masked"), [([], 1.32, 0.045), (["--scale-slope", "0.03"], 1.47, 0.045)]
@@ -26,11 +24,17 @@ def test_simulated_pairs(cli, tmp_path, shared, device, flags, chi2, masked):
 
     script("simulate.py", ".", "--size", "1024", *flags)
     masks = ["--science-mask", "sci_mask.fits", "--reference-mask", "ref_mask.fits"]
-    cli("subtract", "sci.fits", "ref.fits", *masks, "-o", "diff.fits", "--device", device)
+    outputs = ["-o", "diff.fits", "--catalog", "found.csv"]
+    cli("subtract", "sci.fits", "ref.fits", *masks, *outputs, "--device", device)
     score = json.loads(script("score.py", "diff.fits", "."))
     assert score["star_chi2_mean"] < min(chi2, 1.06)
     assert score["flux_ratio_median"] == pytest.approx(1, abs=0.01)
     assert score["masked_fraction"] < 1.5 * masked
+    listed = json.loads(script("score_catalog.py", "found.csv", "."))
+    assert listed["found"] >= listed["transients"] - 3
+    assert listed["false"] <= 2
+    assert listed["flux_ratio"] == pytest.approx(1, abs=0.01)
+    assert 0.8 < listed["pull"] < 1.25
 
 
 @pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
@@ -63,3 +67,34 @@ def test_real_pairs(shared, device, name, row, allowed):
     difference = etendue.subtract(science + added, reference, **options).difference
     recovered = scenes.boxes(difference, places, 9).sum((1, 2))
     assert np.nanmedian(recovered) == pytest.approx(flux, rel=0.03)
+
+
+def real_pair(shared, name):
+    paths = [shared / f"subtraction/{name}_{role}.fits" for role in ("sci", "ref")]
+    options = {}
+    for role, path in zip(("science", "reference"), paths, strict=True):
+        header = fits.getheader(path)
+        options |= {f"{role}_gain": header["GAIN"], f"{role}_saturation": header["SATURATE"]}
+    return [fits.getdata(path).astype("f4") for path in paths], options
+
+
+@pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
+@pytest.mark.parametrize(("name", "most"), [("toros", 1), ("decam", 1), ("jwst", 5)])
+def test_real_pairs_score_as_noise_and_list_little(shared, name, most):
+    images, options = real_pair(shared, name)
+    result = etendue.subtract(*images, catalog=True, device="cpu", **options)
+    assert 1.4826 * np.nanmedian(np.abs(result.score)) == pytest.approx(1, abs=0.05)
+    assert np.count_nonzero(result.catalog["flags"] == 0) <= most
+
+
+def test_a_faint_mover_in_real_frames(shared):
+    (science, reference), options = real_pair(shared, "toros")
+    now, before = np.array([[600.3, 250.6], [590.7, 257.8]])
+    plain = etendue.subtract(science, reference, positions=now, device="cpu", **options)
+    flux = 8 * plain.catalog["flux_err"][0]
+    for image, place in ((science, now), (reference, before)):
+        image += scenes.render(image.shape, np.array([[*place, flux]]), plain.science.fwhm)
+    rows = etendue.subtract(science, reference, catalog=True, device="cpu", **options).catalog
+    (mover,) = rows[(rows["partner"] >= 0) & (rows["flux"] > 0)]
+    assert mover["flags"] == rows[mover["partner"]]["flags"] == 0
+    assert [mover["dx"], mover["dy"]] == pytest.approx(now - before, abs=1)

@@ -267,6 +267,7 @@ def test_bad_arguments(pair, options, words):
 
 
 def test_kernels_compile_with_nvrtc(pair):
+    images = pair.science, pair.reference
     assert_kernels_compile_with_nvrtc(
-        "subtract/", lambda d: etendue.subtract(pair.science, pair.reference, device=d, **FIXED)
+        "subtract/", lambda d: etendue.subtract(*images, align=True, device=d, **FIXED)
     )

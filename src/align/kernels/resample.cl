@@ -6,12 +6,38 @@ typedef struct {
   float gain;
 } Cell;
 
-// With no `weights`, it is bilinear.
+// `near` is the first of 2 x 2 pixels.
+FUNCTION float bilinear(GLOBAL const float* near, int stride, float u, float v) {
+  return (1 - v) * ((1 - u) * near[0] + u * near[1]) +
+         v * ((1 - u) * near[stride] + u * near[stride + 1]);
+}
+
+// Missing pixels, if none is of the nearest four, are taken to be as those are.
+FUNCTION float lanczos(GLOBAL const float* corner, int stride, float u, float v,
+                       GLOBAL const float* weights) {
+  const float stand_in = bilinear(corner + 3 * stride + 3, stride, u, v);
+  GLOBAL const float* across = weights + TAPS * (((int)(u * (2 * PHASES)) + 1) / 2);
+  GLOBAL const float* down = weights + TAPS * (((int)(v * (2 * PHASES)) + 1) / 2);
+  float total = 0;
+#pragma unroll
+  for (int dy = 0; dy < TAPS; ++dy, corner += stride) {
+    float sum = 0;
+#pragma unroll
+    for (int dx = 0; dx < TAPS; ++dx) {
+      sum = fma(isfinite(corner[dx]) ? corner[dx] : stand_in, across[dx], sum);
+    }
+    total = fma(sum, down[dy], total);
+  }
+  return isfinite(stand_in) ? total : NAN_F;
+}
+
+// One WarpPass. With no `weights`, it is bilinear.
 KERNEL THREADS(CELL, CELL) void resample(GLOBAL const float* RESTRICT reference,
-                                         int reference_width, int reference_rows,
-                                         GLOBAL const Cell* RESTRICT cells,
-                                         GLOBAL const float* RESTRICT weights,
-                                         GLOBAL float* RESTRICT result, int width, int rows) {
+                                         int reference_width, int first_row, int reference_rows,
+                                         int first_pass, GLOBAL const Cell* RESTRICT cells,
+                                         GLOBAL const float* RESTRICT weights, float saturation,
+                                         float saturated_result, GLOBAL float* RESTRICT result,
+                                         int width, int rows) {
   const int column = GROUP_X * CELL + THREAD_X;
   const int row = GROUP_Y * CELL + THREAD_Y;
   if (column >= width || row >= rows) return;
@@ -22,30 +48,25 @@ KERNEL THREADS(CELL, CELL) void resample(GLOBAL const float* RESTRICT reference,
   const float y = cell.y + j * cell.y_per_j + i * (cell.y_per_i + j * cell.y_per_ij);
   const int before = weights ? 3 : 0;
   const int left = cell.origin_x + (int)floor(x) - before;
-  const int top = cell.origin_y + (int)floor(y) - before;
+  const int top = cell.origin_y + (int)floor(y) - before - first_row;
   const float u = x - floor(x);
   const float v = y - floor(y);
 
-  float value = NAN_F;
-  if (left >= 0 && top >= 0 && left + 2 * before + 1 < reference_width &&
-      top + 2 * before + 1 < reference_rows) {
-    GLOBAL const float* corner = reference + (i64)top * reference_width + left;
-    if (weights) {
-      GLOBAL const float* across = weights + TAPS * (((int)(u * (2 * PHASES)) + 1) / 2);
-      GLOBAL const float* down = weights + TAPS * (((int)(v * (2 * PHASES)) + 1) / 2);
-      value = 0;
-#pragma unroll
-      for (int dy = 0; dy < TAPS; ++dy, corner += reference_width) {
-        float sum = 0;
-#pragma unroll
-        for (int dx = 0; dx < TAPS; ++dx) sum = fma(corner[dx], across[dx], sum);
-        value = fma(sum, down[dy], value);
-      }
-    } else {
-      GLOBAL const float* below = corner + reference_width;
-      value =
-          (1 - v) * ((1 - u) * corner[0] + u * corner[1]) + v * ((1 - u) * below[0] + u * below[1]);
-    }
+  GLOBAL float* to = result + (i64)row * width + column;
+  if (isnan(cell.gain) || left < 0 || top < 0 || left + 2 * before + 1 >= reference_width ||
+      top + 2 * before + 1 >= reference_rows) {
+    if (first_pass) *to = NAN_F;
+    return;
   }
-  result[(i64)row * width + column] = value * cell.gain;
+  GLOBAL const float* corner = reference + (i64)top * reference_width + left;
+  if (!weights) {
+    *to = bilinear(corner, reference_width, u, v) * cell.gain;
+    return;
+  }
+  const float sum = lanczos(corner, reference_width, u, v, weights);
+  GLOBAL const float* near = corner + 3 * reference_width + 3;
+  const float highest =
+      fmax(fmax(near[0], near[1]), fmax(near[reference_width], near[reference_width + 1]));
+  const bool saturated = fabs(sum) >= saturation / 4 && highest >= saturation;
+  *to = saturated ? fmax(sum * cell.gain, saturated_result) : sum * cell.gain;
 }

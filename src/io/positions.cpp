@@ -1,0 +1,235 @@
+#include "io/positions.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "etendue/error.hpp"
+
+namespace etendue::io {
+namespace {
+
+using Fields = std::vector<std::string_view>;
+
+struct PositionLine {
+  int number = 0;
+  std::string_view text;  // Without a comment's sign.
+  bool comment = false;
+};
+
+// The lines that hold more than blanks, separators and rules.
+std::vector<PositionLine> position_lines(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<PositionLine> lines;
+  for (int number = 1; !text.empty(); ++number) {
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
+    if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos) continue;
+    const bool comment = trim(line).starts_with('#');
+    if (comment) line.remove_prefix(line.find('#') + 1);
+    lines.push_back({number, line, comment});
+  }
+  return lines;
+}
+
+// The first of these that the line has outside quotes, or else a blank.
+char separator_of(std::string_view line) {
+  for (const char separator : {'\t', ';', '|', ','}) {
+    bool quoted = false;
+    for (const char c : trim(line.substr(0, line.find(" #")))) {
+      quoted ^= c == '"';
+      if (c == separator && !quoted) return separator;
+    }
+  }
+  return ' ';
+}
+
+// Only blanks run together: an empty field keeps its column. A '#' after a blank starts a remark.
+Fields split_fields(std::string_view line, char separator) {
+  Fields fields;
+  bool quoted = false;
+  std::size_t start = 0;
+  for (std::size_t i = 0; i <= line.size(); ++i) {
+    const bool last = i == line.size() || (!quoted && separator == ' ' && line[i] == '#');
+    if (!last && line[i] == '"') quoted = !quoted;
+    if (!last && (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))))
+      continue;
+    std::string_view field = trim(line.substr(start, i - start));
+    start = i + 1;
+    const bool blank = field.empty() && separator == ' ';
+    if (field.size() > 1 && field.starts_with('"') && field.ends_with('"'))
+      field = trim(field.substr(1, field.size() - 2));
+    if (!blank) fields.push_back(field);
+    if (last) break;
+  }
+  while (!fields.empty() && fields.back().empty()) fields.pop_back();
+  return fields;
+}
+
+// Where x, y, ra and dec are.
+struct Layout {
+  static constexpr std::size_t kAbsent = std::string_view::npos;
+
+  std::array<std::size_t, 4> columns = {kAbsent, kAbsent, kAbsent, kAbsent};
+  std::size_t count = 0;  // Of the heading's fields; 0 if there is none.
+  double origin = 0;      // SExtractor counts pixels from 1.
+
+  bool has(std::size_t pair) const {
+    return std::max(columns[2 * pair], columns[2 * pair + 1]) != kAbsent;
+  }
+  bool usable() const { return has(0) || has(1); }
+
+  void name(std::size_t column, std::string_view heading) {
+    static constexpr std::array kNames = {" x xpix xpixel xcentroid xcenter xfit ximage xwinimage ",
+                                          " y ypix ypixel ycentroid ycenter yfit yimage ywinimage ",
+                                          " ra radeg raj2000 raicrs alphaj2000 ",
+                                          " dec decdeg dedeg decj2000 dej2000 deicrs deltaj2000 "};
+    std::string word = lower_case(heading.substr(0, heading.find_first_of("([")));
+    std::erase_if(word, [](unsigned char c) { return std::isalnum(c) == 0; });
+    for (std::size_t i = 0; i < kNames.size(); ++i) {
+      if (columns[i] != kAbsent || std::string_view(kNames[i]).find(' ' + word + ' ') == kAbsent)
+        continue;
+      columns[i] = column;
+      if (word.ends_with("image")) origin = 1;
+    }
+  }
+};
+
+Layout layout_of(const Fields& headings) {
+  Layout layout{.count = headings.size()};
+  for (std::size_t i = 0; i < headings.size(); ++i) layout.name(i, headings[i]);
+  return layout;
+}
+
+class PositionParser {
+ public:
+  explicit PositionParser(std::string_view text) : lines_(position_lines(text)) {}
+
+  PositionList run() {
+    const std::size_t first = find_layout();
+    for (const PositionLine& line : std::span(lines_).subspan(first)) {
+      if (!line.comment) read_row(line);
+    }
+    if (rows_ == 0) throw DataError("it has no positions");
+    if (std::ssize(list_.sky) < rows_) list_.sky.clear();
+    if (doubtful_ && !decimal_commas_) {
+      fail(*doubtful_,
+           "has a comma that may mark thousands or decimals: write a point, or no mark");
+    }
+    if (counting_ && rows_ > 2) {
+      throw DataError("its first column counts the rows: add a heading that names x and y");
+    }
+    return list_;
+  }
+
+ private:
+  [[noreturn]] static void fail(const PositionLine& line, std::string_view problem) {
+    throw DataError(fmt::format("line {} {}", line.number, problem));
+  }
+
+  // Returns the first line after the heading. Titles may come before one, and it may be a comment.
+  std::size_t find_layout() {
+    Layout numbered;  // SExtractor's: a comment for each column, with its number and name.
+    std::size_t heading = 0;
+    for (std::size_t i = 0; i < lines_.size(); ++i) {
+      const PositionLine& line = lines_[i];
+      const Fields words = split_fields(line.text, ' ');
+      const auto column =
+          line.comment && words.size() > 1 ? parse_number<int>(words[0]) : std::nullopt;
+      if (column > 0) numbered.name(*column - 1, words[1]);
+      const Layout named = layout_of(split_fields(line.text, separator_of(line.text)));
+      if (!line.comment && named.usable()) {
+        layout_ = named;
+        separator_ = separator_of(line.text);
+        return i + 1;
+      }
+      if (line.comment && named.usable() && describes_next_row(named, i)) {
+        layout_ = named;
+        heading = i + 1;
+      }
+    }
+    if (numbered.usable()) layout_ = numbered;
+    if (!layout_.usable()) layout_.columns = {0, 1, Layout::kAbsent, Layout::kAbsent};
+    counting_ = layout_.count == 0 && !numbered.usable();
+    return heading;
+  }
+
+  // A comment that merely speaks of x and y is no heading.
+  bool describes_next_row(const Layout& named, std::size_t at) const {
+    const auto is_row = [](const PositionLine& line) { return !line.comment; };
+    const auto row = std::ranges::find_if(lines_, is_row);
+    return row != lines_.end() && row - lines_.begin() > static_cast<Index>(at) &&
+           split_fields(row->text, separator_of(row->text)).size() == named.count;
+  }
+
+  std::optional<double> number_in(const PositionLine& line, std::string_view field) {
+    std::string text(trim(field.substr(0, field.find('#'))));
+    if (const std::size_t comma = text.find(','); comma != text.npos) {
+      text[comma] = '.';
+      const std::size_t digits = text.size() - comma - 1;
+      if (digits == 3 && !doubtful_) doubtful_ = &line;
+      decimal_commas_ |= digits != 3 && parse_number<double>(text);
+    }
+    const std::optional<double> value = parse_number<double>(text);
+    return value && std::isfinite(*value) ? value : std::nullopt;
+  }
+
+  std::optional<Point> point_in(const PositionLine& line, const Fields& fields, std::size_t pair) {
+    const std::size_t across = layout_.columns[2 * pair];
+    const std::size_t down = layout_.columns[2 * pair + 1];
+    if (std::max(across, down) >= fields.size()) return std::nullopt;
+    const auto x = number_in(line, fields[across]);
+    const auto y = number_in(line, fields[down]);
+    return x && y ? std::optional(Point{*x, *y}) : std::nullopt;
+  }
+
+  void read_row(const PositionLine& line) {
+    const char separator = separator_.value_or(separator_of(line.text));
+    Fields fields = split_fields(line.text, separator);
+    if (!separator_ && separator == '\t' && layout_.count == 0)
+      fields = split_fields(line.text, ' ');
+    if (separator_ && layout_of(fields).columns == layout_.columns) return;  // The heading again.
+    if (layout_.count > 0 &&
+        (separator == ' ' ? fields.size() != layout_.count : fields.size() > layout_.count)) {
+      fail(line,
+           fmt::format("has {} fields, but the heading has {}", fields.size(), layout_.count));
+    }
+    const std::optional<Point> pixel = point_in(line, fields, 0);
+    std::optional<Point> sky = point_in(line, fields, 1);
+    if (sky && std::abs(sky->y) > 90) sky.reset();
+    if (layout_.has(0) ? !pixel : !sky) {
+      fail(line, !layout_.has(0)     ? "has no ra and dec in decimal degrees"
+                 : layout_.count > 0 ? "has no numbers for x and y"
+                                     : "does not start with two numbers, and no heading names the "
+                                       "columns x and y, or ra and dec");
+    }
+    if (pixel) {
+      counting_ &=
+          fields.size() > 2 && (rows_ == 0 ? pixel->x <= 1 : pixel->x == list_.pixels.back().x + 1);
+      list_.pixels.push_back({pixel->x - layout_.origin, pixel->y - layout_.origin});
+    }
+    if (sky) list_.sky.push_back(*sky);
+    ++rows_;
+  }
+
+  std::vector<PositionLine> lines_;
+  Layout layout_;
+  std::optional<char> separator_;  // The heading's. Without one, each line has its own.
+  PositionList list_;
+  Index rows_ = 0;
+  const PositionLine* doubtful_ = nullptr;  // The first with a number such as 1,234.
+  bool decimal_commas_ = false;
+  bool counting_ = false;
+};
+
+}  // namespace
+
+PositionList parse_positions(std::string_view text) {
+  if (text.find('\0') != text.npos) throw DataError("it is not plain text: save it as UTF-8");
+  return PositionParser(text).run();
+}
+
+}  // namespace etendue::io

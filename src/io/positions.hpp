@@ -1,0 +1,20 @@
+// Lists of places in an image or on the sky, as people save or type them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "etendue/subtract.hpp"
+
+namespace etendue::io {
+
+/// Each is empty or has a point for every row, and at least one is not empty.
+struct PositionList {
+  std::vector<Point> pixels;  ///< Zero-based.
+  std::vector<Point> sky;     ///< Right ascension and declination, in degrees.
+};
+
+/// docs/subtract.md says what is read. Throws `DataError`, naming the line, for anything else.
+PositionList parse_positions(std::string_view text);
+
+}  // namespace etendue::io

@@ -1,0 +1,63 @@
+// The matched filter's signal-to-noise ratio, and its extremes.
+//
+// With F the filter, K the kernel, and V the variances of the target and the source,
+//   score = F * difference / sqrt(F^2 * V_target + (F * K)^2 * V_source),
+// which allows for the correlation that K leaves and for the light of both exposures. Each of the
+// three filters is taken as separable. The sum of (F * K)^2 is exact everywhere in the frame.
+#pragma once
+
+#include "gpu/context.hpp"
+#include "subtract/psf.hpp"
+
+namespace etendue::subtraction {
+
+struct ScorePlan {
+  ScorePlan(const Roles& fitted, const KernelFit& fit, const PsfModel& psf);
+
+  int side() const { return 2 * radius + 1; }
+
+  /// Scales the sky's noise to what the score shows on patches of it. That takes in whatever
+  /// correlation the exposures came with, or resampling gave them.
+  void calibrate(const Job& job, const Source& difference);
+
+  Roles roles;
+  int radius;
+
+  /// [across, down][difference, target's variance, source's][tap], for correlation.
+  std::vector<float> weights;
+
+  RowPolynomial scale;  ///< Takes the difference to the target's units.
+  RowPolynomial share;  ///< Of the source's relative variance in the target's.
+  Axis x_axis;
+  Axis y_axis;
+
+  /// By which each exposure's variance map, if it has one, is found too small.
+  double map_factor = 1;
+
+  double source_factor() const { return roles.source.variance ? map_factor : 1; }
+  double target_factor() const { return roles.target.variance ? map_factor : 1; }
+};
+
+struct Extreme {
+  Pixel at;
+  float score = 0;
+};
+
+/// Writes the score, if there is a sink, and returns its extremes of at least `least`, row by row.
+/// On the CPU if `context` is null.
+std::vector<Extreme> score_frame(const Job& job, gpu::Context* context, const ScorePlan& plan,
+                                 const Source& difference, Sink* score, float least);
+
+/// Part of the frame. Variances are relative; what lies outside counts as masked.
+struct ScoreInput {
+  Pixel corner;
+  View<const float> difference;
+  View<const float> target_variance;
+  View<const float> source_variance;
+};
+
+/// Scores as many rows of `input`, from `first_row` on, as `result` has.
+void score_block(const ScorePlan& plan, const ScoreInput& input, Index first_row,
+                 View<float> result);
+
+}  // namespace etendue::subtraction
