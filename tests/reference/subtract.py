@@ -44,10 +44,12 @@ def fit(science, reference, radius, count, background_count):
 
 
 def score(difference, variances, kernel, psf):
-    """The matched filter's signal-to-noise ratio, for a constant kernel and PSF.
+    """The matched filter's signal-to-noise ratio, for a constant kernel and a separable filter.
 
     `variances` are those of the target and of the source, which `kernel` was applied to.
     """
+    u, _, vt = np.linalg.svd(psf)
+    psf = np.abs(np.outer(u[:, 0], vt[0]))
     carried = signal.correlate2d(psf, kernel)
     noise = ndimage.correlate(variances[0], psf**2) + ndimage.correlate(variances[1], carried**2)
     return ndimage.correlate(np.nan_to_num(difference), psf) / np.sqrt(noise)

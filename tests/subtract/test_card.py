@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import etendue
 from etendue import _native
-from tests.base.test_card_arrays import library, pytestmark, to_card, to_host  # noqa: F401
+from etendue._card import on_host
+from tests.base.test_card_arrays import library, pytestmark, to_card  # noqa: F401
 from tests.subtract import scenes
 
 
@@ -26,10 +27,10 @@ def test_maps_come_back_on_the_card(library, dtype, whole_job):  # noqa: F811
 
     expected = etendue.subtract(**arrays, **options, device="cpu")
     assert type(result.difference) is type(result.mask) is type(given["science"])
-    assert_array_equal(to_host(result.mask), expected.mask)
+    assert_array_equal(on_host(result.mask), expected.mask)
     noise = np.sqrt(expected.variance)
-    assert_allclose(to_host(result.difference) / noise, expected.difference / noise, 0, 0.02)
-    assert_allclose(to_host(result.variance), expected.variance, 1e-3)
+    assert_allclose(on_host(result.difference) / noise, expected.difference / noise, 0, 0.02)
+    assert_allclose(on_host(result.variance), expected.variance, 1e-3)
     if whole_job:
-        assert_allclose(to_host(result.score), expected.score, 1e-3, 0.02)
+        assert_allclose(on_host(result.score), expected.score, 1e-3, 0.02)
         assert_allclose(result.catalog["snr"][:20], expected.catalog["snr"][:20], 2e-3)

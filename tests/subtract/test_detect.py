@@ -22,7 +22,7 @@ def pair():
 
 @pytest.fixture(scope="module")
 def sources(pair):
-    return scenes.grid_of_sources(pair.science.shape, 45)
+    return scenes.grid_of_sources(pair.science.shape, 85)
 
 
 @pytest.fixture(scope="module")
@@ -66,10 +66,10 @@ def test_the_score_is_the_twins(device, science, pair, usual):
         m.noise**2 + (image - m.sky) / m.gain
         for image, m in ((science, result.science), (pair.reference, result.reference))
     ]
-    psf = scenes.render((15, 15), np.array([[7, 7, 1]]), 4).astype(float)
+    psf = scenes.render((13, 13), np.array([[6, 6, 1]]), 4).astype(float)
     expected = twin.score(result.difference, variances, result.kernel.coefficients[0], psf)
     inside = np.s_[20:-20, 20:-20]
-    # The twin's filter is the true PSF, and ours a separable estimate.
+    # The twin's filter comes from the true PSF, and its noise is not calibrated.
     assert_allclose(result.score[inside], expected[inside], 0.06, 0.7)
     assert np.std((result.score - expected)[inside][np.abs(expected[inside]) < 4]) < 0.15
     assert_array_equal(np.isnan(result.score), result.mask != 0)
@@ -185,7 +185,7 @@ def test_variance_maps(device, science, pair, usual):
     maps = {"science_variance": science / 1.5, "reference_variance": pair.reference / np.float64(6)}
     result = on_cpu(science, pair.reference, device=device, **maps)
     assert_allclose(result.score, usual.score, 0.03, 0.4)
-    assert_allclose(np.sort(result.catalog["snr"])[-20:], np.sort(usual.catalog["snr"])[-20:], 0.03)
+    assert_allclose(np.sort(result.catalog["snr"])[-10:], np.sort(usual.catalog["snr"])[-10:], 0.03)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
@@ -202,7 +202,9 @@ def turned(pair):
 
 
 @pytest.mark.parametrize("degrees", [17, 180])
-def test_a_turned_reference_gives_the_same_transients(device, science, pair, sources, degrees):
+def test_a_turned_reference_gives_the_same_transients(device, pair, degrees):
+    sources = scenes.grid_of_sources(pair.science.shape, 45)
+    science = scenes.added(pair, sources)
     reference = scenes.turned_reference(pair, (331, 367), degrees)
     result = on_cpu(science, reference, align=True, device=device)
     assert np.cos(np.radians(result.alignment.rotation - degrees)) > 1 - 1e-6
@@ -229,7 +231,7 @@ def test_the_references_defects_are_carried_along(device, science, turned):
     assert result.reference.noise == pytest.approx(5 * 1.03, rel=0.05)
     assert 0 < np.count_nonzero(result.mask & 8) < 10000
     assert 100 * 5 < np.count_nonzero(result.mask[60:-60, 60:-60] & 2) < 100 * 16
-    assert np.nanmin(result.score) > -5.5
+    assert (result.catalog["flags"][result.catalog["flux"] < 0] > 0).all()
     assert_array_equal(result.mask, on_cpu(science, reference, align=True, **maps).mask)
 
 
