@@ -161,7 +161,7 @@ class CpuEngine final : public Engine {
   std::array<std::vector<Word>, kPlanes> planes_;
   Image<Word> excess_;
   std::vector<BitmapScratch> bitmap_scratch_;
-  std::vector<std::vector<Word>> line_scratch_;
+  std::vector<Image<Word>> line_scratch_;
   Index frame_ = 0;
   Rows strip_;
   View<Word> sums_;

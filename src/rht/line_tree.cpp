@@ -20,10 +20,10 @@ void add_nodes(LineTree& tree, std::span<Taps> lines, int first, int level, int 
     shared = std::move(both);
   }
   const bool leaf = lines.size() == 1;
-  const int steps = static_cast<int>(leaf ? ceil_div(std::ssize(shared), kTapsPerStep)
-                                          : std::ssize(shared) / kTapsPerStep);
-  shared.resize(std::size_t{kTapsPerStep} * steps, zeros);
-  if (leaf || steps > 0) tree.nodes.push_back({level++, steps, leaf ? first : -1});
+  const int halves = static_cast<int>(leaf ? ceil_div(std::ssize(shared), LineTree::kHalfStep)
+                                           : std::ssize(shared) / LineTree::kHalfStep);
+  shared.resize(std::size_t{LineTree::kHalfStep} * halves, zeros);
+  if (leaf || halves > 0) tree.groups.back().nodes.push_back({level++, halves, leaf ? first : -1});
   tree.taps.insert(tree.taps.end(), shared.begin(), shared.end());
   if (leaf) return;
 
@@ -42,6 +42,7 @@ void add_nodes(LineTree& tree, std::span<Taps> lines, int first, int level, int 
 
 LineTree::LineTree(const Plan& plan) {
   const int zeros = plan.taps.back();
+  const int ones = 4 * plan.tile_words();
   std::vector<Taps> lines;
   auto next = plan.taps.begin();
   for (const Line& line : plan.lines) {
@@ -49,13 +50,17 @@ LineTree::LineTree(const Plan& plan) {
     next += std::ssize(own);
     std::erase(own, zeros);
     std::sort(own.begin(), own.end());
-    for (int bit = 0; bit <= plan.count_bits; ++bit)
-      starts.push_back((line.start >> bit & 1) != 0 ? ~Word{0} : 0);
   }
   constexpr int kGroup = 1 << (kLevels - 1);
   for (int first = 0; first < plan.angles(); first += kGroup) {
-    add_nodes(*this, std::span(lines).subspan(first, std::min(kGroup, plan.angles() - first)),
-              first, 0, zeros);
+    const int count = std::min(kGroup, plan.angles() - first);
+    const int start =
+        std::ranges::min(std::span(plan.lines).subspan(first, count), {}, &Line::start).start;
+    for (int k = first; k < first + count; ++k) {
+      lines[k].insert(lines[k].end(), plan.lines[k].start - start, ones);
+    }
+    groups.push_back({start, {}});
+    add_nodes(*this, std::span(lines).subspan(first, count), first, 0, zeros);
   }
 }
 

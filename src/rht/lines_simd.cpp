@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <functional>
-#include <numeric>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "rht/lines_simd.cpp"
@@ -33,6 +32,7 @@ void shift_bitmap(const Plan& plan, const Word* on, Index pitch, Word* tile) {
     for (int x = 0; x < width; ++x) tile[x] = low[x] >> shift | low[x + pitch] << 1 << (31 - shift);
   }
   std::fill_n(tile, width, 0);
+  std::fill_n(tile + width, kTileWidth, ~Word{0});
 }
 
 HWY_INLINE Words tap(const Word* tile, std::int32_t bytes) {
@@ -42,31 +42,40 @@ HWY_INLINE Words tap(const Word* tile, std::int32_t bytes) {
 
 // Adds a and b to `sum`, and returns the carry.
 HWY_INLINE Words full_add(Words& sum, Words a, Words b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Any function of three bits is one instruction.
+  const Words carry{_mm512_ternarylogic_epi32(a.raw, b.raw, sum.raw, 0xe8)};
+  sum = hn::Xor3(sum, a, b);
+#else
   const Words differ = hn::Xor(a, b);
   const Words carry = hn::Xor(a, hn::And(differ, hn::Xor(a, sum)));
   sum = hn::Xor(sum, differ);
+#endif
   return carry;
 }
 
 template <int kPlanes>
-HWY_INLINE void add_taps(const Word* tile, const std::int32_t* taps, int steps,
+HWY_INLINE void add_taps(const Word* tile, const std::int32_t* taps, int half_steps,
                          Words (&count)[kPlanes]) {
-  for (int step = 0; step < steps; ++step, taps += kTapsPerStep) {
-    const auto two = [&](int i) HWY_ATTR {
-      return full_add(count[0], tap(tile, taps[i]), tap(tile, taps[i + 1]));
-    };
-    const auto four = [&](int i) HWY_ATTR {
-      const Words first = two(i);
-      return full_add(count[1], first, two(i + 2));
-    };
-    const Words first = four(0);
-    Words carry = full_add(count[2], first, four(4));
-    for (int bit = 3; bit < kPlanes; ++bit) {
+  const auto two = [&]() HWY_ATTR {
+    taps += 2;
+    return full_add(count[0], tap(tile, taps[-2]), tap(tile, taps[-1]));
+  };
+  const auto four = [&]() HWY_ATTR {
+    const Words first = two();
+    return full_add(count[1], first, two());
+  };
+  const auto ripple = [&](Words carry, int first_bit) HWY_ATTR {
+    for (int bit = first_bit; bit < kPlanes; ++bit) {
       const Words next = hn::And(count[bit], carry);
       count[bit] = hn::Xor(count[bit], carry);
       carry = next;
     }
+  };
+  for (int step = 0; step < half_steps / 2; ++step) {
+    const Words first = four();
+    ripple(full_add(count[2], first, four()), 3);
   }
+  if (half_steps % 2 != 0) ripple(four(), 2);
 }
 
 template <int kDistance>
@@ -95,9 +104,8 @@ HWY_INLINE void store_as_bytes(const Words* planes, Word* to) {
 // The angles at which some pixel of a vector of columns has power.
 struct Hits {
   Word* angles;
-  Word* rows;    // For each of them, the rows that have power in any column.
-  Word* bytes;   // For each of them, 8 vectors of low bytes and, for 11 bits, 8 of high.
-  Word* chosen;  // Room for a list of some of them.
+  Word* rows;   // For each of them, the rows that have power in any column.
+  Word* bytes;  // For each of them, 8 vectors of low bytes and, for 11 bits, 8 of high.
   int count = 0;
   Words listed;
 };
@@ -105,45 +113,78 @@ struct Hits {
 template <int kBits>
 constexpr Index kWordsPerHit = (kBits > 8 ? 16 : 8) * kLanes;
 
+template <class D>
+HWY_INLINE Word or_of_lanes(D /*d*/, hn::Vec<D> words) {
+  if constexpr (hn::MaxLanes(D{}) == 1) {
+    return hn::GetLane(words);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Half<D> half;
+    return or_of_lanes(half, hn::Or(hn::LowerHalf(half, words), hn::UpperHalf(half, words)));
+#endif
+  }
+}
+
+// Takes the finished counter of line `k`.
+template <int kBits>
+HWY_INLINE void note_line(const Plan& plan, int k, Words (&count)[kBits + 1], Words usable,
+                          Word* excess, Hits& hits) {
+  const Words reached = hn::And(count[kBits], usable);
+  Words any = hn::Zero(kWords);
+  for (int bit = 0; bit < kBits; ++bit) {
+    count[bit] = hn::And(count[bit], reached);
+    any = hn::Or(any, count[bit]);
+  }
+  if (excess) {
+    for (int bit = 0; bit < kBits; ++bit) {
+      if (bit >= plan.excess_bits) continue;
+      hn::StoreU(count[bit], kWords, excess + (k * plan.excess_bits + bit) * kExcessColumns);
+    }
+  }
+  if (hn::AllTrue(kWords, hn::Eq(any, hn::Zero(kWords)))) return;
+  hits.listed = hn::Or(hits.listed, any);
+  Word* bytes = hits.bytes + hits.count * kWordsPerHit<kBits>;
+  store_as_bytes<std::min(kBits, 8)>(count, bytes);
+  if constexpr (kBits > 8) store_as_bytes<kBits - 8>(count + 8, bytes + 8 * kLanes);
+  hits.rows[hits.count] = or_of_lanes(kWords, any);
+  hits.angles[hits.count++] = k;
+}
+
 template <int kBits>
 void find_hits(const Plan& plan, const LineTree& tree, const Word* tile, Words usable, Word* excess,
                Hits& hits) {
   Words slots[LineTree::kLevels][kBits + 1];
-  for (Words& plane : slots[0]) plane = hn::Zero(kWords);
   const std::int32_t* taps = tree.taps.data();
-  for (const auto [level, steps, k] : tree.nodes) {
-    Words count[kBits + 1];
-    for (int bit = 0; bit <= kBits; ++bit) count[bit] = slots[level][bit];
-    add_taps(tile, taps, steps, count);
-    taps += Index{steps} * kTapsPerStep;
-    if (k < 0) {
-      for (int bit = 0; bit <= kBits; ++bit) slots[level + 1][bit] = count[bit];
-      continue;
-    }
-    Words carry = hn::Zero(kWords);
+  for (const LineTree::Group& group : tree.groups) {
     for (int bit = 0; bit <= kBits; ++bit) {
-      carry = full_add(count[bit], hn::Set(kWords, tree.starts[k * (kBits + 1) + bit]), carry);
+      slots[0][bit] = hn::Set(kWords, (group.start >> bit & 1) != 0 ? ~Word{0} : 0);
     }
-
-    const Words reached = hn::And(count[kBits], usable);
-    Words any = hn::Zero(kWords);
-    for (int bit = 0; bit < kBits; ++bit) {
-      count[bit] = hn::And(count[bit], reached);
-      any = hn::Or(any, count[bit]);
-      if (excess && bit < plan.excess_bits) {
-        hn::StoreU(count[bit], kWords, excess + (k * plan.excess_bits + bit) * kExcessColumns);
+    for (const auto [level, half_steps, k] : group.nodes) {
+      Words count[kBits + 1];
+      for (int bit = 0; bit <= kBits; ++bit) count[bit] = slots[level][bit];
+      add_taps(tile, taps, half_steps, count);
+      taps += Index{half_steps} * LineTree::kHalfStep;
+      if (k >= 0) {
+        note_line<kBits>(plan, k, count, usable, excess, hits);
+      } else {
+        for (int bit = 0; bit <= kBits; ++bit) slots[level + 1][bit] = count[bit];
       }
     }
-    if (hn::AllTrue(kWords, hn::Eq(any, hn::Zero(kWords)))) continue;
-    hits.listed = hn::Or(hits.listed, any);
-    Word* bytes = hits.bytes + hits.count * kWordsPerHit<kBits>;
-    store_as_bytes<std::min(kBits, 8)>(count, bytes);
-    if constexpr (kBits > 8) store_as_bytes<kBits - 8>(count + 8, bytes + 8 * kLanes);
-    HWY_ALIGN Word columns[kLanes];
-    hn::Store(any, kWords, columns);
-    hits.rows[hits.count] = std::accumulate(columns, columns + kLanes, Word{0}, std::bit_or{});
-    hits.angles[hits.count++] = k;
   }
+  hn::StoreU(hn::Zero(kWords), kWords, hits.rows + hits.count);
+}
+
+// Of the 64 hits from `first` on, a bit for each that has power in any of `rows`.
+HWY_INLINE std::uint64_t choose_hits(const Hits& hits, Index first, Word rows) {
+  std::uint64_t chosen = 0;
+  for (Index i = 0; i < std::min<Index>(hits.count - first, 64); i += kLanes) {
+    const Words met = hn::And(hn::LoadU(kWords, hits.rows + first + i), hn::Set(kWords, rows));
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(kWords, hn::Ne(met, hn::Zero(kWords)),
+                      reinterpret_cast<std::uint8_t*>(&bits));
+    chosen |= bits << i;
+  }
+  return chosen;
 }
 
 struct Moments {
@@ -152,41 +193,43 @@ struct Moments {
   Floats u;
 };
 
+// Adding 2^23 leaves a float's rounded value in its low bits.
+constexpr float kRounder = 0x1p23F;
+
+// `bytes` has the excess in the byte that begins at bit `shift`. The sum gains kRounder's bits too.
+template <int kBits>
+HWY_INLINE void add_power(const Line& line, const Word* bytes, int shift, Moments& moments) {
+  const auto byte_at = [shift](const Word* at) HWY_ATTR {
+    return hn::And(hn::ShiftRightSame(hn::LoadU(kWords, at), shift), hn::Set(kWords, 255));
+  };
+  Words excess = byte_at(bytes);
+  if constexpr (kBits > 8) excess = hn::Or(excess, hn::ShiftLeft<8>(byte_at(bytes + 8 * kLanes)));
+  const Floats counts = hn::ConvertTo(kFloats, hn::BitCast(Wide<std::int32_t>{}, excess));
+  const Floats x =
+      hn::Max(hn::MulSub(counts, hn::Set(kFloats, kExcessUnit), hn::Set(kFloats, line.cut)),
+              hn::Zero(kFloats));
+  const Floats term = hn::MulAdd(x, hn::Set(kFloats, line.sum_weight), hn::Set(kFloats, kRounder));
+  moments.sum = hn::Add(moments.sum, hn::BitCast(kWords, term));
+  moments.q = hn::MulAdd(x, hn::Set(kFloats, line.q_weight), moments.q);
+  moments.u = hn::MulAdd(x, hn::Set(kFloats, line.u_weight), moments.u);
+}
+
 // Rows `row` and `row + 1` together, so that their additions overlap.
 template <int kBits>
 HWY_INLINE void sum_over_angles(const Line* lines, const Hits& hits, int row, Moments (&sums)[2]) {
-  int chosen = 0;
-  for (int hit = 0; hit < hits.count; ++hit) {
-    hits.chosen[chosen] = hit;
-    chosen += (hits.rows[hit] >> row & 3) != 0 ? 1 : 0;
-  }
-  // Adding 2^23 leaves a float's rounded value in its low bits; the rest is taken off up front.
-  constexpr float kRounder = 0x1p23F;
-  const Word offset = 0 - chosen * std::bit_cast<Word>(kRounder);
-  for (Moments& m : sums) m = {hn::Set(kWords, offset), hn::Zero(kFloats), hn::Zero(kFloats)};
-
-  const auto byte_at = [shift = row / 8 * 8](const Word* at) HWY_ATTR {
-    return hn::And(hn::ShiftRightSame(hn::LoadU(kWords, at), shift), hn::Set(kWords, 255));
-  };
-  for (const Word hit : std::span(hits.chosen, chosen)) {
-    const Word* bytes = hits.bytes + hit * kWordsPerHit<kBits> + row % 8 * kLanes;
-    const Line& line = lines[hits.angles[hit]];
-    for (int i = 0; i < 2; ++i) {
-      Words excess = byte_at(bytes + i * kLanes);
-      if constexpr (kBits > 8) {
-        excess = hn::Or(excess, hn::ShiftLeft<8>(byte_at(bytes + (8 + i) * kLanes)));
+  for (Moments& m : sums) m = {hn::Zero(kWords), hn::Zero(kFloats), hn::Zero(kFloats)};
+  Word rounders = 0;
+  for (Index first = 0; first < hits.count; first += 64) {
+    for (auto left = choose_hits(hits, first, Word{3} << row); left != 0; left &= left - 1) {
+      const Index hit = first + std::countr_zero(left);
+      const Word* bytes = hits.bytes + hit * kWordsPerHit<kBits> + row % 8 * kLanes;
+      for (int i = 0; i < 2; ++i) {
+        add_power<kBits>(lines[hits.angles[hit]], bytes + i * kLanes, row / 8 * 8, sums[i]);
       }
-      const Floats counts = hn::ConvertTo(kFloats, hn::BitCast(Wide<std::int32_t>{}, excess));
-      const Floats x =
-          hn::Max(hn::MulSub(counts, hn::Set(kFloats, kExcessUnit), hn::Set(kFloats, line.cut)),
-                  hn::Zero(kFloats));
-      const Floats term =
-          hn::MulAdd(x, hn::Set(kFloats, line.sum_weight), hn::Set(kFloats, kRounder));
-      sums[i].sum = hn::Add(sums[i].sum, hn::BitCast(kWords, term));
-      sums[i].q = hn::MulAdd(x, hn::Set(kFloats, line.q_weight), sums[i].q);
-      sums[i].u = hn::MulAdd(x, hn::Set(kFloats, line.u_weight), sums[i].u);
+      rounders += std::bit_cast<Word>(kRounder);
     }
   }
+  for (Moments& m : sums) m.sum = hn::Sub(m.sum, hn::Set(kWords, rounders));
 }
 
 HWY_INLINE void store_row(const Plan& plan, const HostPass& pass, const Moments& moments,
@@ -205,9 +248,12 @@ HWY_INLINE void store_row(const Plan& plan, const HostPass& pass, const Moments&
 
 template <int kBits>
 Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
-                  const HostPass& pass, std::vector<Word>& scratch) {
-  scratch.resize(plan.tile_words() + plan.angles() * (3 + kWordsPerHit<kBits>));
-  Word* angles = &scratch[plan.tile_words()];
+                  const HostPass& pass, Image<Word>& scratch) {
+  const Index list = round_up(plan.angles() + kLanes, kLanes);
+  const Index tile_words = round_up(plan.tile_words() + kTileWidth, kLanes);
+  const Index needed = tile_words + list * (2 + kWordsPerHit<kBits>);
+  if (scratch.size() < needed) scratch = {needed, 1};
+  Word* lists = scratch.data() + tile_words;
   const Index corner = tile.band * layout.pitch + tile.x;
   shift_bitmap(plan, tile.on + corner, layout.pitch, scratch.data());
   const Line* lines = pass.rays ? plan.ray_lines.data() : plan.lines.data();
@@ -218,12 +264,10 @@ Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
   for (Index i = 0; i < columns; i += kLanes) {
     const Index x = tile.x + i;
     const Words usable = hn::And(hn::LoadU(kWords, tile.usable + corner + i), in_strip);
-    Hits hits{
-        angles, angles + plan.angles(), angles + 3 * plan.angles(), angles + 2 * plan.angles(),
-        0,      hn::Zero(kWords)};
+    Hits hits{lists, lists + list, lists + 2 * list, 0, hn::Zero(kWords)};
     if (!hn::AllTrue(kWords, hn::Eq(usable, hn::Zero(kWords)))) {
       Word* excess = pass.excess ? pass.excess + layout.excess_at(tile.band, x) : nullptr;
-      find_hits<kBits>(plan, tile.tree, &scratch[i], usable, excess, hits);
+      find_hits<kBits>(plan, tile.tree, scratch.data() + i, usable, excess, hits);
     }
     hn::StoreU(hits.listed, kWords, tile.listed + corner + i);
     for (int row = 0; row < tile.rows; row += 2) {
@@ -242,7 +286,7 @@ Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
 }
 
 Totals count_any_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
-                      const HostPass& pass, std::vector<Word>& scratch) {
+                      const HostPass& pass, Image<Word>& scratch) {
   if (plan.count_bits == 6) return count_tile<6>(plan, layout, tile, pass, scratch);
   if (plan.count_bits == 8) return count_tile<8>(plan, layout, tile, pass, scratch);
   return count_tile<11>(plan, layout, tile, pass, scratch);
@@ -270,7 +314,7 @@ HWY_EXPORT(scale_rows);
 
 filaments::Totals filaments::count_lines(const Plan& plan, const Layout& layout,
                                          const LineTile& tile, const HostPass& pass,
-                                         std::vector<Word>& scratch) {
+                                         Image<Word>& scratch) {
   return HWY_DYNAMIC_DISPATCH(count_any_tile)(plan, layout, tile, pass, scratch);
 }
 

@@ -1,8 +1,6 @@
 // Counting lines on the CPU.
 #pragma once
 
-#include <vector>
-
 #include "rht/engine.hpp"
 #include "rht/line_tree.hpp"
 
@@ -24,7 +22,7 @@ struct LineTile {
 };
 
 Totals count_lines(const Plan& plan, const Layout& layout, const LineTile& tile,
-                   const HostPass& pass, std::vector<Word>& scratch);
+                   const HostPass& pass, Image<Word>& scratch);
 
 /// Replaces each fixed-point sum by the float that is `factor` times it.
 void scale_sums(View<Word> sums, double factor);
