@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "rht/bitmap_simd.cpp"
@@ -23,66 +25,94 @@ using filaments::kBitmapColumns;
 using filaments::Plan;
 using filaments::Word;
 
-// Copies the block and a halo of `smr`, with `missing` for what is bad or absent. The view that
-// it returns starts at the block's corner.
-template <class Pixel, class Work>
-View<const Work> gather(const BitmapBlock& block, int smr, Work missing, std::vector<Work>& tile) {
-  const auto pixels = block.pixels.as<const Pixel>();
-  const Index pitch = kBitmapColumns + 2 * smr;
-  const Index height = block.bands * kBandRows + 2 * smr;
-  tile.assign(pitch * height, missing);
-  const Index left = block.x - smr;
-  const Index first = std::max<Index>(left, 0);
-  const Index count = std::min(left + pitch, pixels.width) - first;
-  for (Index row = 0; row < height; ++row) {
-    const Index y = block.y - smr + row - block.first_row;
-    if (y < 0 || y >= pixels.height) continue;
-    const Pixel* from = pixels.row(y) + first;
-    Work* to = &tile[row * pitch + first - left];
-    for (Index i = 0; i < count; ++i) {
-      const Work value = from[i];
-      to[i] = std::abs(value) <= std::numeric_limits<Work>::max() ? value : missing;
-    }
-  }
-  return {&tile[smr * pitch + smr], kBitmapColumns, block.bands * kBandRows, pitch};
+template <class T>
+View<T> take(Image<double>& room, Index width, Index height) {
+  if (room.size() < width * height) room = {width, height};
+  return {reinterpret_cast<T*>(room.data()), width, height};
 }
 
-double largest_magnitude(const std::vector<double>& values) {
-  const Wide<double> d;
-  auto largest = hn::Zero(d);
-  for (Index i = 0; i < std::ssize(values); i += hn::Lanes(d)) {
-    const auto magnitude = hn::Abs(load_some(d, &values[i], std::ssize(values) - i));
-    largest = hn::IfThenElse(hn::Gt(magnitude, largest), magnitude, largest);
+// The block within a tile that has a halo.
+template <class T>
+View<const T> inner(View<T> tile, int smr) {
+  return {tile.row(smr) + smr, kBitmapColumns, tile.height - 2 * smr, tile.stride};
+}
+
+// Copies the block and a halo of `smr`, with `missing` for what is bad or absent.
+template <class Pixel>
+View<Pixel> gather(const BitmapBlock& block, int smr, Pixel missing, Image<double>& room) {
+  const auto pixels = block.pixels.as<const Pixel>();
+  const auto tile = take<Pixel>(room, kBitmapColumns + 2 * smr, block.bands * kBandRows + 2 * smr);
+  const Index left = block.x - smr;
+  const Index first = std::max<Index>(left, 0);
+  const Index count = std::min(left + tile.width, pixels.width) - first;
+  for (Index row = 0; row < tile.height; ++row) {
+    const Index y = block.y - smr + row - block.first_row;
+    const bool absent = y < 0 || y >= pixels.height;
+    if (absent || count < tile.width) std::fill_n(tile.row(row), tile.width, missing);
+    if (absent) continue;
+    const Pixel* from = pixels.row(y) + first;
+    Pixel* to = tile.row(row) + first - left;
+    for (Index i = 0; i < count; ++i) {
+      to[i] = std::abs(from[i]) <= std::numeric_limits<Pixel>::max() ? from[i] : missing;
+    }
   }
-  return hn::GetLane(hn::MaxOfLanes(d, largest));
+  return tile;
+}
+
+// The least and the greatest pixel that is not NaN; zeros if there is none.
+template <class Pixel>
+std::pair<double, double> range_of(View<Pixel> tile) {
+  const Wide<Pixel> d;
+  constexpr Index kLanes = hn::MaxLanes(d);
+  const Index count = tile.width * tile.height;
+  auto lows = hn::Set(d, std::numeric_limits<Pixel>::max());
+  auto highs = hn::Neg(lows);
+  for (Index i = 0; i < count; i += kLanes) {
+    const auto values = hn::LoadU(d, tile.data + std::min(i, count - kLanes));
+    lows = hn::IfThenElse(hn::Lt(values, lows), values, lows);
+    highs = hn::IfThenElse(hn::Gt(values, highs), values, highs);
+  }
+  const double low = hn::GetLane(hn::MinOfLanes(d, lows));
+  const double high = hn::GetLane(hn::MaxOfLanes(d, highs));
+  return low <= high ? std::pair(low, high) : std::pair(0.0, 0.0);
+}
+
+template <class Work, class Pixel>
+View<const Work> levelled(View<Pixel> tile, Pixel level, int smr, Image<double>& room) {
+  const auto moved = take<Work>(room, tile.width, tile.height);
+  std::transform(tile.data, tile.row(tile.height), moved.data,
+                 [level](Pixel value) { return static_cast<Work>(value - level); });
+  return inner(moved, smr);
 }
 
 // Each input row's spans are widened once and added to every disc that holds them. Nothing is
 // subtracted, so a NaN or a huge pixel reaches only the discs that it is in.
-View<const double> sum_discs(const std::vector<int>& disc, View<const double> tile,
-                             std::vector<double>& storage) {
-  const Wide<double> d;
+template <class Work>
+View<const Work> sum_discs(const std::vector<int>& disc, View<const Work> tile,
+                           Image<double>& room) {
+  const Wide<Work> d;
   constexpr Index kLanes = hn::MaxLanes(d);
-  constexpr int kVectors = 8;
+  constexpr int kVectors = std::min<int>(8, kBitmapColumns / kLanes);
   const int smr = disc.front();
-  storage.assign((tile.height + 4 * smr) * kBitmapColumns, 0);
-  const View<double> sums{&storage[2 * smr * kBitmapColumns], kBitmapColumns, tile.height};
+  const auto all = take<Work>(room, kBitmapColumns, tile.height + 4 * smr);
+  std::fill(all.data, all.row(all.height), 0);
+  const View<Work> sums = all.rows(2 * smr, tile.height);
 
   for (Index y = -smr; y < tile.height + smr; ++y) {
     for (Index x = 0; x < kBitmapColumns; x += kVectors * kLanes) {
-      const double* centre = tile.row(y) + x;
-      hn::Vec<Wide<double>> span[kVectors];
+      const Work* centre = tile.row(y) + x;
+      hn::Vec<Wide<Work>> span[kVectors];
       for (int v = 0; v < kVectors; ++v) span[v] = hn::LoadU(d, centre + v * kLanes);
-      const auto add_to = [&](double* sum) HWY_ATTR {
+      const auto add_to = [&](Work* sum) HWY_ATTR {
         for (int v = 0; v < kVectors; ++v, sum += kLanes) {
-          hn::StoreU(hn::Add(hn::LoadU(d, sum), span[v]), d, sum);
+          hn::Store(hn::Add(hn::Load(d, sum), span[v]), d, sum);
         }
       };
       for (int dy = smr, half = 0; dy >= 0; --dy) {
         while (half < disc[dy]) {
           ++half;
           for (int v = 0; v < kVectors; ++v) {
-            const double* at = centre + v * kLanes;
+            const Work* at = centre + v * kLanes;
             span[v] = hn::Add(span[v], hn::Add(hn::LoadU(d, at - half), hn::LoadU(d, at + half)));
           }
         }
@@ -94,36 +124,38 @@ View<const double> sum_discs(const std::vector<int>& disc, View<const double> ti
   return sums;
 }
 
-// The definition's own test, for a pixel too near its mean for `sum`, good to `error`, to decide
-// at a glance.
+// The definition's own test, given the sum of a pixel's disc.
 template <class Pixel>
-bool settle(const Plan& plan, const double* centre, Index pitch, double sum, double error) {
-  const auto exceeds = [&](double total) {
-    return *centre > static_cast<Pixel>(total) / static_cast<Pixel>(plan.mean_area);
-  };
-  if (exceeds(sum - error) == exceeds(sum + error)) return exceeds(sum);
-  double total = 0;
-  for (int dy = -plan.options.smr; dy <= plan.options.smr; ++dy) {
-    const int half = plan.mean_disc[std::abs(dy)];
-    for (int dx = -half; dx <= half; ++dx) total += centre[dy * pitch + dx];
-  }
-  return exceeds(total);
+bool exceeds(const Plan& plan, Pixel value, double sum) {
+  return value > static_cast<Pixel>(sum) / static_cast<Pixel>(plan.mean_area);
 }
 
 template <class Pixel>
-void clark_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scratch) {
-  using Limits = std::numeric_limits<Pixel>;
-  const Wide<double> d;
-  const hn::RebindToUnsigned<Wide<double>> d_bits;
-  constexpr Index kLanes = hn::MaxLanes(d);
-  const auto tile = gather<Pixel>(block, plan.options.smr, std::nan(""), scratch.doubles);
-  const auto sums = sum_discs(plan.mean_disc, tile, scratch.sums);
-  const double largest = largest_magnitude(scratch.doubles);
-  const double error = plan.sum_error * largest;
-  const bool may_overflow = largest * plan.mean_area > Limits::max();
-  const auto least_margin =
-      hn::Set(d, may_overflow ? HUGE_VAL : error + 2.0 * plan.mean_area * Limits::min());
+bool exceeds_by_definition(const Plan& plan, const Pixel* centre, Index pitch) {
+  double sum = 0;
+  for (int dy = -plan.options.smr; dy <= plan.options.smr; ++dy) {
+    const int half = plan.mean_disc[std::abs(dy)];
+    for (int dx = -half; dx <= half; ++dx) sum += centre[dy * pitch + dx];
+  }
+  return exceeds(plan, *centre, sum);
+}
 
+// A pixel whose lead over its mean, times the area, is within `least + relative * |sum|` is close.
+struct Margin {
+  double least;
+  double relative;
+  Index most_close;
+};
+
+// Makes the block's words, and leaves close pixels to `settle(y, x)`. Gives up if there are too
+// many.
+template <class Work, class Settle>
+bool compare(const Plan& plan, const BitmapBlock& block, View<const Work> tile,
+             View<const Work> sums, Margin margin, const Settle& settle) {
+  const Wide<Work> d;
+  const hn::RebindToUnsigned<Wide<Work>> d_bits;
+  constexpr Index kLanes = hn::MaxLanes(d);
+  const auto set = [&](double value) HWY_ATTR { return hn::Set(d, static_cast<Work>(value)); };
   for (Index band = 0; band < block.bands; ++band) {
     for (Index x = 0; x < kBitmapColumns; x += kLanes) {
       auto on = hn::Zero(d_bits);
@@ -132,35 +164,70 @@ void clark_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scra
       for (int b = 0; b < kBandRows; ++b) {
         const Index y = band * kBandRows + b;
         const auto sum = hn::LoadU(d, sums.row(y) + x);
-        const auto lead =
-            hn::MulSub(hn::LoadU(d, tile.row(y) + x), hn::Set(d, plan.mean_area), sum);
-        const auto margin =
-            hn::MulAdd(hn::Abs(sum), hn::Set(d, 4 * Limits::epsilon()), least_margin);
+        const auto lead = hn::MulSub(hn::LoadU(d, tile.row(y) + x), set(plan.mean_area), sum);
+        const auto doubt = hn::MulAdd(hn::Abs(sum), set(margin.relative), set(margin.least));
         const auto bit_if = [&](auto mask) HWY_ATTR {
           return hn::IfThenElseZero(hn::RebindMask(d_bits, mask), hn::Set(d_bits, Word{1} << b));
         };
-        on = hn::Or(on, bit_if(hn::Gt(lead, margin)));
-        close = hn::Or(close, bit_if(hn::Le(hn::Abs(lead), margin)));
+        on = hn::Or(on, bit_if(hn::Gt(lead, doubt)));
+        close = hn::Or(close, bit_if(hn::Le(hn::Abs(lead), doubt)));
         smoothed = hn::Or(smoothed, bit_if(hn::Eq(sum, sum)));
       }
-      HWY_ALIGN std::uint64_t lanes[3][kLanes];
+      HWY_ALIGN hwy::MakeUnsigned<Work> lanes[3][kLanes];
       hn::Store(on, d_bits, lanes[0]);
       hn::Store(smoothed, d_bits, lanes[1]);
       hn::Store(close, d_bits, lanes[2]);
       for (Index lane = 0; lane < kLanes; ++lane) {
-        for (std::uint64_t left = lanes[2][lane]; left != 0; left &= left - 1) {
-          const int b = __builtin_ctzll(left);
-          const Index y = band * kBandRows + b;
-          if (settle<Pixel>(plan, tile.row(y) + x + lane, tile.stride, sums.row(y)[x + lane],
-                            error)) {
-            lanes[0][lane] |= Word{1} << b;
-          }
+        for (auto left = lanes[2][lane]; left != 0; left &= left - 1) {
+          if (--margin.most_close < 0) return false;
+          const int b = std::countr_zero(left);
+          if (settle(band * kBandRows + b, x + lane)) lanes[0][lane] |= Word{1} << b;
         }
         block.on.row(band)[x + lane] = static_cast<Word>(lanes[0][lane]);
         block.smoothed.row(band)[x + lane] = static_cast<Word>(lanes[1][lane]);
       }
     }
   }
+  return true;
+}
+
+// Sums in float32 decide nearly every pixel of most blocks. Taken from the least pixel, they have
+// no negative term, so their error is a fraction of themselves. Flat blocks need sums in double.
+template <class Pixel>
+void clark_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scratch) {
+  using Limits = std::numeric_limits<Pixel>;
+  using FloatLimits = std::numeric_limits<float>;
+  constexpr Index kMostClosePerBand = 4;
+  const int smr = plan.options.smr;
+  const double area = plan.mean_area;
+  const auto with_halo = gather(block, smr, Limits::quiet_NaN(), scratch[0]);
+  const auto pixels = inner(with_halo, smr);
+  const auto [low, high] = range_of(with_halo);
+  const double largest = std::max(-low, high);
+  const double error = plan.sum_error * largest;
+  const double rounding = 4 * Limits::epsilon();
+  const auto by_definition = [&](Index y, Index x) {
+    return exceeds_by_definition(plan, pixels.row(y) + x, pixels.stride);
+  };
+
+  if (4 * largest * area < FloatLimits::max()) {
+    const auto tile = levelled<float>(with_halo, static_cast<Pixel>(low), smr, scratch[1]);
+    // A pixel passes through 3 smr + 2 additions at most, each good to half of epsilon.
+    const Margin margin{error + area * (rounding * std::abs(low) + 4 * FloatLimits::min()),
+                        rounding + (2 * smr + 8) * FloatLimits::epsilon(),
+                        kMostClosePerBand * block.bands};
+    const auto sums = sum_discs(plan.mean_disc, tile, scratch[2]);
+    if (compare(plan, block, tile, sums, margin, by_definition)) return;
+  }
+  const auto tile = levelled<double>(with_halo, Pixel{0}, smr, scratch[1]);
+  const auto sums = sum_discs(plan.mean_disc, tile, scratch[2]);
+  const Margin margin{largest * area > Limits::max() ? HUGE_VAL : error + 2 * area * Limits::min(),
+                      rounding, tile.width * tile.height};
+  compare(plan, block, tile, sums, margin, [&](Index y, Index x) {
+    const bool above = exceeds(plan, pixels.row(y)[x], sums.row(y)[x] + error);
+    const bool sure = exceeds(plan, pixels.row(y)[x], sums.row(y)[x] - error) == above;
+    return sure ? above : by_definition(y, x);
+  });
 }
 
 // Juvela's mean is a float32 sum in a set order. Its rounding is too coarse for a shortcut to
@@ -172,7 +239,7 @@ void juvela_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scr
   constexpr Index kLanes = hn::MaxLanes(d);
   constexpr int kVectors = 4;
   const int smr = plan.options.smr;
-  const auto tile = gather<float>(block, smr, 0.0F, scratch.floats);
+  const auto tile = inner(gather(block, smr, 0.0F, scratch[0]), smr);
   const auto pixels = block.pixels.as<const float>();
   const auto zero = hn::Zero(d);
 

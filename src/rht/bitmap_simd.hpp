@@ -1,6 +1,7 @@
 // The bitmap and its masks on the CPU.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "rht/layout.hpp"
@@ -22,11 +23,8 @@ struct BitmapBlock {
   View<Word> smoothed;
 };
 
-struct BitmapScratch {
-  std::vector<double> doubles;
-  std::vector<double> sums;
-  std::vector<float> floats;
-};
+/// Room for a block and its halo three times over: as it is, levelled, and summed.
+using BitmapScratch = std::array<Image<double>, 3>;
 
 void make_bitmap_block(const Plan& plan, const BitmapBlock& block, BitmapScratch& scratch);
 

@@ -27,12 +27,31 @@ gpu::Program bitmap_program(const Plan& plan) {
       .define("HALF_WIDTHS", fmt::format("{}", fmt::join(plan.mean_disc, ",")));
 }
 
+bool shifts_fit(const Plan& plan) {
+  return plan.tile_words() <= kSharedWords;
+}
+
+// In the form that kernels/lines.cl explains.
+std::vector<std::int32_t> device_taps(const Plan& plan) {
+  std::vector<std::int32_t> taps = plan.taps;
+  if (shifts_fit(plan)) return taps;
+  const auto top_bands = static_cast<int>(ceil_div(plan.radius, kBandRows));
+  for (std::int32_t& tap : taps) {
+    const int dy = tap / 4 / plan.tile_pitch() - plan.radius;
+    const int word = (1 + top_bands + (dy >> 5)) * plan.tile_pitch() + tap / 4 % plan.tile_pitch();
+    tap = dy > plan.radius ? 0 : 128 * word + (dy & 31);
+  }
+  return taps;
+}
+
 gpu::Program lines_program(const Plan& plan) {
+  const Index band_words = (2 * ceil_div(plan.radius, kBandRows) + 3) * plan.tile_pitch();
   return gpu::Program{"rht/kernels/lines.cl"}
       .define("TILE_WIDTH", kTileWidth)
       .define("RADIUS", plan.radius)
       .define("BITS", plan.count_bits)
-      .define("SHARED_TILE", plan.tile_words() <= kSharedWords ? 1 : 0);
+      .define("TILE_OF_SHIFTS", shifts_fit(plan) ? 1 : 0)
+      .define("TILE_OF_BANDS", band_words <= kSharedWords ? 1 : 0);
 }
 
 gpu::Program planes_program() {
@@ -49,7 +68,7 @@ class GpuEngine final : public Engine {
         plan_(setup.plan),
         layout_(plan_, setup.image.shape().width),
         queue_(context, setup.job),
-        taps_(queue_.upload(plan_.taps)),
+        taps_(queue_.upload(device_taps(plan_))),
         lines_(queue_.upload(plan_.lines)),
         ray_lines_(queue_.upload(plan_.ray_lines)),
         erosion_disc_(queue_.upload(plan_.erosion_disc)),

@@ -264,6 +264,11 @@ Totals count_tile(const Plan& plan, const Layout& layout, const LineTile& tile,
   for (Index i = 0; i < columns; i += kLanes) {
     const Index x = tile.x + i;
     const Words usable = hn::And(hn::LoadU(kWords, tile.usable + corner + i), in_strip);
+    for (Index y = tile.band * kBandRows; y < tile.band * kBandRows + tile.rows; ++y) {
+      const Index last = std::min(x + kLanes, layout.width) - 1;
+      if (pass.sums.data) __builtin_prefetch(pass.sums.row(y) + last, 1, 2);
+      if (pass.angle.data) __builtin_prefetch(pass.angle.row(y) + last, 1, 2);
+    }
     Hits hits{lists, lists + list, lists + 2 * list, 0, hn::Zero(kWords)};
     if (!hn::AllTrue(kWords, hn::Eq(usable, hn::Zero(kWords)))) {
       Word* excess = pass.excess ? pass.excess + layout.excess_at(tile.band, x) : nullptr;

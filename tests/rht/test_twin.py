@@ -62,8 +62,8 @@ def test_windows(device, wlen, smr):
 
 
 def test_excess_beyond_a_byte(device):
-    bowl = -np.sum((np.indices((380, 379)) - 190) ** 2, axis=0).astype(np.float32)
-    assert check(bowl, device, wlen=371, smr=3, thresh=0.1).hthets.max() == 0.9
+    bowl = -np.sum((np.indices((460, 459)) - 230) ** 2, axis=0).astype(np.float32)
+    assert check(bowl, device, wlen=451, smr=3, thresh=0.1).hthets.max() == 0.9
 
 
 def test_image_exactly_as_large_as_the_window(device):
@@ -90,6 +90,14 @@ def test_flat_areas_and_ramps(device, dtype):
     image[80:, :60] = 0
     image[:70, 120:] = 0.1 * np.arange(80)
     check(image, device, wlen=11, smr=15)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("level", "pit"), [(0, -1e4), (1e3, 0), (-1e5, 0), (1e5, -1e5)])
+def test_pixels_close_to_their_means(device, dtype, level, pit):
+    image = level + np.random.default_rng(0).standard_normal((150, 131))
+    image[70, 60] += pit
+    check(image.astype(dtype), device, wlen=11, smr=15)
 
 
 def test_a_flat_double_image_is_decided_by_rounding(device):

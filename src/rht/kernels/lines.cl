@@ -15,19 +15,32 @@ typedef struct {
   float u_weight;
 } Line;
 
-// The word that a tile has at `row`: the bitmap at `column`, moved by row - RADIUS.
-FUNCTION u32 shifted(GLOBAL const u32* column, int pitch, int row) {
-  if (row == TILE_ROWS - 1) return 0;
-  const int dy = row - RADIUS;
+// The bitmap at `column`, moved by dy.
+FUNCTION u32 shifted(GLOBAL const u32* column, int pitch, int dy) {
   GLOBAL const u32* low = column + (dy >> 5) * pitch;
   return funnel_right(low[0], low[pitch], dy);
 }
 
-#if SHARED_TILE
-#define TAP(bytes) (*(IN_SHARED const u32*)((IN_SHARED const char*)(tile + THREAD_X) + (bytes)))
+// A tap is a number of bytes into a tile with a row for each dy. If that does not fit in shared
+// memory, the tile has a row of zeros and then the bitmap's own bands, and a tap is 32 times the
+// bytes plus the bits to shift by. If that does not fit either, the same tap is read from `on`.
+#define TOP_BANDS ((RADIUS + 31) / 32)
+#define BAND_ROWS (2 * TOP_BANDS + 3)
+#define IN_TILE(bytes) (*(IN_SHARED const u32*)((IN_SHARED const char*)(tile + THREAD_X) + (bytes)))
+#if TILE_OF_SHIFTS
+#define SHARED_ROWS TILE_ROWS
+#define TILE_WORD(column, row) ((row) == TILE_ROWS - 1 ? 0 : shifted(column, pitch, (row)-RADIUS))
+#define TAP(tap) IN_TILE(tap)
+#elif TILE_OF_BANDS
+#define SHARED_ROWS BAND_ROWS
+#define TILE_WORD(column, row) ((row) == 0 ? 0 : (column)[((row)-1 - TOP_BANDS) * pitch])
+#define TAP(tap) funnel_right(IN_TILE((tap) >> 5), IN_TILE(((tap) >> 5) + 4 * TILE_PITCH), tap)
 #else
-#define TAP(bytes) \
-  shifted(left + THREAD_X + (u32)(bytes) / 4 % TILE_PITCH, pitch, (u32)(bytes) / 4 / TILE_PITCH)
+FUNCTION u32 far_tap(GLOBAL const u32* left, int pitch, u32 tap) {
+  const int band = (int)(tap / 128 / TILE_PITCH) - 1 - TOP_BANDS;
+  return tap == 0 ? 0 : shifted(left + tap / 128 % TILE_PITCH, pitch, 32 * band + tap % 32);
+}
+#define TAP(tap) far_tap(left + THREAD_X, pitch, tap)
 #endif
 
 // The bits of a where `mask` is set, and of b elsewhere.
@@ -93,13 +106,12 @@ KERNEL THREADS(TILE_WIDTH,
   if (THREAD_X < 2) group_totals[THREAD_X] = 0;
   const i64 corner = origin + (i64)GROUP_Y * pitch + GROUP_X * TILE_WIDTH;
   GLOBAL const u32* left = on + corner - RADIUS;
-#if SHARED_TILE
-  SHARED u32 tile[TILE_ROWS * TILE_PITCH];
+#ifdef SHARED_ROWS
+  SHARED u32 tile[SHARED_ROWS * TILE_PITCH];
   for (int i = THREAD_X; i < TILE_PITCH; i += TILE_WIDTH) {
 #pragma unroll
-    for (int row = 0; row < TILE_ROWS; ++row) {
-      tile[row * TILE_PITCH + i] = shifted(left + i, pitch, row);
-    }
+    for (int row = 0; row < SHARED_ROWS; ++row)
+      tile[row * TILE_PITCH + i] = TILE_WORD(left + i, row);
   }
 #endif
   BARRIER();
