@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,12 @@ def seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> 
     return statistics.median(times)
 
 
-def kernel_milliseconds(work: Callable[[], object], repeats: int = 5) -> dict[str, float]:
+def kernel_milliseconds(
+    work: Callable[[], object], repeats: int = 5, warm: bool = True
+) -> dict[str, float]:
     """Time on the device by kernel, in the warm run of `work` whose total is the median."""
-    work()
+    if warm:
+        work()
     runs: list[dict[str, float]] = []
     for _ in range(repeats):
         _native.start_timing_kernels()
@@ -72,11 +75,10 @@ def call_direct(name: str, *arguments: Any) -> None:
     ctypes.CDLL(str(BUILD / "lib" / "libetendue_direct.so"))[name](*map(as_c, arguments))
 
 
-def command(*arguments: object) -> None:
+def command(*arguments: object, env: Mapping[str, str] = os.environ) -> None:
     """Run the etendue program."""
-    # The environment as it was at start-up, whatever a driver has done to it since.
     subprocess.run(
-        [BUILD / "bin" / "etendue", *map(str, arguments), "--quiet"], check=True, env=os.environ
+        [BUILD / "bin" / "etendue", *map(str, arguments), "--quiet"], check=True, env=env
     )
 
 
