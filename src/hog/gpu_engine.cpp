@@ -189,6 +189,7 @@ class GpuCubeEngine final : public GpuEngine {
       levels_.at(side) = queue_.allocate<Level>(channels);
     }
     const Index pairs = block_[0] * block_[1];
+    gaps_ = queue_.allocate<std::uint32_t>(batch_);
     products_ = queue_.allocate<float>(batch_ * setup.slots() * pairs);
     sums_ = queue_.allocate<double>(setup.slots() * pairs);
     cells_ = queue_.allocate<double>(setup.cells.count() * 2 * pairs);
@@ -205,6 +206,7 @@ class GpuCubeEngine final : public GpuEngine {
       const Index count = std::ssize(strips_[i].tiles);
       for (Index first = 0; first < count; first += batch_) {
         const Rows tiles{first, std::min(batch_, count - first)};
+        queue_.fill(gaps_, 0);
         for (int side = 0; side < 2; ++side) describe(i, tiles, side);
         multiply(i, tiles);
         accumulate(i, tiles, pass.wants_cells ? cells_ : Buffer());
@@ -255,7 +257,8 @@ class GpuCubeEngine final : public GpuEngine {
                    {"feature_count", recipe_.features.at(side)},
                    {"length", length_},
                    {"features", features_.at(side)},
-                   {"levels", levels_.at(side)}});
+                   {"levels", levels_.at(side)},
+                   {"gaps", gaps_}});
   }
 
   void multiply(std::size_t strip, Rows tiles) {
@@ -274,6 +277,7 @@ class GpuCubeEngine final : public GpuEngine {
                    {"right_channels", counts_[1]},
                    {"right_features", recipe_.features[1]},
                    {"length", length_},
+                   {"gaps", gaps_},
                    {"products", products_}});
   }
 
@@ -303,6 +307,7 @@ class GpuCubeEngine final : public GpuEngine {
   Index batch_ = 0;
   std::array<Buffer, 2> features_;
   std::array<Buffer, 2> levels_;
+  Buffer gaps_;
   Buffer products_;
   Buffer sums_;
   Buffer cells_;

@@ -1,6 +1,7 @@
 // The kernel dialect, for CUDA. prelude_opencl.cl defines the same names and explains them.
 #define KERNEL extern "C" __global__
 #define THREADS(x, y) __launch_bounds__((x) * (y))
+#define THREADS_AND_GROUPS(x, groups) __launch_bounds__(x, groups)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define CONSTANT __device__ const
@@ -35,4 +36,5 @@ typedef long long i64;
 
 #define HAS_PTX 1
 #define HAS_SHUFFLE 1
+#define HAS_TENSOR_CORES (__CUDA_ARCH__ >= 800)
 #define shuffle_xor(bits, mask) __shfl_xor_sync(0xffffffffu, bits, mask)

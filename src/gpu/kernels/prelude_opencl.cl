@@ -4,8 +4,10 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 // A kernel is declared as `KERNEL THREADS(x, y) void name(...)`, with the size of its groups.
+// THREADS_AND_GROUPS also asks CUDA to leave registers for that many groups on a multiprocessor.
 #define KERNEL __kernel
 #define THREADS(x, y) __attribute__((reqd_work_group_size(x, y, 1)))
+#define THREADS_AND_GROUPS(x, groups) THREADS(x, 1)
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define CONSTANT __constant  // A table at file scope.
@@ -35,6 +37,7 @@ typedef long i64;
 // saturate: clamps to [0, 1]. funnel_right: the low word of (high:low) >> (shift mod 32).
 // shuffle_xor, where HAS_SHUFFLE: the value held by thread (THREAD_X ^ mask), for mask < 32.
 // Where HAS_PTX, the device is NVIDIA's: a kernel may use asm(), and floats have denormals.
+// Where HAS_TENSOR_CORES, it has the mma instruction for TF32 and bfloat16.
 #ifdef cl_nv_pragma_unroll
 FUNCTION float saturate(float value) {
   asm("cvt.sat.f32.f32 %0, %0;" : "+f"(value));
@@ -46,6 +49,7 @@ FUNCTION u32 funnel_right(u32 low, u32 high, u32 shift) {
 }
 #define HAS_PTX 1
 #define HAS_SHUFFLE 1
+#define HAS_TENSOR_CORES (NVIDIA_MAJOR >= 8)
 FUNCTION u32 shuffle_xor(u32 bits, int mask) {
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(bits) : "r"(mask));
   return bits;
@@ -59,4 +63,5 @@ FUNCTION u32 funnel_right(u32 low, u32 high, u32 shift) {
 }
 #define HAS_PTX 0
 #define HAS_SHUFFLE 0
+#define HAS_TENSOR_CORES 0
 #endif

@@ -4,6 +4,8 @@
 #include "hog/kernels/gradient.cl"
 
 #define PLAIN_FEATURES (COMPLETE ? 9 : 3)
+#define ALL_FEATURES (PLAIN_FEATURES + (COMPLETE ? 6 : 4))
+#define USABLE_FEATURE 2
 
 // The Level of the tile's pixels that are finite and not masked.
 FUNCTION float2 find_level(Input input, i64 first, int pitch, int width, int height,
@@ -30,9 +32,8 @@ FUNCTION float2 find_level(Input input, i64 first, int pitch, int width, int hei
   return make_float2(centre, fmin(fmax(fmax(high - centre, centre - low), 1e-37f), 1e37f));
 }
 
-// `plane` is the distance from one feature to the next.
-FUNCTION void store_features(GLOBAL float* RESTRICT to, i64 plane, Direction d, float2 level,
-                             GLOBAL const float* RESTRICT weight) {
+// One pixel's features, four floats apart.
+FUNCTION void describe(Direction d, float2 level, GLOBAL const float* RESTRICT weight, float* to) {
   float w = weight ? *weight : 1.0f;
   const bool usable = d.usable & (w == w);
   const float inverse = inverse_root(d.square);
@@ -41,40 +42,54 @@ FUNCTION void store_features(GLOBAL float* RESTRICT to, i64 plane, Direction d, 
   if (!usable) w = d.x = d.y = 0.0f;
   const float cos2 = fma(d.x, d.x, -(d.y * d.y));
   const float sin2 = (d.x + d.x) * d.y;
-  to[0] = cos2;
-  to[plane] = sin2;
-  to[2 * plane] = usable ? 1.0f : 0.0f;
-#if COMPLETE
   const float value = usable ? (d.value - level.x) * (1.0f / level.y) : 0.0f;
-  to[3 * plane] = d.x;
-  to[4 * plane] = d.y;
-  to[5 * plane] = fma(cos2, cos2, -(sin2 * sin2));
-  to[6 * plane] = (cos2 + cos2) * sin2;
-  to[7 * plane] = value;
-  to[8 * plane] = value * value;
-#endif
-  if (!weight) return;
-  to += PLAIN_FEATURES * plane;
-  to[0] = w * cos2;
-  to[plane] = w * sin2;
-  to[2 * plane] = w;
-  to[3 * plane] = w * w;
+  // kCos2t stands for kUsable too, so it must not be zero by chance.
+  const float features[] = {
+    usable && cos2 == 0.0f ? 1e-18f : cos2,
+    sin2,
+    0.0f,
 #if COMPLETE
-  to[4 * plane] = w * d.x;
-  to[5 * plane] = w * d.y;
+    d.x,
+    d.y,
+    fma(cos2, cos2, -(sin2 * sin2)),
+    (cos2 + cos2) * sin2,
+    value,
+    value * value,
 #endif
+    w * cos2,
+    w * sin2,
+    w,
+    w * w,
+    w * d.x,
+    w * d.y
+  };
+#pragma unroll
+  for (int f = 0; f < ALL_FEATURES; ++f) to[4 * f] = features[f];
+}
+
+// Of four pixels; returns how many are usable. `plane` is the distance from one feature to the
+// next.
+FUNCTION int store_features(GLOBAL float4* RESTRICT to, i64 plane, const Direction* pixels,
+                            float2 level, GLOBAL const float* RESTRICT weights) {
+  float all[4 * ALL_FEATURES];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) describe(pixels[i], level, weights ? weights + i : 0, all + i);
+#pragma unroll
+  for (int f = 0; f < ALL_FEATURES; ++f) {
+    if (f == USABLE_FEATURE || (f >= PLAIN_FEATURES && !weights)) continue;
+    to[f * plane] = make_float4(all[4 * f], all[4 * f + 1], all[4 * f + 2], all[4 * f + 3]);
+  }
+  return (all[0] != 0.0f) + (all[1] != 0.0f) + (all[2] != 0.0f) + (all[3] != 0.0f);
 }
 
 // A stride is the distance from one channel of a layer to the next; 0 if one serves them all.
-KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, int first_tile,
-                                            int top, int pitch, GLOBAL const float4* RESTRICT taps,
-                                            int radius, GLOBAL const float* RESTRICT pixels,
-                                            GLOBAL const float* RESTRICT vector_y, i64 stride,
-                                            GLOBAL const float* RESTRICT mask, i64 mask_stride,
-                                            GLOBAL const float* RESTRICT weights, i64 weight_stride,
-                                            float threshold, int channels, int feature_count,
-                                            int length, GLOBAL float* RESTRICT features,
-                                            GLOBAL float2* RESTRICT levels) {
+KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
+    GLOBAL const int* RESTRICT tiles, int first_tile, int top, int pitch,
+    GLOBAL const float4* RESTRICT taps, int radius, GLOBAL const float* RESTRICT pixels,
+    GLOBAL const float* RESTRICT vector_y, i64 stride, GLOBAL const float* RESTRICT mask,
+    i64 mask_stride, GLOBAL const float* RESTRICT weights, i64 weight_stride, float threshold,
+    int channels, int feature_count, int length, GLOBAL float4* RESTRICT features,
+    GLOBAL float2* RESTRICT levels, GLOBAL u32* gaps) {
   SHARED float4 shared[FILTER_QUADS];
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_X) * TILE_INTS;
   const int width = tile[2], height = tile[3];
@@ -88,9 +103,10 @@ KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, in
   level = find_level(input, origin + to_centre, pitch, width, height, (IN_SHARED float*)shared);
   if (THREAD_X == 0) levels[(i64)GROUP_X * channels + GROUP_Y] = level;
 #endif
-  const i64 plane = (i64)channels * length;
+  const i64 plane = (i64)channels * (length / 4);
   const int runs = (width + RUN - 1) / RUN * ROWS;
-  GLOBAL float* to = features + (i64)GROUP_X * feature_count * plane + (i64)GROUP_Y * length;
+  GLOBAL float4* to = features + (i64)GROUP_X * feature_count * plane + GROUP_Y * (length / 4);
+  int missing = 0;
   for (int y = 0; y < height; y += ROWS) {
     const i64 corner = origin + (i64)y * pitch;
     fetch_ahead(input, corner, pitch, width, height - y, radius);
@@ -100,12 +116,14 @@ KERNEL THREADS(GROUP, 1) void make_features(GLOBAL const int* RESTRICT tiles, in
       Direction run[RUN];
       find_directions(input, width, height - y, taps, radius, (IN_SHARED float*)shared, run);
       const i64 at = GROUP_Y * weight_stride + corner + to_centre + (i64)MY_ROW * pitch + MY_COLUMN;
+      if (y + MY_ROW < height) missing += min(RUN, width - MY_COLUMN);
 #pragma unroll
-      for (int i = 0; i < RUN; ++i) {
-        store_features(to + (y / ROWS * RUN + i) * runs + THREAD_X, plane, run[i], level,
-                       weights ? weights + at + i : 0);
+      for (int i = 0; i < RUN; i += 4) {
+        missing -= store_features(to + (y / ROWS * RUN + i) / 4 * runs + THREAD_X, plane, run + i,
+                                  level, weights ? weights + at + i : 0);
       }
     }
     BARRIER();
   }
+  if (missing > 0 && !gaps[GROUP_X]) atomic_or(gaps + GROUP_X, 1u);
 }

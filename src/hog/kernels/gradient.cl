@@ -23,7 +23,7 @@
 #define EACH_TAP _Pragma("unroll")
 #else
 #define RADIUS radius
-#define EACH_TAP _Pragma("unroll 1")
+#define EACH_TAP _Pragma("unroll 8")
 #endif
 
 // One input's layers, padded by the radius. Those that it lacks are null.

@@ -20,7 +20,7 @@ FUNCTION void add_angle(AngleSums* sums, float cos2, float sin2, float cos1, flo
 }
 
 // A group takes a tile. `top` is the strip's first row.
-KERNEL THREADS(GROUP, 1) void sum_pair(
+KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
     GLOBAL const int* RESTRICT tiles, int top, int pitch, GLOBAL const float4* RESTRICT taps,
     int radius, GLOBAL const float* RESTRICT pixels1, GLOBAL const float* RESTRICT mask1,
     float threshold1, GLOBAL const float* RESTRICT pixels2, GLOBAL const float* RESTRICT vector_y,

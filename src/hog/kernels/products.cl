@@ -1,112 +1,80 @@
 // The matrix products of a recipe for each tile, and their sums over tiles.
 //
-// A group of SIDE x SIDE threads makes a square of EDGE x EDGE channel pairs. Each thread holds
-// QUADS x QUADS patches of 4 x 4 in registers. Features pass through shared memory DEPTH pixels
-// at a time, in two buffers, so that the next are fetched while these are multiplied.
+// A group of SIDE x SIDE threads makes a square of EDGE x EDGE channel pairs, DEPTH pixels at a
+// step. Sum n of a thread is that of the square's channels LEFT_OF(n) and RIGHT_OF(n).
 
 #define GROUP (SIDE * SIDE)
 #define SPAN (4 * QUADS)
 #define EDGE (SIDE * SPAN)
 #define DEPTH 16
-#define FETCHES (EDGE * DEPTH / 4 / GROUP)
-#define PITCH (EDGE / 4 + 1)  // In float4s.
-#define PANEL (DEPTH * PITCH)
+#define MY_QUAD (THREAD_X % 4)  // The pixels of a step that this thread fetches.
 #define TILE_INTS 5
 #define PRODUCT_INTS 6
 
-// Fetch f of a thread is four pixels of this channel of the square.
-#define FETCH_CHANNEL(f) (THREAD_X / 4 + (f) * (GROUP / 4))
-#define FETCH_QUAD (THREAD_X % 4)
+enum { kCos2t, kSin2t, kUsable };
 
-FUNCTION void store_transposed(IN_SHARED float4* panel, const float4* fetched) {
-#pragma unroll
-  for (int f = 0; f < FETCHES; ++f) {
-    IN_SHARED float* to = (IN_SHARED float*)(panel + 4 * FETCH_QUAD * PITCH) + FETCH_CHANNEL(f);
-    to[0] = fetched[f].x;
-    to[4 * PITCH] = fetched[f].y;
-    to[8 * PITCH] = fetched[f].z;
-    to[12 * PITCH] = fetched[f].w;
-  }
+// One feature of one tile, from the square's first channel.
+typedef struct {
+  GLOBAL const float4* RESTRICT quads;
+  int channels;
+  int pitch;
+  bool usable;  // kUsable is not stored: it is 1 wherever kCos2t is not zero.
+} Operand;
+
+FUNCTION Operand operand(GLOBAL const float4* RESTRICT features, int feature_count, int feature,
+                         int channels, int first_channel, int pitch) {
+  const i64 plane = (i64)GROUP_Y * feature_count + (feature == kUsable ? kCos2t : feature);
+  const Operand found = {features + (plane * channels + first_channel) * pitch,
+                         channels - first_channel, pitch, feature == kUsable};
+  return found;
 }
 
-FUNCTION void load_span(IN_SHARED const float4* from, float* span) {
-#pragma unroll
-  for (int q = 0; q < QUADS; ++q) {
-    const float4 quad = from[q * SIDE];
-    span[4 * q] = quad.x;
-    span[4 * q + 1] = quad.y;
-    span[4 * q + 2] = quad.z;
-    span[4 * q + 3] = quad.w;
-  }
+// Channels past the last repeat it, and their results are not stored.
+FUNCTION int place_of(Operand from, int channel) {
+  return min(channel, from.channels - 1) * from.pitch + MY_QUAD;
 }
+
+FUNCTION float4 decoded(Operand from, float4 quad) {
+  if (!from.usable) return quad;
+  return make_float4(quad.x != 0.0f ? 1.0f : 0.0f, quad.y != 0.0f ? 1.0f : 0.0f,
+                     quad.z != 0.0f ? 1.0f : 0.0f, quad.w != 0.0f ? 1.0f : 0.0f);
+}
+
+#if HAS_TENSOR_CORES
+#include "hog/kernels/dot_tensor.cl"
+#else
+#include "hog/kernels/dot_plain.cl"
+#endif
 
 // GROUP_X counts squares, GROUP_Y tiles and GROUP_Z products. The result is [tile][slot][pair].
+// `gaps` says for each tile whether any channel has a pixel that is not usable.
 KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int first_tile,
                                        GLOBAL const int* RESTRICT recipe, int slots,
                                        GLOBAL const float4* RESTRICT left, int left_channels,
                                        int left_features, GLOBAL const float4* RESTRICT right,
                                        int right_channels, int right_features, int length,
+                                       GLOBAL const u32* RESTRICT gaps,
                                        GLOBAL float* RESTRICT products) {
-  SHARED float4 panels[4 * PANEL];
+  SHARED float4 shared[SHARED_QUADS];
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_Y) * TILE_INTS;
   GLOBAL const int* product = recipe + GROUP_Z * PRODUCT_INTS;
   const int steps = (tile[2] + 7) / 8 * ((tile[3] + 7) / 8) * (64 / DEPTH);
   const int across = (right_channels + EDGE - 1) / EDGE;
   const int first_i = GROUP_X / across * EDGE;
   const int first_j = GROUP_X % across * EDGE;
-  // A warp covers 4 x 8 threads, which needs the fewest reads of shared memory.
-  const int row = THREAD_X / 8 % SIDE;
-  const int column = THREAD_X / (8 * SIDE) * 8 + THREAD_X % 8;
 
-  // Channels past the last repeat it, and their results are not stored.
-  int left_at[FETCHES];
-  int right_at[FETCHES];
-#pragma unroll
-  for (int f = 0; f < FETCHES; ++f) {
-    left_at[f] = min(first_i + FETCH_CHANNEL(f), left_channels - 1) * (length / 4) + FETCH_QUAD;
-    right_at[f] = min(first_j + FETCH_CHANNEL(f), right_channels - 1) * (length / 4) + FETCH_QUAD;
-  }
+  const bool known = product[1] == kUsable && product[2] == kUsable && !gaps[GROUP_Y];
   float sums[SPAN * SPAN];
 #pragma unroll
-  for (int n = 0; n < SPAN * SPAN; ++n) sums[n] = 0.0f;
+  for (int n = 0; n < SPAN * SPAN; ++n) sums[n] = known ? (float)(tile[2] * tile[3]) : 0.0f;
 
-  // The term with the sign comes first, so that the sign can be applied to the sums.
-  for (int term = product[3] == 0 ? 0 : 1; term >= 0; --term) {
-    GLOBAL const float4* a = left + ((i64)GROUP_Y * left_features + product[1 + 3 * term]) *
-                                        left_channels * (length / 4);
-    GLOBAL const float4* b = right + ((i64)GROUP_Y * right_features + product[2 + 3 * term]) *
-                                         right_channels * (length / 4);
-    float4 next_a[FETCHES];
-    float4 next_b[FETCHES];
-#pragma unroll
-    for (int f = 0; f < FETCHES; ++f) {
-      next_a[f] = a[left_at[f]];
-      next_b[f] = b[right_at[f]];
-    }
-    // The number of steps is even, so the buffers alternate from one term to the next too.
-    for (int step = 0; step < steps; ++step) {
-      IN_SHARED float4* panel = panels + step % 2 * (2 * PANEL);
-      store_transposed(panel, next_a);
-      store_transposed(panel + PANEL, next_b);
-      BARRIER();
-      const int ahead = min(step + 1, steps - 1) * (DEPTH / 4);
-#pragma unroll
-      for (int f = 0; f < FETCHES; ++f) {
-        next_a[f] = a[left_at[f] + ahead];
-        next_b[f] = b[right_at[f] + ahead];
-      }
-#pragma unroll
-      for (int k = 0; k < DEPTH; ++k) {
-        float mine_a[SPAN];
-        float mine_b[SPAN];
-        load_span(panel + k * PITCH + row, mine_a);
-        load_span(panel + PANEL + k * PITCH + column, mine_b);
-#pragma unroll
-        for (int n = 0; n < SPAN * SPAN; ++n) {
-          sums[n] = fma(mine_a[n / SPAN], mine_b[n % SPAN], sums[n]);
-        }
-      }
-    }
+    // The term with the sign comes first, so that the sign can be applied to the sums.
+#pragma unroll 1
+  for (int term = product[3] == 0 ? 0 : 1; term >= 0 && !known; --term) {
+    add_dots(
+        operand(left, left_features, product[1 + 3 * term], left_channels, first_i, length / 4),
+        operand(right, right_features, product[2 + 3 * term], right_channels, first_j, length / 4),
+        steps, shared, sums);
     const float sign = term == 1 ? (float)product[3] : 1.0f;
 #pragma unroll
     for (int n = 0; n < SPAN * SPAN; ++n) sums[n] *= sign;
@@ -115,8 +83,8 @@ KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int fir
   GLOBAL float* to = products + ((i64)GROUP_Y * slots + GROUP_Z) * left_channels * right_channels;
 #pragma unroll
   for (int n = 0; n < SPAN * SPAN; ++n) {
-    const int i = first_i + (n / SPAN / 4 * SIDE + row) * 4 + n / SPAN % 4;
-    const int j = first_j + (n % SPAN / 4 * SIDE + column) * 4 + n % 4;
+    const int i = first_i + LEFT_OF(n);
+    const int j = first_j + RIGHT_OF(n);
     if (i < left_channels && j < right_channels) to[i * right_channels + j] = sums[n];
   }
 }
