@@ -253,10 +253,11 @@ class Team {
 
 // The bands' tiles in `count` shares of about equal work, each of which is a run of whole cells.
 std::vector<std::vector<Band>> share_out(const std::vector<Band>& bands, Index cells, Index count) {
+  constexpr Index kTileOverhead = 300;   // Its halo and its sums cost as much as this many pixels.
   std::vector<Index> before(cells + 1);  // The work before each cell.
   for (const Band& band : bands) {
     for (const Tile& tile : band.tiles)
-      before[tile.cell + 1] += feature_length(tile.width, tile.height);
+      before[tile.cell + 1] += feature_length(tile.width, tile.height) + kTileOverhead;
   }
   std::partial_sum(before.begin(), before.end(), before.begin());
   std::vector<std::vector<Band>> shares(count);

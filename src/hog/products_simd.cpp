@@ -11,7 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace etendue::HWY_NAMESPACE {
 namespace {
 
-// The dot products of kRows rows from i with kColumns rows from j, all held in registers.
+// The dot products of kRows rows from i with kColumns rows from j, all held in registers. Rows past
+// the last repeat it, and their products are dropped.
 template <int kRows, int kColumns>
 HWY_INLINE void add_patch(View<const float> left, Index i, View<const float> right, Index j,
                           float factor, View<float> sums) {
@@ -22,10 +23,12 @@ HWY_INLINE void add_patch(View<const float> left, Index i, View<const float> rig
   for (Index k = 0; k < left.width; k += Index{hn::MaxLanes(kTag)}) {
     hn::Vec<Wide<float>> b[kColumns];
 #pragma GCC unroll 8
-    for (int c = 0; c < kColumns; ++c) b[c] = hn::LoadU(kTag, right.row(j + c) + k);
+    for (int c = 0; c < kColumns; ++c) {
+      b[c] = hn::LoadU(kTag, right.row(std::min(j + c, right.height - 1)) + k);
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      const auto a = hn::LoadU(kTag, left.row(i + r) + k);
+      const auto a = hn::LoadU(kTag, left.row(std::min(i + r, left.height - 1)) + k);
 #pragma GCC unroll 8
       for (int c = 0; c < kColumns; ++c) {
         patch[r * kColumns + c] = hn::MulAdd(a, b[c], patch[r * kColumns + c]);
@@ -34,6 +37,7 @@ HWY_INLINE void add_patch(View<const float> left, Index i, View<const float> rig
   }
 #pragma GCC unroll 32
   for (int n = 0; n < kRows * kColumns; ++n) {
+    if (i + n / kColumns >= left.height || j + n % kColumns >= right.height) continue;
     sums.row(i + n / kColumns)[j + n % kColumns] +=
         factor * hn::GetLane(hn::SumOfLanes(kTag, patch[n]));
   }
@@ -43,16 +47,17 @@ HWY_INLINE void add_patch(View<const float> left, Index i, View<const float> rig
 template <int kRows>
 HWY_INLINE void add_patches(View<const float> left, Index i, View<const float> right, float factor,
                             View<float> sums) {
-  Index j = 0;
-  for (; j + 3 <= right.height; j += 3) add_patch<kRows, 3>(left, i, right, j, factor, sums);
-  for (; j < right.height; ++j) add_patch<kRows, 1>(left, i, right, j, factor, sums);
+  if (right.height == 1) return add_patch<kRows, 1>(left, i, right, 0, factor, sums);
+  for (Index j = 0; j < right.height; j += 3) add_patch<kRows, 3>(left, i, right, j, factor, sums);
 }
 
 void add_all_products(View<const float> left, View<const float> right, float factor,
                       View<float> sums) {
+  // AVX-512 has the registers for a larger patch, and its second-level cache needs the relief.
+  constexpr int kRows = hn::MaxLanes(Wide<float>{}) > 8 ? 6 : 4;
   Index i = 0;
-  for (; i + 4 <= left.height; i += 4) add_patches<4>(left, i, right, factor, sums);
-  for (; i < left.height; ++i) add_patches<1>(left, i, right, factor, sums);
+  for (; i + 1 < left.height; i += kRows) add_patches<kRows>(left, i, right, factor, sums);
+  if (i < left.height) add_patches<1>(left, i, right, factor, sums);
 }
 
 }  // namespace

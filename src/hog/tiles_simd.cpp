@@ -11,7 +11,7 @@
 #include "core/simd-inl.hpp"
 
 // Unrolled, so that arrays of vectors live in registers.
-#define EACH_ROW(i) _Pragma("GCC unroll 4") for (Index i = 0; (i) < kRowsAtOnce; ++(i))
+#define EACH_ROW(i) _Pragma("GCC unroll 8") for (Index i = 0; (i) < kRows; ++(i))
 
 HWY_BEFORE_NAMESPACE();
 namespace etendue::HWY_NAMESPACE {
@@ -21,6 +21,7 @@ using namespace gradients;
 using Floats = hn::Vec<Wide<float>>;
 constexpr Wide<float> kFloats;
 constexpr Index kLanes = hn::MaxLanes(kFloats);
+constexpr Index kRows = kLanes > 8 ? kRowsAtOnce : kRowsAtOnce / 2;  // AVX-512 has 32 registers.
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 HWY_INLINE Floats load(const float* from) {
@@ -39,7 +40,7 @@ struct Directions {
   HWY_ALIGN float value[kWidestCpuTile];
 };
 
-using DirectionRows = std::array<Directions, kRowsAtOnce>;
+using DirectionRows = std::array<Directions, kRows>;
 
 constexpr Index kLongestRow = kWidestCpuTile + 2 * kLargestRadius + kMaxLanes;
 
@@ -50,19 +51,19 @@ template <bool kSlope>
 HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitch, float* to) {
   const auto sample = [](const float* at)
                           HWY_ATTR { return kSlope ? load(at) : hn::Sub(load(at + 1), load(at)); };
-  Floats above[kRowsAtOnce];
-  Floats below[kRowsAtOnce];
-  Floats sums[kRowsAtOnce];
+  Floats above[kRows];
+  Floats below[kRows];
+  Floats sums[kRows];
   EACH_ROW(i) {
     above[i] = below[i] = sample(centre + i * pitch);
     sums[i] = kSlope ? hn::Zero(kFloats) : hn::Mul(hn::Set(kFloats, plan.taps[0].smooth), above[i]);
   }
-  const float* next_above = centre + (kRowsAtOnce - 1) * pitch;
+  const float* next_above = centre + (kRows - 1) * pitch;
   const float* next_below = centre;
   for (const Tap& tap : std::span(plan.taps).subspan(1)) {
     EACH_ROW(i) {
-      const Index j = kRowsAtOnce - 1 - i;
-      above[i] = j > 0 ? above[std::min(i + 1, kRowsAtOnce - 1)] : sample(next_above += pitch);
+      const Index j = kRows - 1 - i;
+      above[i] = j > 0 ? above[std::min(i + 1, kRows - 1)] : sample(next_above += pitch);
       below[j] = j > 0 ? below[std::max<Index>(j - 1, 0)] : sample(next_below -= pitch);
     }
     const Floats weight = hn::Set(kFloats, kSlope ? tap.slope : tap.smooth);
@@ -74,35 +75,56 @@ HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitc
   EACH_ROW(i) hn::Store(sums[i], kFloats, to + i * kLongestRow);
 }
 
-// One vector of each row along x, from those to the gradient.
-HWY_INLINE void filter_rows(const Plan& plan, const float* steps, const float* rises, Index x,
-                            DirectionRows& out) {
-  Floats gx[kRowsAtOnce];
-  Floats gy[kRowsAtOnce];
+// The vectors that start at `from`, and 1, 2, 3 and 4 floats on. A load that crosses a cache line
+// costs more than a shuffle.
+HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
+#else
+  const Floats low = load(from);
+  const Floats high = load(from + 4);
+  return {low, hn::CombineShiftRightBytes<4>(kFloats, high, low),
+          hn::CombineShiftRightBytes<8>(kFloats, high, low),
+          hn::CombineShiftRightBytes<12>(kFloats, high, low), high};
+#endif
+}
+
+// One vector of each row along x: the slope from the steps, or else the smoothed rises.
+template <bool kSlope>
+HWY_INLINE void filter_rows(const Plan& plan, const float* centre, Index x, DirectionRows& out) {
+  constexpr Index kLag = kSlope ? 1 : 0;  // Step i lies between columns i and i + 1.
+  const Tap* taps = plan.taps.data();
+  const auto weight = [&](Index u) HWY_ATTR {
+    return hn::Set(kFloats, kSlope ? taps[u].step : taps[u].smooth);
+  };
+  Floats sums[kRows];
   EACH_ROW(i) {
-    gx[i] = hn::Zero(kFloats);
-    gy[i] = hn::Mul(hn::Set(kFloats, plan.taps[0].smooth), load(rises + i * kLongestRow));
+    sums[i] = kSlope ? hn::Zero(kFloats) : hn::Mul(weight(0), load(centre + i * kLongestRow));
   }
-  for (Index u = 1; u <= plan.radius; ++u) {
+  Index done = 0;
+  for (; done + 4 <= plan.radius; done += 4) {
     EACH_ROW(i) {
-      const float* step = steps + i * kLongestRow;
-      const float* rise = rises + i * kLongestRow;
-      gx[i] = hn::MulAdd(hn::Set(kFloats, plan.taps[u].step),
-                         hn::Add(load(step + u - 1), load(step - u)), gx[i]);
-      gy[i] = hn::MulAdd(hn::Set(kFloats, plan.taps[u].smooth),
-                         hn::Add(load(rise + u), load(rise - u)), gy[i]);
+      const auto right = load_five(centre + i * kLongestRow + done);
+      const auto left = load_five(centre + i * kLongestRow - done - 4);
+#pragma GCC unroll 4
+      for (Index u = 1; u <= 4; ++u) {
+        sums[i] = hn::MulAdd(weight(done + u), hn::Add(right[u - kLag], left[4 - u]), sums[i]);
+      }
     }
   }
-  EACH_ROW(i) {
-    hn::Store(gx[i], kFloats, out[i].x + x);
-    hn::Store(gy[i], kFloats, out[i].y + x);
+  for (Index u = done + 1; u <= plan.radius; ++u) {
+    EACH_ROW(i) {
+      const float* at = centre + i * kLongestRow;
+      sums[i] = hn::MulAdd(weight(u), hn::Add(load(at + u - kLag), load(at - u)), sums[i]);
+    }
   }
+  EACH_ROW(i) hn::Store(sums[i], kFloats, (kSlope ? out[i].x : out[i].y) + x);
 }
 
 // `centre` is the first pixel of the first row.
 void differentiate(const Plan& plan, const float* centre, Index width, DirectionRows& out) {
-  HWY_ALIGN float steps[kRowsAtOnce * kLongestRow];
-  HWY_ALIGN float rises[kRowsAtOnce * kLongestRow];
+  HWY_ALIGN float steps[kRows * kLongestRow];
+  HWY_ALIGN float rises[kRows * kLongestRow];
   const Index radius = plan.radius;
   const Index pitch = plan.pitch();
   for (Index x = 0; x < width + 2 * radius; x += kLanes) {
@@ -110,7 +132,8 @@ void differentiate(const Plan& plan, const float* centre, Index width, Direction
     filter_columns<true>(plan, centre - radius + x, pitch, rises + x);
   }
   for (Index x = 0; x < width; x += kLanes) {
-    filter_rows(plan, steps + radius + x, rises + radius + x, x, out);
+    filter_rows<true>(plan, steps + radius + x, x, out);
+    filter_rows<false>(plan, rises + radius + x, x, out);
   }
 }
 
@@ -167,11 +190,11 @@ Directions& find_directions(const Plan& plan, const Tile& tile, const BandPixels
                             DirectionRows& rows) {
   const Index at = first_pixel(plan, tile, row);
   const Index width = round_up(tile.width, kMaxLanes);
-  Directions& out = rows[row % kRowsAtOnce];
+  Directions& out = rows[row % kRows];
   if (pixels.layers[kVectorY]) {
     std::copy_n(pixels.layers[kPixels] + at, width, out.x);
     std::copy_n(pixels.layers[kVectorY] + at, width, out.y);
-  } else if (row % kRowsAtOnce == 0) {
+  } else if (row % kRows == 0) {
     differentiate(plan, pixels.layers[kPixels] + at, width, rows);
   }
   normalise(tile, pixels, at, out);

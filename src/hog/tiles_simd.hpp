@@ -10,8 +10,8 @@ namespace etendue::gradients {
 
 inline constexpr Index kWidestCpuTile = 256;
 
-/// Rows that are filtered together. A band's storage must reach this far below its halo.
-inline constexpr Index kRowsAtOnce = 4;
+/// The most rows that are filtered together. A band's storage must reach this far below its halo.
+inline constexpr Index kRowsAtOnce = 8;
 
 /// The padded rows of one channel that a band needs, `Plan::pitch()` apart. Null where the side
 /// has no such layer.
