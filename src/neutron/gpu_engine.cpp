@@ -24,16 +24,14 @@ std::string exact(float value) {
 gpu::Program typed_program(const std::string& name, PixelType type, const gpu::Context& context) {
   static constexpr std::array kNames = {"u8",  "signed char", "u16", "short", "u32",
                                         "int", "u64",         "i64", "float", "double"};
-  const float largest = with_pixel_type(type, []<class T>(T) {
-    if constexpr (std::is_floating_point_v<T>) return std::numeric_limits<float>::max();
-    const auto value = static_cast<float>(std::numeric_limits<T>::max());
-    return sizeof(T) < 4 ? value : std::nextafter(value, 0.0F);
+  const std::string largest = with_pixel_type(type, []<class T>(T) {
+    return std::is_integral_v<T> ? fmt::format("{}u", +std::numeric_limits<T>::max()) : "0";
   });
   return gpu::Program{"neutron/kernels/" + name + ".cl"}
       .define("PIXEL", kNames.at(static_cast<std::size_t>(type)))
       .define("ON_CPU", context.properties().is_cpu ? 1 : 0)
       .define("FLOATING", is_float(type) ? 1 : 0)
-      .define("LARGEST", exact(largest))
+      .define("LARGEST", largest)
       .define("SAMPLES", kNoiseSamples)
       .define("KNOTS", kNoiseGroups)
       .define("CELLS", kNoiseCells)

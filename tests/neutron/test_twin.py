@@ -68,6 +68,15 @@ def test_types_are_kept(device, dtype):
     assert check(image[None], device, {"method": "outlier", "dif": 15}) > 0
 
 
+def test_a_median_may_be_the_largest_integer(device):
+    """Some detectors fill their gaps with it, and a float32 rounds it up."""
+    top = np.iinfo(np.uint32).max
+    image = np.full((20, 20), top, np.uint32)
+    image[10, 10] = image[10, 12] = 0
+    options = {"method": "schock", "dilate": True, "device": device}
+    assert_array_equal(etendue.despeckle(image, **options), top)
+
+
 def test_untouched_pixels_keep_digits_that_a_float_lacks(device):
     image = spotted(4, (50, 70), np.float64) + 1 / 3
     result = etendue.despeckle(image, method="outlier", dif=500, details=True, device=device)

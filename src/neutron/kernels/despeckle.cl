@@ -39,18 +39,72 @@ FUNCTION u32 run_within(int top, int first, int end) {
 #endif
 
 #ifndef WORK_WORDS
-#define WORK_WORDS (SPAN * SPAN / 2)  // The list.
+#define WORK_WORDS (SPAN * SPAN)  // The list.
 #endif
 
 FUNCTION int inside(int i, int size, int mirrored) {
   return mirrored ? mirror(i, size) : min(max(i, 0), size - 1);
 }
 
-FUNCTION void append(IN_SHARED u16* list, u32 at, u32 bits) {
+// Lists the places in the span of a run's flagged pixels.
+FUNCTION void append(IN_SHARED u32* list, u32 bits) {
   while (bits) {
     const int row = 31 - clz(bits);
     bits ^= 1u << row;
-    list[at++] = (u16)((THREAD_Y * RUN + row) * SPAN + THREAD_X);
+    *list++ = (THREAD_Y * RUN + row) * SIDE + THREAD_X;
+  }
+}
+
+// Once those places have given way to new values, puts them in the run. Returns which differ.
+FUNCTION u32 collect(IN_SHARED const u32* list, u32 bits, IN_SHARED float* run) {
+  u32 changes = 0;
+  while (bits) {
+    const int row = 31 - clz(bits);
+    bits ^= 1u << row;
+    const float value = as_float(*list++);
+    if (value == run[row * SIDE]) continue;
+    run[row * SIDE] = value;
+    changes |= 1u << row;
+  }
+  return changes;
+}
+
+// Every third row of one column of the tile. All are asked for before any is stored, or each load
+// would wait for the one before.
+FUNCTION void load_column(GLOBAL const PIXEL* RESTRICT column, IN_SHARED const i64* rows,
+                          int thread, IN_SHARED float* tile) {
+  PIXEL values[(SIDE + 2) / 3];
+  UNROLL
+  for (int i = 0; i < SIDE; i += 3) values[i / 3] = column[rows[i + thread / SIDE]];
+  UNROLL
+  for (int i = 0; i < SIDE; i += 3) {
+    const float value = (float)values[i / 3];
+    if (i + 2 < SIDE || i + thread / SIDE < SIDE) {
+      tile[i * SIDE + thread] = !FLOATING || known(value) ? value : MISSING;
+    }
+  }
+}
+
+// A float can round up past the largest value of a wide integer type.
+FUNCTION PIXEL as_pixel(float value) {
+  const bool wide = !FLOATING && sizeof(PIXEL) > 2;
+  return wide && value >= (float)LARGEST ? (PIXEL)LARGEST : (PIXEL)value;
+}
+
+// The tile has lost the bits of wide types and of NaN, so those are then copied from the input.
+FUNCTION void store_run(IN_SHARED const float* run, u32 written, u32 changes,
+                        GLOBAL const PIXEL* RESTRICT pixels, GLOBAL PIXEL* RESTRICT cleaned,
+                        int width) {
+  float witness = 0.0f;
+  GLOBAL PIXEL* out = cleaned;
+  UNROLL
+  for (int i = 0; i < RUN; ++i, out += width) {
+    if (FLOATING) witness = fma(run[i * SIDE], 0.0f, witness);
+    if (written >> i & 1) *out = as_pixel(run[i * SIDE]);
+  }
+  if (sizeof(PIXEL) <= (FLOATING ? 4 : 2) && witness == 0.0f) return;
+  for (u32 bits = written & ~changes; bits; bits >>= 1, pixels += width, cleaned += width) {
+    if (bits & 1) *cleaned = *pixels;
   }
 }
 
@@ -63,8 +117,8 @@ KERNEL THREADS(SPAN, 4) void despeckle(GLOBAL const PIXEL* RESTRICT pixels,
                                        GLOBAL const int* RESTRICT window, int area) {
   SHARED float tile[SIDE * SIDE];
   SHARED u32 work[WORK_WORDS];
-  SHARED int rows[SIDE + 2];
-  SHARED u32 counts[4];
+  SHARED i64 rows[SIDE + 2];  // Where each row of the tile starts in `pixels`.
+  SHARED u32 counts[3];
   const int thread = THREAD_Y * SPAN + THREAD_X;
   const int left = GROUP_X * (SPAN - 2 * RING) - RING;
   const int top = first + GROUP_Y * (SPAN - 2 * RING) - RING;
@@ -72,20 +126,12 @@ KERNEL THREADS(SPAN, 4) void despeckle(GLOBAL const PIXEL* RESTRICT pixels,
 
   if (thread < SIDE + 2) {
     const int y = inside(top - REACH + thread, height, mirrored);
-    rows[thread] = min(max(y, input_first), input_end - 1) - input_first;
+    rows[thread] = slot + (i64)(min(max(y, input_first), input_end - 1) - input_first) * width;
   }
-  if (thread < 4) counts[thread] = 0;
+  if (thread < 3) counts[thread] = 0;
   BARRIER();
   if (thread < 3 * SIDE) {
-    GLOBAL const PIXEL* column =
-        pixels + slot + inside(left - REACH + thread % SIDE, width, mirrored);
-    UNROLL
-    for (int i = 0; i < SIDE; i += 3) {
-      const float value = (float)column[(i64)rows[i + thread / SIDE] * width];
-      if (i + 2 < SIDE || i + thread / SIDE < SIDE) {
-        tile[i * SIDE + thread] = !FLOATING || known(value) ? value : MISSING;
-      }
-    }
+    load_column(pixels + inside(left - REACH + thread % SIDE, width, mirrored), rows, thread, tile);
   }
   BARRIER();
 
@@ -101,53 +147,38 @@ KERNEL THREADS(SPAN, 4) void despeckle(GLOBAL const PIXEL* RESTRICT pixels,
   flags.medium &= written & ~flags.large;
   flags.small &= written & ~(flags.large | flags.medium);
   const u32 large_at = flags.large ? atomic_add(&counts[0], (u32)popcount(flags.large)) : 0;
-  const u32 medium_at = flags.medium ? atomic_add(&counts[1], (u32)popcount(flags.medium)) : 0;
-  const u32 small_at = flags.small ? atomic_add(&counts[2], (u32)popcount(flags.small)) : 0;
+  // Two counts share a word.
+  const u32 both_at =
+      atomic_add(&counts[1], (u32)(popcount(flags.medium) << 16 | popcount(flags.small)));
   BARRIER();
 
-  IN_SHARED u16* list = (IN_SHARED u16*)work;
   const u32 large_end = counts[0];
-  const u32 medium_end = large_end + counts[1];
-  const u32 list_end = medium_end + counts[2];
-  append(list, large_at, flags.large);
-  append(list, large_end + medium_at, flags.medium);
-  append(list, medium_end + small_at, flags.small);
-
-  // The tile has lost the bits of wide types and of NaN, so unchanged pixels come from the input.
-  const i64 corner = slot + (i64)(top - input_first) * width + left;
-  const i64 start = corner + (i64)THREAD_Y * RUN * width + THREAD_X;
-  const u32 plain = written & ~(flags.small | flags.medium | flags.large);
-  PIXEL run[RUN];
-  UNROLL
-  for (int i = 0; i < RUN; ++i) {
-    if (sizeof(PIXEL) <= 2) {
-      run[i] = (PIXEL)span[(THREAD_Y * RUN + i) * SIDE + THREAD_X];
-    } else {
-      run[i] = plain >> i & 1 ? pixels[start + (i64)i * width] : (PIXEL)0;
-    }
-  }
-  UNROLL
-  for (int i = 0; i < RUN; ++i) {
-    if (plain >> i & 1) cleaned[start + (i64)i * width] = run[i];
-  }
-  for (int i = 0; spots && i < RUN; ++i) {
-    if (plain >> i & 1) spots[start + (i64)i * width] = 0;
-  }
+  const u32 medium_end = large_end + (counts[1] >> 16);
+  const u32 list_end = medium_end + (counts[1] & 0xffff);
+  IN_SHARED u32* large = work + large_at;
+  IN_SHARED u32* medium = work + large_end + (both_at >> 16);
+  IN_SHARED u32* small = work + medium_end + (both_at & 0xffff);
+  append(large, flags.large);
+  append(medium, flags.medium);
+  append(small, flags.small);
   BARRIER();
-
-  u32 own_changes = 0;
   for (u32 i = thread; i < list_end; i += GROUP) {
-    const int x = list[i] % SPAN;
-    const int y = list[i] / SPAN;
-    IN_SHARED const float* centre = span + y * SIDE + x;
-    const float value = replacement(centre, i < large_end ? 7 : i < medium_end ? 5 : 3, rule);
-    const bool differs = value != *centre;
-    const i64 at = corner + (i64)y * width + x;
-    cleaned[at] = differs || sizeof(PIXEL) <= 2 ? (PIXEL)fmin(value, LARGEST) : pixels[at];
-    if (spots) spots[at] = differs;
-    own_changes += differs && top + y >= own_first && top + y < own_end;
+    const int size = i < large_end ? 7 : i < medium_end ? 5 : 3;
+    work[i] = as_uint(replacement(span + work[i], size, rule));
   }
-  if (own_changes) atomic_add(&counts[3], own_changes);
   BARRIER();
-  if (thread == 0 && counts[3]) atomic_add(&changed[GROUP_Z], counts[3]);
+
+  IN_SHARED float* run = span + THREAD_Y * RUN * SIDE + THREAD_X;
+  const u32 changes = collect(large, flags.large, run) | collect(medium, flags.medium, run) |
+                      collect(small, flags.small, run);
+
+  const i64 start = slot + (i64)(top + THREAD_Y * RUN - input_first) * width + left + THREAD_X;
+  store_run(run, written, changes, pixels + start, cleaned + start, width);
+  for (int i = 0; spots && written >> i; ++i) {
+    if (written >> i & 1) spots[start + (i64)i * width] = changes >> i & 1;
+  }
+  const u32 own_changes = popcount(changes & run_within(top, own_first, own_end));
+  if (own_changes) atomic_add(&counts[2], own_changes);
+  BARRIER();
+  if (thread == 0 && counts[2]) atomic_add(&changed[GROUP_Z], counts[2]);
 }
