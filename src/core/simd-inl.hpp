@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 #include <numbers>
 
 #include "core/simd.hpp"
@@ -23,6 +24,32 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// A vector of `T` as wide as the target's, up to `kMaxLanes` 32-bit lanes.
 template <class T>
 using Wide = hn::CappedTag<T, kMaxLanes * 4 / sizeof(T)>;
+
+/// Short names for code that works on whole vectors of float.
+namespace floats {
+
+using Floats = hn::Vec<Wide<float>>;
+constexpr Wide<float> kFloats;
+constexpr Index kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Floats all(float value) {
+  return hn::Set(kFloats, value);
+}
+
+HWY_INLINE Floats load(const float* from) {
+  return hn::LoadU(kFloats, from);
+}
+
+}  // namespace floats
+
+/// A bit for each lane that is set among the first `count`, which is positive.
+template <class D>
+HWY_INLINE std::uint64_t bits_of(D d, hn::Mask<D> mask, Index count) {
+  static_assert(std::endian::native == std::endian::little);
+  std::uint64_t bits = 0;
+  hn::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  return bits & ~std::uint64_t{0} >> (64 - std::min<Index>(count, hn::MaxLanes(d)));
+}
 
 /// Loads up to `count` values; lanes past them are zero. Touches no memory beyond.
 template <class D>

@@ -19,44 +19,38 @@ namespace {
 namespace separable {
 
 using namespace surface;
-using Floats = hn::Vec<Wide<float>>;
-constexpr Wide<float> kFloats;
-constexpr Index kLanes = hn::MaxLanes(kFloats);
+using namespace floats;
 // Vectors that are filtered together, down and across: as many as the registers hold.
-constexpr int kRunDown = kLanes == 16 ? 6 : 3;
-constexpr int kRunAcross = kLanes == 16 ? 8 : 5;
+constexpr int kRunDown = kLanes == 16 ? 8 : std::min<int>(kLanes, 4);
+constexpr int kRunAcross = kLanes == 16 ? 12 : 7;
 constexpr Index kBatchRows = 3 * kLanes;  // Whole runs and whole vectors.
 
-// Sums `kRun` vectors, `stride` apart, with one or both sets of weights. Two windows slide inward,
-// so a tap loads only two new vectors. They are rings, which turn once in `kRun` taps.
+// Sums `kRun` vectors, `stride` apart, with one or both sets of weights. Two windows slide inward.
+// The low one is a ring of registers, which turns once in `kRun` taps. The high one is read from
+// the cache, which leaves registers for enough sums to hide the latency of a multiply-add.
 template <int kRun, bool kSmooth, bool kSecond>
 HWY_INLINE void slide(const Taps& taps, const float* first, Index stride, Floats* smooth,
                       Floats* second) {
   Floats low[kRun];
-  Floats high[kRun];
   const float* before = first - taps.radius * stride;
   const float* after = first + taps.radius * stride;
   for (int i = 0; i < kRun; ++i) {
     if (kSmooth) smooth[i] = hn::Zero(kFloats);
     if (kSecond) second[i] = hn::Zero(kFloats);
   }
-  for (int i = 0; i < kRun - 1; ++i, before += stride) {
-    low[i] = hn::Load(kFloats, before);
-    high[i + 1] = hn::Load(kFloats, after + (i + 1) * stride);
-  }
+  for (int i = 0; i < kRun - 1; ++i, before += stride) low[i] = hn::Load(kFloats, before);
   const Taps::Weights* weights = taps.weights.data();
   const Taps::Weights* const end = weights + taps.radius + 1;
-  for (Index offset = 0; weights != end;) {
-#pragma GCC unroll 8
-    for (int t = 0; t < kRun; ++t) {
-      low[(t + kRun - 1) % kRun] = hn::Load(kFloats, before + offset);
-      high[(kRun - t) % kRun] = hn::Load(kFloats, after - offset);
-      offset += stride;
-#pragma GCC unroll 8
+  while (weights != end) {
+#pragma GCC unroll 16
+    for (int t = 0; t < kRun; ++t, before += stride, after -= stride) {
+      low[(t + kRun - 1) % kRun] = hn::Load(kFloats, before);
+      asm("" : "+r"(after));  // Or the compiler keeps this window in registers too, and spills.
+#pragma GCC unroll 16
       for (int i = 0; i < kRun; ++i) {
-        const Floats pair = low[(i + t) % kRun] + high[(i + kRun - t) % kRun];
-        if (kSmooth) smooth[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->smooth), smooth[i]);
-        if (kSecond) second[i] = hn::MulAdd(pair, hn::Set(kFloats, weights->second), second[i]);
+        const Floats pair = low[(i + t) % kRun] + hn::Load(kFloats, after + i * stride);
+        if (kSmooth) smooth[i] = hn::MulAdd(pair, all(weights->smooth), smooth[i]);
+        if (kSecond) second[i] = hn::MulAdd(pair, all(weights->second), second[i]);
       }
       if (++weights == end) break;
     }
@@ -107,9 +101,13 @@ HWY_INLINE void filter_down(const Taps& taps, const float* first, Index pitch, I
                             View<float> lines) {
   Floats smooth[kBatchRows];
   Floats second[kBatchRows];
+  // The processor does not foresee the next cache line of so many rows. Each run fetches a share.
+  const float* ahead = first - taps.radius * pitch + 16;
+  const Index share = (rows + 2 * Index{taps.radius}) / ceil_div(rows, kRunDown);
   Index y = 0;
   for (; y < rows; y += kRunDown) {
     Floats run[2][kRunDown];
+    for (int i = 0; i < share; ++i, ahead += pitch) __builtin_prefetch(ahead);
     slide<kRunDown, true, kLaplacian>(taps, first + y * pitch, pitch, run[0], run[1]);
     for (int i = 0; i < kRunDown; ++i) {
       smooth[y + i] = run[0][i];
@@ -206,26 +204,31 @@ void filter_any_rows(const surface::Taps& taps, const float* corner, Index pitch
 void find_signed_peaks(const surface::PeakRule& rule, float sign, const float* finer,
                        View<const float> plane, const float* coarser,
                        std::vector<surface::Peak>& peaks) {
-  const Wide<float> d;
-  const auto signs = hn::Set(d, sign);
-  const auto level = hn::Set(d, rule.level);
+  using namespace separable;
+  const Floats signs = all(sign);
+  const Floats level = all(rule.level);
+  const auto signed_at = [&](const float* at) HWY_ATTR { return signs * hn::LoadU(kFloats, at); };
+  const auto search_vector = [&](int x, int y) HWY_ATTR {
+    const float* at = plane.row(y) + x;
+    auto highest = hn::Gt(signed_at(at), level);
+    if (hn::AllFalse(kFloats, highest)) return;
+    for (int i = 0; i < 9; ++i) {
+      const Floats other = signed_at(at + (i / 3 - 1) * plane.stride + i % 3 - 1);
+      highest = hn::And(highest, hn::Ge(signed_at(at), other));
+    }
+    for (auto bits = bits_of(kFloats, highest, plane.width - x); bits != 0; bits &= bits - 1) {
+      consider(rule, finer, plane, coarser, {x + std::countr_zero(bits), y, sign}, peaks);
+    }
+  };
   for (int y = 0; y < plane.height; ++y) {
-    for (int x = 0; x < plane.width; x += separable::kLanes) {
-      const float* at = plane.row(y) + x;
-      const auto value = hn::Mul(signs, hn::LoadU(d, at));
-      auto highest = hn::Gt(value, level);
-      if (hn::AllFalse(d, highest)) continue;
-      for (int i = 0; i < 9; ++i) {
-        const auto other = hn::LoadU(d, at + (i / 3 - 1) * plane.stride + i % 3 - 1);
-        highest = hn::And(highest, hn::Ge(value, hn::Mul(signs, other)));
+    for (int x = 0; x < plane.width; x += kFilterStep) {
+      auto any = hn::FirstN(kFloats, 0);
+      for (int i = x; i < x + kFilterStep; i += kLanes) {
+        any = hn::Or(any, hn::Gt(signed_at(plane.row(y) + i), level));
       }
-      if (hn::AllFalse(d, highest)) continue;
-      HWY_ALIGN float flags[separable::kLanes];
-      hn::Store(hn::IfThenElseZero(highest, signs), d, flags);
-      for (int lane = 0; lane < separable::kLanes && x + lane < plane.width; ++lane) {
-        if (flags[lane] == 0) continue;
-        separable::consider(rule, finer, plane, coarser, {x + lane, y, sign}, peaks);
-      }
+      if (hn::AllFalse(kFloats, any)) continue;
+      for (int i = x; i < std::min<Index>(x + kFilterStep, plane.width); i += kLanes)
+        search_vector(i, y);
     }
   }
 }

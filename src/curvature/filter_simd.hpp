@@ -21,8 +21,8 @@ Index filter_scratch_bytes(Index radius);
 void filter_block(const Taps& taps, const float* corner, Index pitch, View<float> out,
                   Image<float>& scratch);
 
-/// Appends the peaks of `plane`, which has a border of one pixel outside the view and room for a
-/// vector past each row. The other scales are laid out alike, or null.
+/// Appends the peaks of `plane`, which has a border of one pixel outside the view and room for
+/// whole steps in each row. The other scales are laid out alike, or null.
 void find_peaks(const PeakRule& rule, const float* finer, View<const float> plane,
                 const float* coarser, std::vector<Peak>& peaks);
 

@@ -18,10 +18,8 @@ namespace monge {
 
 using namespace surface;
 using enum CurvatureKind;
-using Floats = hn::Vec<Wide<float>>;
-constexpr Wide<float> kFloats;
+using namespace floats;
 constexpr Wide<std::uint32_t> kBits;
-constexpr Index kLanes = hn::MaxLanes(kFloats);
 
 // fx, fy, fxx, fxy and fyy.
 struct Derivatives {
@@ -38,10 +36,6 @@ struct Outputs {
   std::array<float*, std::tuple_size_v<MapViews>> rows = {};
   Index x = 0;
 };
-
-HWY_INLINE Floats all(float value) {
-  return hn::Set(kFloats, value);
-}
 
 // `value`, or NaN where `witness` is not finite.
 HWY_INLINE Floats if_finite(Floats witness, Floats value) {

@@ -163,7 +163,8 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, Tile& tile) {
     hn::StoreU(top, kInts, tops);
     hn::StoreU(value, kFloats, values);
     hn::StoreU(noise, kFloats, noises);
-    for (unsigned bits = bits_of(kept, candidates.count - first); bits != 0; bits &= bits - 1) {
+    for (auto bits = bits_of(kFloats, kept, candidates.count - first); bits != 0;
+         bits &= bits - 1) {
       const int lane = std::countr_zero(bits);
       tile.response.cells[peaks.count] = noises[lane];
       tile.fixes.push_back({candidates.places[first + lane], values[lane]});
@@ -176,7 +177,7 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, Tile& tile) {
   for (int first = 0; first < peaks.count; first += kLanes) {
     const Flags spots = are_spots(pixels, hn::LoadU(kInts, &peaks.places[first]),
                                   load(&tile.response.cells[first]), table, plan.sigmas);
-    for (unsigned bits = bits_of(spots, peaks.count - first); bits != 0; bits &= bits - 1) {
+    for (auto bits = bits_of(kFloats, spots, peaks.count - first); bits != 0; bits &= bits - 1) {
       tile.fixes[confirmed++] = tile.fixes[first + std::countr_zero(bits)];
     }
   }

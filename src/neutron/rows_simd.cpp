@@ -16,13 +16,24 @@ HWY_BEFORE_NAMESPACE();
 namespace etendue::neutron::HWY_NAMESPACE {
 namespace {
 
-using etendue::HWY_NAMESPACE::load_some;
-using etendue::HWY_NAMESPACE::store_some;
-
 constexpr std::int32_t kLargestKey = std::numeric_limits<std::int32_t>::max();
 
 HWY_INLINE Flags finite(Floats values) {
   return hn::Lt(hn::Abs(values), all(kMissing));
+}
+
+// Plain loops, which the compiler turns into this target's vectors.
+void convert_known(ConstAnyView from, View<float> to) {
+  with_pixel_type(from.type, [&]<class T>(T) HWY_ATTR {
+    for (Index y = 0; y < to.height; ++y) {
+      const T* in = reinterpret_cast<const T*>(from.row(y));
+      float* out = to.row(y);
+      for (Index x = 0; x < to.width; ++x) {
+        const auto value = static_cast<float>(in[x]);
+        out[x] = std::is_integral_v<T> || std::abs(value) < kMissing ? value : kMissing;
+      }
+    }
+  });
 }
 
 Index divide_samples(float* samples, const float* dark, const float* open, Index count,
@@ -40,8 +51,7 @@ Index divide_samples(float* samples, const float* dark, const float* open, Index
       value = hn::Sub(all(0), hn::Log(kFloats, hn::IfThenElse(valid, value, all(1))));
     }
     store_some(hn::IfThenElse(valid, value, all(std::nanf(""))), kFloats, samples + x, rest);
-    undefined +=
-        std::popcount(bits_of(hn::Not(valid), static_cast<int>(std::min<Index>(rest, kLanes))));
+    undefined += std::popcount(bits_of(kFloats, hn::Not(valid), rest));
   }
   return undefined;
 }
@@ -173,9 +183,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace etendue::neutron {
 
+HWY_EXPORT(convert_known);
 HWY_EXPORT(divide_samples);
 HWY_EXPORT(sum_finite);
 HWY_EXPORT(describe_columns);
+
+void convert_for_filters(ConstAnyView from, View<float> to) {
+  HWY_DYNAMIC_DISPATCH(convert_known)(from, to);
+}
 
 Index divide_row(float* samples, const float* dark, const float* open, Index count,
                  const Division& division) {

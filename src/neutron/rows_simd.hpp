@@ -7,6 +7,9 @@
 
 namespace etendue::neutron {
 
+/// Copies pixels as floats, with `kMissing` for NaN and infinity.
+void convert_for_filters(ConstAnyView from, View<float> to);
+
 struct Division {
   float floor;   ///< Of sample minus dark.
   float factor;  ///< The inverse of the dose.

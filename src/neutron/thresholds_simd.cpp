@@ -1,7 +1,5 @@
 // The methods with fixed thresholds: a dense pass lists pixels, and only those get medians.
 // Sums are in the order of kernels/adaptive.cl and never fused, so every back end agrees.
-#include <cstring>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "neutron/thresholds_simd.cpp"
 #include <hwy/foreach_target.h>
@@ -36,7 +34,7 @@ void replace_listed(const Window& window, TileList& list, Tile& tile) {
     }
     float medians[kLanes];
     hn::StoreU(values[count / 2], kFloats, medians);
-    for (int lane = 0; lane < std::min(kLanes, list.count - first); ++lane) {
+    for (int lane = 0; lane < std::min<int>(kLanes, list.count - first); ++lane) {
       const std::int32_t place = list.places[first + lane];
       if (medians[lane] != tile.pixels.at()[place]) tile.fixes.push_back({place, medians[lane]});
     }
@@ -50,7 +48,6 @@ void respond(const Plan& plan, int ring, Tile& tile) {
   const std::array<float, 5> curve = plan.curve;
   constexpr int kTaps = 9;
   HWY_ALIGN float recent[kTaps][2][kTilePitch];
-  const float* lines[kTaps] = {};
   const int left = ring > 0 ? -kHalo : 0;
   const int count = tile.width + ring - left;
   const Tile::Span rows = tile.rows(ring);
@@ -58,7 +55,7 @@ void respond(const Plan& plan, int ring, Tile& tile) {
     float* line = recent[(y + kTaps) % kTaps][0];
     const float* in = tile.pixels.at(left, y);
     for (int x = 0; x < count; x += kLanes) {
-      Floats smoothed = hn::Mul(all(smooth[0]), load(in + x));
+      Floats smoothed = load(in + x);  // smooth[0] is 1.
       Floats curved = hn::Mul(all(curve[0]), load(in + x));
       for (int i = 1; i <= 4; ++i) {
         const Floats pair = hn::Add(load(in + x - i), load(in + x + i));
@@ -68,15 +65,14 @@ void respond(const Plan& plan, int ring, Tile& tile) {
       hn::Store(smoothed, kFloats, line + x);
       hn::Store(curved, kFloats, line + kTilePitch + x);
     }
-    std::copy(lines + 1, lines + kTaps, lines);
-    lines[kTaps - 1] = line;
     if (y < rows.first + 4) continue;
 
+    const float* lines[kTaps];
+    for (int i = 0; i < kTaps; ++i) lines[i] = recent[(y + 1 + i) % kTaps][0];
     float* out = tile.response.at(left, y - 4);
     for (int x = 0; x < count; x += kLanes) {
       const int z = x + kTilePitch;
-      Floats sum = hn::Add(hn::Mul(all(curve[0]), load(lines[4] + x)),
-                           hn::Mul(all(smooth[0]), load(lines[4] + z)));
+      Floats sum = hn::Add(hn::Mul(all(curve[0]), load(lines[4] + x)), load(lines[4] + z));
       for (int i = 1; i <= 4; ++i) {
         const Floats smoothed = hn::Add(load(lines[4 - i] + x), load(lines[4 + i] + x));
         const Floats curved = hn::Add(load(lines[4 - i] + z), load(lines[4 + i] + z));
@@ -92,20 +88,32 @@ HWY_INLINE Floats middle(Floats a, Floats b, Floats c) {
   return hn::Max(hn::Min(a, b), hn::Min(hn::Max(a, b), c));
 }
 
-// Three neighbours in a row, sorted. `taint` is zero, or NaN if an end is not finite.
+// Three neighbours in a row.
 struct Triple {
-  Floats low;
-  Floats mid;
-  Floats high;
-  Floats taint;
+  explicit HWY_INLINE Triple(const float* at)
+      : left(load(at - 1)), centre(load(at)), right(load(at + 1)) {}
+
+  HWY_INLINE Floats low() const { return hn::Min(hn::Min(left, right), centre); }
+  HWY_INLINE Floats mid() const { return middle(left, right, centre); }
+  HWY_INLINE Floats high() const { return hn::Max(hn::Max(left, right), centre); }
+
+  // Zero, or NaN if an end is not finite.
+  HWY_INLINE Floats taint() const { return hn::Mul(hn::Add(left, right), all(0)); }
+
+  Floats left;
+  Floats centre;
+  Floats right;
 };
 
-HWY_INLINE Triple triple_at(const float* centre) {
-  const Floats a = load(centre - 1);
-  const Floats b = load(centre + 1);
-  const Floats c = load(centre);
-  return {hn::Min(hn::Min(a, b), c), middle(a, b, c), hn::Max(hn::Max(a, b), c),
-          hn::Mul(hn::Add(a, b), all(0))};
+HWY_INLINE Floats median_of(const Triple& a, const Triple& b, const Triple& c) {
+  return middle(hn::Max(hn::Max(a.low(), b.low()), c.low()), middle(a.mid(), b.mid(), c.mid()),
+                hn::Min(hn::Min(a.high(), b.high()), c.high()));
+}
+
+// A median under the centre is no lower than this: the five pixels up to it include opposite ones.
+HWY_INLINE Floats least_median(const Triple& a, const Triple& b, const Triple& c) {
+  return hn::Min(hn::Min(hn::Max(a.left, c.right), hn::Max(a.right, c.left)),
+                 hn::Min(hn::Max(a.centre, c.centre), hn::Max(b.left, b.right)));
 }
 
 HWY_INLINE void store_class(const std::array<float, 3>& thresholds, Floats value,
@@ -132,15 +140,16 @@ void classify_li(const Plan& plan, Tile& tile) {
   const Tile::Span rows = tile.rows(2);
   const Tile::Span columns = tile.columns(2);
   for (int x = columns.first; x < columns.end; x += kLanes) {
-    Triple a = triple_at(tile.response.at(x, std::max(rows.first - 1, known.first)));
-    Triple b = triple_at(tile.response.at(x, rows.first));
+    Triple a(tile.response.at(x, std::max(rows.first - 1, known.first)));
+    Triple b(tile.response.at(x, rows.first));
     for (int y = rows.first; y < rows.end; ++y) {
-      const Triple c = triple_at(tile.response.at(x, std::min(y + 1, known.end - 1)));
-      const Floats median =
-          middle(hn::Max(hn::Max(a.low, b.low), c.low), middle(a.mid, b.mid, c.mid),
-                 hn::Min(hn::Min(a.high, b.high), c.high));
-      const Floats excess = hn::Sub(load(tile.response.at(x, y)), median);
-      store_class(thresholds, hn::Add(excess, hn::Add(a.taint, c.taint)), tile.classes.at(x, y));
+      const Triple c(tile.response.at(x, std::min(y + 1, known.end - 1)));
+      const Floats most = hn::Sub(b.centre, least_median(a, b, c));
+      if (!hn::AllFalse(kFloats, hn::Ge(most, all(thresholds[0])))) {
+        const Floats excess = hn::Sub(b.centre, median_of(a, b, c));
+        store_class(thresholds, hn::Add(excess, hn::Add(a.taint(), c.taint())),
+                    tile.classes.at(x, y));
+      }
       a = b;
       b = c;
     }
@@ -162,20 +171,14 @@ void classify_schock(const Plan& plan, int ring, Tile& tile) {
 // Calls `visit(x, y)` for the pixels within `ring` of the tile whose class has any of `bits`.
 template <class Visit>
 HWY_INLINE void for_each_of_class(Tile& tile, int ring, std::uint8_t bits, const Visit& visit) {
-  static_assert(std::endian::native == std::endian::little);
-  constexpr std::uint64_t kEachByte = 0x0101010101010101;
+  constexpr Wide<std::uint8_t> kBytes;
   const Tile::Span rows = tile.rows(ring);
   const Tile::Span columns = tile.columns(ring);
   for (int y = rows.first; y < rows.end; ++y) {
-    for (int x = columns.first; x < columns.end; x += 8) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, tile.classes.at(x, y), sizeof word);
-      // Classes are below 16, so adding 15 carries from just those that are not zero.
-      word = ((word & bits * kEachByte) + 15 * kEachByte) & 16 * kEachByte;
-      for (; word != 0; word &= word - 1) {
-        const int column = x + std::countr_zero(word) / 8;
-        if (column < columns.end) visit(column, y);
-      }
+    for (int x = columns.first; x < columns.end; x += hn::MaxLanes(kBytes)) {
+      const auto classes = hn::And(hn::LoadU(kBytes, tile.classes.at(x, y)), hn::Set(kBytes, bits));
+      auto found = bits_of(kBytes, hn::Ne(classes, hn::Zero(kBytes)), columns.end - x);
+      for (; found != 0; found &= found - 1) visit(x + std::countr_zero(found), y);
     }
   }
 }

@@ -1,8 +1,7 @@
 #include "neutron/tile.hpp"
 
-#include <cmath>
-
 #include "core/math.hpp"
+#include "neutron/rows_simd.hpp"
 
 namespace etendue::neutron {
 
@@ -21,12 +20,7 @@ void Tile::load(ConstAnyView source, Index first_row, Index frame_height, Index 
   ConstAnyView part = source.rows(top + down.first - first_row, known.height);
   part.data += (left + across.first) * size_of(part.type);
   part.width = known.width;
-  convert(part, known);
-  if (!is_float(source.type)) return;
-  for (Index y = 0; y < known.height; ++y) {
-    std::transform(known.row(y), known.row(y) + known.width, known.row(y),
-                   [](float value) { return std::abs(value) < kMissing ? value : kMissing; });
-  }
+  convert_for_filters(part, known);
 }
 
 void Tile::extend(Border border) {
