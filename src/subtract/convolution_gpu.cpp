@@ -19,7 +19,7 @@ Index halo_of(const Taps& taps) {
 
 // Quads of pixels for each thread. More of them share each load of a tap, but take more registers.
 Index quads_of(const Taps& taps) {
-  return taps.radius <= 4 && taps.order <= 2 ? 4 : 2;
+  return taps.order <= 2 ? 4 : 2;
 }
 
 gpu::Program convolution_program(const Taps& taps) {

@@ -3,6 +3,8 @@
 //
 // Macros: RADIUS, ORDER, ROW_LENGTH (as in Taps), HALO (RADIUS rounded up to a multiple of 4),
 // QUADS, ROWS, CHUNK and PART.
+#include "gpu/kernels/quads.cl"
+
 #define SIDE (2 * RADIUS + 1)
 #define POWERS (ORDER + 1)
 #define PIXELS (4 * QUADS)
@@ -18,13 +20,6 @@
 // neighbouring quads, free of bank conflicts.
 FUNCTION int place_of(u32 quad) {
   return quad % QUADS * PART + quad / QUADS;
-}
-
-FUNCTION void unpack(float4 quad, float* to) {
-  to[0] = quad.x;
-  to[1] = quad.y;
-  to[2] = quad.z;
-  to[3] = quad.w;
 }
 
 FUNCTION void load_tile(GLOBAL const float4* RESTRICT corner, int pitch, IN_SHARED float4* tile) {
@@ -128,10 +123,7 @@ FUNCTION void finish_pixels(const float* sums, const float* levels, float first_
     values[k] = sum;
   }
 #pragma unroll
-  for (int q = 0; q < QUADS; ++q) {
-    const float* four = values + 4 * q;
-    row[q * PART + THREAD_X] = make_float4(four[0], four[1], four[2], four[3]);
-  }
+  for (int q = 0; q < QUADS; ++q) row[q * PART + THREAD_X] = pack(values + 4 * q);
 }
 
 // start + sign * value, with NaN for infinity.
@@ -153,6 +145,14 @@ KERNEL THREADS(LANES, ROWS) void convolve(GLOBAL const float4* RESTRICT image, i
   SHARED float4 folded[ROWS * FOLDED_PITCH];
   const int top = GROUP_Y * ROWS;
   const int left = GROUP_X * 64;
+  const i64 at = (i64)(top + THREAD_Y) * pitch + left + THREAD_X;
+  const int quads_left = top + THREAD_Y < rows ? pitch - left - THREAD_X : 0;
+#if HAS_PTX
+  // With few taps, a wait for the minuend at the end would count. A line of the cache is 8 quads.
+  if (SIDE <= CHUNK && minuend && THREAD_X < 8 && 7 * THREAD_X < quads_left) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(minuend + at + 7 * THREAD_X));
+  }
+#endif
 
   float levels[4];
   fold_background(background, (y_offset + (top + THREAD_Y)) * y_scale, levels);
@@ -174,8 +174,6 @@ KERNEL THREADS(LANES, ROWS) void convolve(GLOBAL const float4* RESTRICT image, i
     BARRIER();
   }
 
-  const i64 at = (i64)(top + THREAD_Y) * pitch + left + THREAD_X;
-  const int quads_left = top + THREAD_Y < rows ? pitch - left - THREAD_X : 0;
   float4 starts[QUADS];
 #pragma unroll
   for (int q = 0; q < QUADS; ++q) {
