@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/math.hpp"
 #include "curvature/filter_simd.hpp"
 #include "curvature/gpu_filter.hpp"
 #include "curvature/maps_simd.hpp"
@@ -122,7 +123,7 @@ class GpuMapper {
     if (setup.padded) {
       heights_ = filter_.emplace(queue, *setup.padded, width, rows + 2 * kStencilReach, 0, false)
                      .allocate_plane();
-      weights_ = queue.upload(setup.taps.weights);
+      weights_ = filter_->upload(setup.taps);
     } else {
       heights_ = queue.allocate<float>((rows + 2 * kStencilReach) * width);
     }
@@ -147,12 +148,13 @@ class GpuMapper {
  private:
   static constexpr Index kMostRows = 1 << 24;
   static constexpr Index kGroup = 256;
+  static constexpr Index kGroupBands = 4;  // Blocks above one another share rows in the cache.
 
   void load(Index frame, Rows input) {
     if (!filter_)
       return queue_.upload_rows(heights_, setup_.image, frame, input, PixelType::float32);
     filter_->load(frame, input);
-    filter_->apply(setup_.taps, weights_, heights_);
+    filter_->apply(weights_, heights_);
   }
 
   void launch(Rows strip) {
@@ -167,6 +169,7 @@ class GpuMapper {
     const gpu::Program program = gpu::Program{"curvature/kernels/maps.cl"}
                                      .define("WANTED", wanted)
                                      .define("GROUP", kGroup)
+                                     .define("BANDS", kGroupBands)
                                      .define("SPAN", span)
                                      .define("SIDE", side)
                                      .define("ROWS", block_rows);
@@ -174,8 +177,9 @@ class GpuMapper {
     const Index bands =
         width < 2 * side ? 0 : std::max<Index>(input.count - 2 * kStencilReach, 0) / block_rows;
     const Index rim = strip.count * width - bands * block_rows * (width - 2 * side);
-    const Index across = ceil_div(width, kGroup * span);
-    queue_.launch(program, "curvature_maps", {{ceil_div(rim, kGroup) + across * bands}, {kGroup}},
+    const Index across = ceil_div(width, kGroup / kGroupBands * span);
+    queue_.launch(program, "curvature_maps",
+                  {{ceil_div(rim, kGroup) + across * ceil_div(bands, kGroupBands)}, {kGroup}},
                   {{"heights", heights_},
                    {"pitch", filter_ ? filter_->pitch() : width},
                    {"width", width},
@@ -198,7 +202,7 @@ class GpuMapper {
   std::vector<Rows> strips_;
   Index map_size_ = 0;
   std::optional<GpuFilter> filter_;
-  gpu::Buffer weights_;
+  GpuFilter::Weights weights_;
   gpu::Buffer heights_;
   gpu::Buffer maps_;
 };
@@ -241,12 +245,15 @@ CurvatureSummary surface::map_part(const Source& image, const Source* sample,
   const bool smooths = filters::gaussian_radius(options.sigma) > 0;
   const Taps taps = smooths ? gaussian_taps(options.sigma) : Taps{};
   const LevelledSource levelled(
-      job, image, smooths ? options.edge != CurvatureEdge::zero : !fits_float(image.type()), sample);
+      job, image, smooths ? options.edge != CurvatureEdge::zero : !fits_float(image.type()),
+      sample);
 
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   const auto maps = static_cast<double>(wanted.size());
-  const gpu::Team team(job, {pixels * (1e-9 * maps + 8e-11 * taps.radius), pixels * 4 * (1 + maps)},
-                       shape, 8 * reach);
+  const bool mean_alone = wanted.size() == 1 && wanted.contains(CurvatureKind::mean);
+  const double seconds =
+      (mean_alone ? 1.2e-9 : 2e-9 * maps) + (smooths ? 1e-10 * (taps.radius + 4) : 0);
+  const gpu::Team team(job, {pixels * seconds, pixels * 4 * (1 + maps)}, shape, 8 * reach);
   job.expect(static_cast<double>(shape.frames * shape.height));
   team.share([&](const Job& part, gpu::Context* context, const gpu::Piece& piece) {
     gpu::Window window(shape, piece, reach);

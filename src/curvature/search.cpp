@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/math.hpp"
 #include "curvature/filter_simd.hpp"
 #include "curvature/gpu_filter.hpp"
 
@@ -145,8 +146,9 @@ class GpuSearch final : public Search {
         filter_(queue_, setup.padded, setup.shape.width, strips_.front().count, kPlaneBorder, true),
         count_(queue_.allocate<std::uint32_t>(1)),
         peaks_(queue_.allocate<Peak>(capacity_)) {
-    for (gpu::Buffer& plane : planes_) plane = filter_.allocate_plane(kRows);
-    for (const Scale& scale : setup.scales) weights_.push_back(queue_.upload(scale.taps.weights));
+    for (gpu::Buffer& plane : planes_) plane = filter_.allocate_plane();
+    for (gpu::Buffer& sizes : sizes_) sizes = filter_.allocate_sizes();
+    for (const Scale& scale : setup.scales) weights_.push_back(filter_.upload(scale.taps));
     if (setup.needs_pixels) host_.emplace(setup, strips_.front().count);
   }
 
@@ -157,7 +159,7 @@ class GpuSearch final : public Search {
       filter_.load(frame, strip, host_ ? &host_->pixels() : nullptr);
       const PeakOrigin origin = host_ ? host_->origin(0, strip.first) : PeakOrigin{0, strip.first};
       const auto fill = [&](Index scale) {
-        filter_.apply(setup_.scales[scale].taps, weights_[scale], planes_.at(scale % 3));
+        filter_.apply(weights_[scale], planes_.at(scale % 3), sizes_.at(scale % 3));
       };
       walk_scales(scales, fill, [&](Index scale) {
         gather(scale, {0, strip.count}, origin, sieve);
@@ -168,8 +170,7 @@ class GpuSearch final : public Search {
   }
 
  private:
-  static constexpr Index kColumns = 128;
-  static constexpr Index kRows = 16;
+  static constexpr Index kGroup = 256;
   static constexpr Index kMostPixels = Index{1} << 31;  // The count of peaks is one word.
   static constexpr Index kPeaksPerTask = 64;
   static_assert(sizeof(Peak) == 14 * sizeof(float));
@@ -188,15 +189,18 @@ class GpuSearch final : public Search {
     const auto plane = [&](Index i) {
       return i >= 0 && i < std::ssize(setup_.scales) ? planes_.at(i % 3) : gpu::Buffer{};
     };
-    const gpu::Program program = gpu::Program{"curvature/kernels/peaks.cl"}
-                                     .define("COLUMNS", kColumns)
-                                     .define("ROWS", kRows);
-    const Index across = ceil_div(setup_.shape.width + kPlaneBorder, kColumns);
+    constexpr Index kRun = GpuFilter::kRun;
+    const gpu::Program program =
+        gpu::Program{"curvature/kernels/peaks.cl"}.define("GROUP", kGroup).define("RUN", kRun);
+    const Index across = ceil_div(filter_.pitch(), kGroup);
+    const Index bands =
+        ceil_div(rows.end() + kPlaneBorder, kRun) - (rows.first + kPlaneBorder) / kRun;
     queue_.fill(count_, 0);
-    queue_.launch(program, "find_peaks", {{across * ceil_div(rows.count, kRows)}, {kColumns}},
+    queue_.launch(program, "find_peaks", {{across * bands}, {kGroup}},
                   {{"finer", plane(scale - 1)},
                    {"plane", plane(scale)},
                    {"coarser", plane(scale + 1)},
+                   {"sizes", sizes_.at(scale % 3)},
                    {"pitch", filter_.pitch()},
                    {"width", setup_.shape.width},
                    {"first_row", rows.first},
@@ -235,7 +239,8 @@ class GpuSearch final : public Search {
   gpu::Buffer count_;
   gpu::Buffer peaks_;
   std::array<gpu::Buffer, 3> planes_;
-  std::vector<gpu::Buffer> weights_;
+  std::array<gpu::Buffer, 3> sizes_;
+  std::vector<GpuFilter::Weights> weights_;
   std::optional<HostStrip> host_;
 };
 

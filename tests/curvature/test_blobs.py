@@ -58,6 +58,13 @@ def test_back_ends_agree_to_the_bit(gpu):
         assert_array_equal(getattr(ours, name), getattr(cpu, name))
 
 
+def test_wide_scales(device):
+    """On a GPU the two passes are one kernel up to a radius of 48, and two beyond."""
+    image = hills(7, (90, 700))
+    image[3, 690] = np.nan
+    assert len(check(image, device, 0.01, min_sigma=11.75, max_sigma=12.25, num_sigma=3)) > 5
+
+
 def test_every_point_of_a_tie_counts(device):
     image = draw_spots((40, 40), [(19.5, 19.5, 2, 1)]).astype(np.float32)
     assert len(check(image, device, 0.1)) == 4

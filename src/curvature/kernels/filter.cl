@@ -1,94 +1,164 @@
-// A separable filter as two passes down columns, each of which transposes what it writes. Reads
-// are then coalesced at any radius. The sums are those of filter_simd.cpp, bit for bit.
+// A separable filter: down columns, and then along rows. The sums are those of filter_simd.cpp, bit
+// for bit. A thread makes a run of RUN pixels, and a group works on one band of RUN rows.
 //
-// A group makes 32 columns of RUN * RUNS rows, and buffers have room for whole groups. A thread
-// makes RUN rows, sliding two windows of them inward: each tap costs it two new pixels.
-#define TILE_ROWS (RUN * RUNS)
+// Between the passes a band is LINES lines of RUN rows: smoothed, and for a LAPLACIAN also
+// differentiated twice. If the filter is FUSED, a group keeps LINE_QUADS * 4 columns of them in
+// shared memory.
+//
+// Taps are taken in blocks, so some weights and pixels past the last are read but not used.
+#include "gpu/kernels/quads.cl"
 
-#if LAPLACIAN
-typedef float2 Between;  // Smoothed, and differentiated twice.
-FUNCTION Between no_sum() {
-  return make_float2(0.0f, 0.0f);
+#define LINES (1 + LAPLACIAN)
+#define UNROLL _Pragma("unroll")
+
+// Where quads of a line lie, such that threads on neighbouring rows can read at full speed.
+#if FUSED
+#define IN_LINES IN_SHARED
+#define ROW_STEP LINE_QUADS
+#define QUAD_STEP 1
+#else
+#define IN_LINES GLOBAL
+#define ROW_STEP 1
+#define QUAD_STEP (LINES * RUN)
+#endif
+#define QUAD_AT(lines, x) ((lines) + (i64)((x) >> 2) * QUAD_STEP)
+
+// A bit for each of the next `count` taps. Given comparisons in its place, compilers move each
+// load down to its tap, where the thread then waits for it.
+FUNCTION u32 next_taps(int count) {
+  return (1u << min(count, 31)) - 1;
 }
-FUNCTION Between add_first(Between sum, float a, float b, float2 weights) {
-  return make_float2(fma(a + b, weights.x, sum.x), fma(a + b, weights.y, sum.y));
+
+// The first pass, from `first` down into column `x` of the lines. `weights` are those of Taps.
+FUNCTION void filter_column(GLOBAL const float* RESTRICT first, int pitch,
+                            GLOBAL const float2* RESTRICT weights, int radius,
+                            IN_LINES float4* lines, int x) {
+  float smooth[RUN] = {0};
+  float second[RUN] = {0};
+  int reach = radius;
+#pragma unroll 1
+  do {
+    float low[RUN + DOWN_BLOCK - 1];
+    float high[RUN + DOWN_BLOCK - 1];
+    GLOBAL const float* before = first - (i64)reach * pitch;
+    GLOBAL const float* after = first + (i64)(reach + RUN - 1) * pitch;
+    UNROLL for (int i = 0; i < RUN + DOWN_BLOCK - 1; ++i, before += pitch, after -= pitch) {
+      low[i] = *before;
+      high[i] = *after;
+    }
+    float2 w[DOWN_BLOCK];
+    UNROLL for (int t = 0; t < DOWN_BLOCK; ++t) w[t] = *weights++;
+    const u32 taps = next_taps(reach + 1);
+    UNROLL for (int t = 0; t < DOWN_BLOCK; ++t) {
+      if (t > 0 && !(taps >> t & 1)) continue;
+      UNROLL for (int i = 0; i < RUN; ++i) {
+        const float pair = low[t + i] + high[t + RUN - 1 - i];
+        smooth[i] = fma(pair, w[t].x, smooth[i]);
+        second[i] = fma(pair, w[t].y, second[i]);
+      }
+    }
+  } while ((reach -= DOWN_BLOCK) >= 0);
+  IN_LINES float* column = (IN_LINES float*)QUAD_AT(lines, x) + (x & 3);
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    column[4 * ROW_STEP * i] = smooth[i];
+    if (LAPLACIAN) column[4 * ROW_STEP * (RUN + i)] = second[i];
+  }
 }
-FUNCTION Between add_second(Between sum, Between a, Between b, float2 weights) {
-  return make_float2(fma(a.x + b.x, weights.y, sum.x), fma(a.y + b.y, weights.x, sum.y));
+
+// Filters the run of a line from `first` on, and adds it to `totals`. `weights` go by distance.
+FUNCTION void add_line(IN_LINES const float4* first, GLOBAL const float4* RESTRICT weights,
+                       int radius, float* totals) {
+  float sums[RUN] = {0};
+  int nearest = radius / RUN * RUN;
+#pragma unroll 1
+  do {
+    float low[2 * RUN];
+    float high[2 * RUN];
+    UNROLL for (int q = 0; q < 2 * RUN / 4; ++q) {
+      unpack(QUAD_AT(first, -nearest - RUN)[q * QUAD_STEP], low + 4 * q);
+      unpack(QUAD_AT(first, nearest)[q * QUAD_STEP], high + 4 * q);
+    }
+    float w[RUN];
+    UNROLL for (int q = 0; q < RUN / 4; ++q) unpack(weights[(nearest >> 2) + q], w + 4 * q);
+    const u32 taps = next_taps(radius + 1 - nearest);
+    UNROLL for (int t = RUN - 1; t >= 0; --t) {
+      if (t > 0 && !(taps >> t & 1)) continue;
+      UNROLL for (int i = 0; i < RUN; ++i) {
+        sums[i] = fma(low[RUN + i - t] + high[i + t], w[t], sums[i]);
+      }
+    }
+  } while ((nearest -= RUN) >= 0);
+  UNROLL for (int i = 0; i < RUN; ++i) totals[i] += sums[i];
 }
-FUNCTION float total_of(Between sum) {
-  return sum.x + sum.y;
+
+// The second pass, for the run of row `y` from column `x`. `weights` has a table of whole runs for
+// each line. Returns the largest size of a result.
+FUNCTION float filter_run(IN_LINES const float4* lines, int x, int y,
+                          GLOBAL const float4* RESTRICT weights, int radius, GLOBAL float* out) {
+  float run[RUN];
+  UNROLL for (int i = 0; i < RUN; ++i) run[i] = -0.0f;
+#pragma unroll 1
+  for (int line = 0; line < LINES; ++line) {
+    add_line(QUAD_AT(lines, x) + (line * RUN + y) * ROW_STEP,
+             weights + line * (radius / RUN + 1) * (RUN / 4), radius, run);
+  }
+  float size = 0.0f;
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    run[i] = fma(run[i], 0.0f, run[i]);  // Infinity becomes NaN.
+    size = fmax(size, fabs(run[i]));
+  }
+  UNROLL for (int i = 0; i < RUN; i += 4) * (GLOBAL float4*)(out + i) = pack(run + i);
+  return size;
+}
+
+// In each kernel, pixels[origin] lies under the first pixel of `plane`.
+#if FUSED
+// A group makes `columns` of a band.
+KERNEL THREADS(GROUP, 1) void filter(GLOBAL const float* RESTRICT pixels, i64 origin, int pitch,
+                                     GLOBAL const float2* RESTRICT down,
+                                     GLOBAL const float4* RESTRICT across, int radius, int columns,
+                                     int groups_across, GLOBAL float* RESTRICT plane,
+                                     int plane_pitch, GLOBAL float* RESTRICT sizes) {
+  SHARED float4 room[LINES * RUN * LINE_QUADS + 2 * RUN / 4];
+  IN_SHARED float4* lines = room + (RUN + radius + 3) / 4;
+  const i64 band = (u32)GROUP_X / (u32)groups_across;
+  const int left = (u32)GROUP_X % (u32)groups_across * columns;
+  columns = min(columns, plane_pitch - left);
+  for (int x = THREAD_X - radius; x < columns + radius; x += GROUP) {
+    filter_column(pixels + (origin + band * RUN * pitch + left) + x, pitch, down, radius, lines, x);
+  }
+  BARRIER();
+  const int y = (u32)THREAD_X % RUN;
+  for (int x = THREAD_X - y; x < columns; x += GROUP) {
+    GLOBAL float* out = plane + (band * RUN + y) * plane_pitch + left + x;
+    const float size = filter_run(lines, x, y, across, radius, out);
+    if (LAPLACIAN) sizes[band * plane_pitch + left + x + y] = size;
+  }
 }
 #else
-typedef float Between;
-FUNCTION Between no_sum() {
-  return 0.0f;
+// A band's lines have `margin` more columns than the plane on each side.
+#define LINES_OF(band) QUAD_AT(lines, (band) * (plane_pitch + 2 * margin) + margin)
+
+KERNEL THREADS(GROUP, 1) void filter_down(GLOBAL const float* RESTRICT pixels, i64 origin,
+                                          int pitch, GLOBAL const float2* RESTRICT down, int radius,
+                                          int groups_across, GLOBAL float4* RESTRICT lines,
+                                          int margin, int plane_pitch) {
+  const i64 band = (u32)GROUP_X / (u32)groups_across;
+  const int x = (u32)GROUP_X % (u32)groups_across * GROUP + THREAD_X - margin;
+  if (x < -radius || x >= plane_pitch + radius) return;
+  filter_column(pixels + (origin + band * RUN * pitch) + x, pitch, down, radius, LINES_OF(band), x);
 }
-FUNCTION float add_first(float sum, float a, float b, float2 weights) {
-  return fma(a + b, weights.x, sum);
+
+KERNEL THREADS(GROUP, 1) void filter_across(GLOBAL const float4* RESTRICT lines, int margin,
+                                            GLOBAL const float4* RESTRICT across, int radius,
+                                            int groups_across, GLOBAL float* RESTRICT plane,
+                                            int plane_pitch, GLOBAL float* RESTRICT sizes) {
+  const i64 band = (u32)GROUP_X / (u32)groups_across;
+  const int y = (u32)THREAD_X % RUN;
+  const int x = (u32)GROUP_X % (u32)groups_across * GROUP + THREAD_X - y;
+  if (x >= plane_pitch) return;
+  GLOBAL float* out = plane + (band * RUN + y) * plane_pitch + x;
+  const float size = filter_run(LINES_OF(band), x, y, across, radius, out);
+  if (LAPLACIAN) sizes[band * plane_pitch + x + y] = size;
 }
-#define add_second add_first
-#define total_of(sum) (sum)
 #endif
-
-#define UNROLL _Pragma("unroll")
-#define KEEP(value) (value)
-#define FINITE_OR_NAN(value) fma(total_of(value), 0.0f, total_of(value))
-
-// The body of both kernels. The windows are rings, which turn once in RUN taps.
-#define FILTER_AND_TRANSPOSE(In, Out, add, finish)                                              \
-  SHARED Out tile[32][TILE_ROWS + 1];                                                           \
-  const int left = (u32)GROUP_X % (u32)groups_across * 32;                                      \
-  const int top = (u32)GROUP_X / (u32)groups_across * TILE_ROWS;                                \
-  GLOBAL const In* first = in + origin + (i64)(top + THREAD_Y * RUN) * pitch + left + THREAD_X; \
-  GLOBAL const In* before = first - (i64)radius * pitch;                                        \
-  GLOBAL const In* after = first + (i64)radius * pitch;                                         \
-  In low[RUN];                                                                                  \
-  In high[RUN];                                                                                 \
-  Between sums[RUN];                                                                            \
-  UNROLL for (int i = 0; i < RUN; ++i) {                                                        \
-    low[i] = before[(i64)i * pitch];                                                            \
-    high[i] = after[(i64)i * pitch];                                                            \
-    sums[i] = no_sum();                                                                         \
-  }                                                                                             \
-  before += (i64)(RUN - 1) * pitch;                                                             \
-  int remaining = radius + 1;                                                                   \
-  for (; remaining >= RUN; remaining -= RUN, weights += RUN) {                                  \
-    UNROLL for (int t = 0; t < RUN; ++t) {                                                      \
-      TAP(add)                                                                                  \
-    }                                                                                           \
-  }                                                                                             \
-  UNROLL for (int t = 0; t < RUN - 1; ++t) {                                                    \
-    if (t < remaining) {                                                                        \
-      TAP(add)                                                                                  \
-    }                                                                                           \
-  }                                                                                             \
-  UNROLL for (int i = 0; i < RUN; ++i) tile[THREAD_X][THREAD_Y * RUN + i] = finish(sums[i]);    \
-  BARRIER();                                                                                    \
-  UNROLL for (int i = 0; i < RUN; ++i) {                                                        \
-    const int x = i / (TILE_ROWS / 32) * RUNS + THREAD_Y;                                       \
-    const int y = i % (TILE_ROWS / 32) * 32 + THREAD_X;                                         \
-    out[(i64)(left + x) * out_pitch + top + y] = tile[x][y];                                    \
-  }
-
-#define TAP(add)                                                              \
-  const float2 w = weights[t];                                                \
-  UNROLL for (int i = 0; i < RUN; ++i) {                                      \
-    sums[i] = add(sums[i], low[(i + t) % RUN], high[(i + RUN - t) % RUN], w); \
-  }                                                                           \
-  low[t] = *(before += pitch);                                                \
-  high[RUN - 1 - t] = *(after -= pitch);
-
-KERNEL THREADS(32, RUNS) void filter_down(GLOBAL const float* RESTRICT in, i64 origin, int pitch,
-                                          GLOBAL const float2* RESTRICT weights, int radius,
-                                          int groups_across, GLOBAL Between* RESTRICT out,
-                                          int out_pitch) {
-  FILTER_AND_TRANSPOSE(float, Between, add_first, KEEP);
-}
-
-KERNEL THREADS(32, RUNS) void filter_across(GLOBAL const Between* RESTRICT in, i64 origin,
-                                            int pitch, GLOBAL const float2* RESTRICT weights,
-                                            int radius, int groups_across,
-                                            GLOBAL float* RESTRICT out, int out_pitch) {
-  FILTER_AND_TRANSPOSE(Between, float, add_second, FINITE_OR_NAN);
-}

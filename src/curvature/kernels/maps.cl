@@ -150,9 +150,9 @@ FUNCTION void map_block(GLOBAL const float* RESTRICT at, int pitch, float4 steps
   }
 }
 
-// Whole blocks cover `inner_rows` from row 2 - `above` on, but for SIDE columns on each side. The
-// first `rim_groups` do the rest, a pixel to a thread. `above` and `below` count the frame's rows
-// that `heights` has outside these `rows`.
+// Whole blocks cover `inner_rows` from row 2 - `above` on, but for SIDE columns on each side; a
+// group's are BANDS high. The first `rim_groups` do the rest, a pixel to a thread. `above` and
+// `below` count the frame's rows that `heights` has outside these `rows`.
 KERNEL THREADS(GROUP, 1) void curvature_maps(GLOBAL const float* RESTRICT heights, int pitch,
                                              int width, int rows, int above, int below,
                                              int inner_rows, int rim_groups, int groups_across,
@@ -163,11 +163,12 @@ KERNEL THREADS(GROUP, 1) void curvature_maps(GLOBAL const float* RESTRICT height
   const int inner_top = 2 - above;
   if (GROUP_X >= rim_groups) {
     const u32 group = GROUP_X - rim_groups;
-    const int x = (group % (u32)groups_across * GROUP + THREAD_X) * SPAN;
-    const i64 y = inner_top + group / (u32)groups_across * ROWS;
-    if (x < SIDE || x >= width - SIDE) return;
-    map_block(heights + (y + above) * pitch + x, pitch, steps, maps + y * width + x, width,
-              map_size);
+    const u32 across = GROUP / BANDS;
+    const int x = (group % (u32)groups_across * across + THREAD_X % across) * SPAN;
+    const int down = (group / (u32)groups_across * BANDS + THREAD_X / across) * ROWS;
+    if (x < SIDE || x >= width - SIDE || down >= inner_rows) return;
+    map_block(heights + (i64)(down + 2) * pitch + x, pitch, steps,
+              maps + (i64)(inner_top + down) * width + x, width, map_size);
     return;
   }
 
