@@ -63,7 +63,7 @@ double full_scale_of(PixelType type) {
 gpu::Cost search_cost(const Shape& shape, std::span<const Scale> scales) {
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   double seconds = 0;
-  for (const Scale& scale : scales) seconds += pixels * 1.6e-10 * (scale.taps.radius + 3);
+  for (const Scale& scale : scales) seconds += pixels * 1.4e-10 * (scale.taps.radius + 5);
   return {seconds, 4 * pixels};
 }
 

@@ -151,7 +151,8 @@ gpu::Cost cost_of(const Setup& setup) {
   const Shape shape = setup.source.shape();
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   const Index size = size_of(setup.source.type());
-  return {pixels * ((setup.plan ? 4e-9 : 0) + (setup.calibration ? 1e-9 : 0)),
+  return {pixels *
+              ((setup.plan ? setup.plan->seconds_per_pixel() : 0) + (setup.calibration ? 2e-9 : 0)),
           pixels * static_cast<double>(size + (setup.calibration ? 4 : size))};
 }
 

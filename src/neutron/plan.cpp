@@ -88,4 +88,10 @@ Plan::Plan(const DespeckleOptions& options) : method(options.method), dilate(opt
   make_kernel(*this);
 }
 
+double Plan::seconds_per_pixel() const {
+  if (method == DespeckleMethod::automatic) return 5e-9;
+  if (method == DespeckleMethod::li || method == DespeckleMethod::schock) return 3e-9;
+  return 1e-9 + 1e-10 * static_cast<double>(windows[0].offsets.size());
+}
+
 }  // namespace etendue::neutron

@@ -56,6 +56,9 @@ struct Window {
 struct Plan {
   explicit Plan(const DespeckleOptions& options);
 
+  /// Roughly, on one CPU thread.
+  double seconds_per_pixel() const;
+
   DespeckleMethod method;
   bool dilate;
   Border border;  ///< Of the medians.

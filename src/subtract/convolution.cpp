@@ -147,7 +147,7 @@ void PaddedSource::read(Index frame, Index first_row, AnyView rows) const {
 gpu::Cost Convolution::cost() const {
   const Shape shape = image.shape();
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
-  return {pixels * (2e-9 + 2.5e-11 * taps.side() * taps.side() * taps.powers()),
+  return {pixels * (1.5e-9 + 8e-12 * taps.side() * taps.side() * (taps.powers() + 3)),
           pixels * (minuend ? 12 : 8)};
 }
 

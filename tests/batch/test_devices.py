@@ -35,7 +35,7 @@ def write_case(folder, name):
         image, arguments = 1e4 + large(2301, 2200), "curvature in.fits --sigma 3.5"
     elif name == "convolve":
         image, arguments = (
-            large(1501, 1300),
+            large(1801, 1600),
             "convolve in.fits --kernel k.fits --subtract-from in.fits",
         )
         fits.writeto(folder / "k.fits", np.random.default_rng(0).normal(size=(6, 7, 7)))
