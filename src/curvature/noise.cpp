@@ -111,10 +111,7 @@ double squared_blur(double ratio) {
 
 // A response this small may be float32's rounding of the frame's larger values.
 double rounding_level(std::vector<float> sizes) {
-  if (sizes.empty()) return 0;
-  const auto high = sizes.begin() + std::ssize(sizes) * 99 / 100;
-  std::nth_element(sizes.begin(), high, sizes.end());
-  return 4e-6 * *high;
+  return sizes.empty() ? 0 : 4e-6 * filters::quantile(std::move(sizes), 0.99);
 }
 
 }  // namespace

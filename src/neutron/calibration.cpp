@@ -20,9 +20,9 @@ constexpr float kResponseShare = 0.5F;  // Of its neighbours' signal, by which a
 constexpr float kHotShare = 0.1F;       // Of that signal, by which a hot pixel's dark is high.
 
 // Frames less a dark, each times a factor.
-class LevelledSource final : public Source {
+class NetSource final : public Source {
  public:
-  LevelledSource(const Source& frames, const Image<float>& dark)
+  NetSource(const Source& frames, const Image<float>& dark)
       : factors(frames.shape().frames, 1), frames_(frames), dark_(dark) {}
 
   Shape shape() const override { return frames_.shape(); }
@@ -83,21 +83,21 @@ class Calibrator {
     if (how == Combine::mean && options_.despeckle) return mean_of_cleaned(frames, dark);
     const AnyImage held = options_.despeckle ? cleaned(frames) : AnyImage{};
     const MemorySource held_source(held.view(), count);
-    LevelledSource levelled(options_.despeckle ? held_source : frames, dark);
-    if (how == Combine::mean) return statistic(levelled, &StatsOutputs::mean);
-    if (area.rows.count == 0) return statistic(levelled, &StatsOutputs::median);
+    NetSource net(options_.despeckle ? held_source : frames, dark);
+    if (how == Combine::mean) return statistic(net, &StatsOutputs::mean);
+    if (area.rows.count == 0) return statistic(net, &StatsOutputs::median);
 
     std::vector<double> doses(count);
-    job_.parallel_for(count, [&](Index i, int) { doses[i] = mean_in(area, levelled, i); });
+    job_.parallel_for(count, [&](Index i, int) { doses[i] = mean_in(area, net, i); });
     const double usual = std::reduce(doses.begin(), doses.end()) / static_cast<double>(count);
     for (Index i = 0; i < count; ++i) {
       if (!(doses[i] > 0)) {
         throw DataError(
             fmt::format("flat {} of {} has no beam in the dose rectangle", i + 1, count));
       }
-      levelled.factors[i] = static_cast<float>(usual / doses[i]);
+      net.factors[i] = static_cast<float>(usual / doses[i]);
     }
-    Image<float> median = statistic(levelled, &StatsOutputs::median);
+    Image<float> median = statistic(net, &StatsOutputs::median);
     dose_scale = usual / mean_in(area, MemorySource(median.view()), 0);
     return median;
   }
