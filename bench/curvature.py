@@ -48,11 +48,17 @@ def opencv_mean_curvature(cv2: Any, image: NDArray[Any]) -> Any:
     return ((1 + q * q) * r - 2 * p * q * s + (1 + p * p) * t) / (2 * w * cv2.sqrt(w))
 
 
+def laplacian_weights(sigma: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """G and -sigma² G'', for peers."""
+    squares = (np.arange(-4 * sigma, 4 * sigma + 1) / sigma) ** 2
+    smooth = np.exp(-squares / 2) / np.exp(-squares / 2).sum()
+    return smooth.astype(np.float32), (smooth * (1 - squares)).astype(np.float32)
+
+
 def opencv_candidates(cv2: Any, image: NDArray[Any]) -> int:
     planes = []
     for sigma in SIGMAS:
-        smooth = cv2.getGaussianKernel(8 * sigma + 1, sigma).ravel()
-        second = smooth * (1 - (np.arange(-4 * sigma, 4 * sigma + 1) / sigma) ** 2)
+        smooth, second = laplacian_weights(sigma)
         apply = partial(cv2.sepFilter2D, image, -1, borderType=cv2.BORDER_REFLECT)
         planes.append(apply(smooth, second) + apply(second, smooth))
     highest = [cv2.dilate(plane, None) for plane in planes]
