@@ -1,4 +1,7 @@
 // The Runtime over CUDA's driver API, declared here so that no toolkit is needed to build.
+#include <chrono>
+#include <thread>
+
 #include "gpu/nvrtc.hpp"
 #include "gpu/runtime.hpp"
 #include "gpu/shared_library.hpp"
@@ -43,6 +46,7 @@ struct Driver {
   int (*function)(Handle*, Handle, const char*) = library["cuModuleGetFunction"];
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                 Handle, const void**, void**) = library["cuLaunchKernel"];
+  int (*launch_on_host)(Handle, void (*)(void*), void*) = library["cuLaunchHostFunc"];
   int (*create_event)(Handle*, unsigned) = library["cuEventCreate"];
   int (*destroy_event)(Handle) = library["cuEventDestroy_v2"];
   int (*record_event)(Handle, Handle) = library["cuEventRecord"];
@@ -177,6 +181,12 @@ class CudaRuntime final : public Runtime {
     const Current current(context_);
     const Event before = make_event();
     const Event after = make_event();
+    // Hold the stream until both events and the kernel are queued. The events would otherwise
+    // count the host's launch call too, which takes up to 30 us.
+    const auto hold = [](void* /*data*/) {
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    };
+    check_cuda(api_.launch_on_host(stream, hold, nullptr), "time a kernel");
     check_cuda(api_.record_event(before.get(), stream), "time a kernel");
     start();
     check_cuda(api_.record_event(after.get(), stream), "time a kernel");
