@@ -34,7 +34,6 @@ class Header {
 
   void erase(std::string_view keyword);
   void add_comment(std::string_view text);
-  void add_history(std::string_view text);
 
  private:
   std::vector<std::string> cards_;

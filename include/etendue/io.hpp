@@ -17,13 +17,11 @@ namespace etendue {
 /// The lengths of an array's axes, slowest first, as NumPy lists them.
 using Axes = std::vector<Index>;
 
-/// Ignoring dummy axes of length 1: the last two axes are a frame, and the rest count frames.
-Shape shape_of(const Axes& axes);
-
 /// An open image, stack or cube.
 class ImageFile : public Source {
  public:
-  Shape shape() const final { return shape_of(axes()); }
+  /// Ignoring dummy axes of length 1: the last two axes are a frame, and the rest count frames.
+  Shape shape() const final;
 
   /// The axes as stored, dummy ones too.
   virtual const Axes& axes() const = 0;
@@ -34,7 +32,7 @@ class ImageFile : public Source {
   /// Whether viewers of this format show row 0 at the bottom, as they do for FITS.
   virtual bool rows_run_upward() const { return false; }
 
-  /// The luminance of white, if the pixels are floats made from integer colours.
+  /// The luminance of white, if the pixels are floats made from a picture's integers.
   virtual std::optional<double> white() const { return std::nullopt; }
 
   /// NXtomo's `image_key`, one for each frame: 0 projection, 1 flat, 2 dark, 3 invalid. Empty if

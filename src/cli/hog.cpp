@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "hog/options.hpp"
 #include "io/provenance.hpp"
+#include "io/raster.hpp"
 
 namespace etendue::cli {
 namespace {
@@ -170,7 +171,7 @@ class HogCommand final : public Command {
   void add_blocks(OutputFile& file, const Axes& axes) const {
     if (options_.blocks == 0) return;
     Sink& sink = file.add_image("BLOCKS", axes, PixelType::float64, {});
-    const Shape shape = shape_of(axes);
+    const Shape shape = io::shape_of(axes);
     for (Index frame = 0; frame < shape.frames; ++frame) {
       const double* values = &result_.blocks[frame * shape.width * shape.height];
       sink.write(frame, 0, View<const double>{values, shape.width, shape.height});

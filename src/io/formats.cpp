@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "io/raster.hpp"
 
 namespace etendue {
 namespace {
@@ -24,23 +25,40 @@ bool is_hdf5(const io::File& file) {
   return false;
 }
 
+// What a file in no known format is, if its first bytes tell.
+std::string cause_of_refusal(std::string_view start) {
+  for (const std::string_view mark :
+       {"BZh", "PK\3\4", "\x1f\x9d", "\3757zXZ", "\x28\xb5\x2f\xfd"}) {
+    if (start.starts_with(mark))
+      return "it is an archive (bzip2, zip, xz or the like): unpack it first";
+  }
+  const bool text =
+      std::all_of(start.begin(), start.end(), [](char c) { return c >= ' ' && c <= '~'; });
+  return fmt::format("it is not a FITS, TIFF, HDF5, PNG, JPEG or .npy file{}",
+                     text ? fmt::format(" (it starts with the text '{}')", start) : "");
+}
+
+// Astronomers are used to cfitsio's "a.fits[1]".
+void refuse_bracketed_part(const std::filesystem::path& path) {
+  const std::string name = path.string();
+  std::error_code ignored;
+  if (name.ends_with(']') && !exists(path, ignored) &&
+      std::filesystem::is_regular_file(name.substr(0, name.rfind('[')), ignored)) {
+    throw io::file_error("read", path, "there is no such file: to choose an HDU, use --hdu");
+  }
+}
+
 }  // namespace
 
-Shape shape_of(const Axes& axes) {
-  if (axes.empty()) return {};
-  Axes real = axes;
-  while (real.size() > 2 && std::count(real.begin(), real.end(), 1) > 0) {
-    real.erase(std::find(real.begin(), real.end(), 1));
-  }
-  Shape shape{real.back(), real.size() > 1 ? real[real.size() - 2] : 1};
-  for (std::size_t i = 0; i + 2 < real.size(); ++i) shape.frames *= real[i];
-  return shape;
+Shape ImageFile::shape() const {
+  return io::shape_of(axes());
 }
 
 std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const std::string& part) {
+  refuse_bracketed_part(path);
   auto file = std::make_unique<io::File>(path);
   if (file->size() == 0) throw io::file_error("read", path, "the file is empty");
-  std::string start(std::min<Index>(file->size(), 8), '\0');
+  std::string start(std::min<Index>(file->size(), 15), '\0');
   file->read(0, start.data(), std::ssize(start));
   if (start.starts_with("SIMPLE") || start.starts_with("\x1f\x8b")) {
     return io::open_fits(std::move(file), part);
@@ -57,7 +75,7 @@ std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const s
     throw io::file_error("read", path, fmt::format("it holds one image, and no part '{}'", part));
   }
   if (is_hdf5(*file)) return io::open_hdf5(std::move(file), part);
-  throw io::file_error("read", path, "it is not a FITS, TIFF, HDF5, PNG, JPEG or .npy file");
+  throw io::file_error("read", path, cause_of_refusal(start));
 }
 
 std::unique_ptr<OutputFile> create_output(const std::filesystem::path& path, IfExists if_exists) {

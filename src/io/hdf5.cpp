@@ -86,6 +86,20 @@ std::vector<std::string> all_image_datasets(hid_t root) {
   return paths;
 }
 
+// Why the file seems to hold no image.
+std::string cause_of_no_image(hid_t root) {
+  std::vector<std::string> paths;
+  H5Lvisit(root, H5_INDEX_NAME, H5_ITER_INC, collect_name, &paths);
+  for (const std::string& path : paths) {
+    if (Hdf5Id(H5Oopen(root, path.c_str(), H5P_DEFAULT)).valid()) continue;
+    return fmt::format(
+        "HDF5 {}.{} cannot open {} ({}): it is damaged, links to a missing file, or was saved with "
+        "a later libver",
+        H5_VERS_MAJOR, H5_VERS_MINOR, path, hdf5_cause());
+  }
+  return "none of its datasets holds an image";
+}
+
 // A link to data that are missing counts, so that no other dataset is taken in their place.
 std::vector<std::string> nxtomo_datasets(hid_t root) {
   std::vector<std::string> paths;
@@ -217,7 +231,7 @@ std::string choose_hdf5_image(const File& file, hid_t root, const std::string& p
     if (std::string signal = nexus_signal(root); is_image_dataset(root, signal)) return signal;
   }
   if (paths.empty()) paths = all_image_datasets(root);
-  if (paths.empty()) throw failure("none of its datasets holds an image");
+  if (paths.empty()) throw failure(cause_of_no_image(root));
   if (paths.size() > 1) {
     throw failure("it holds several images: with --hdu, choose one of " + list_of(paths));
   }

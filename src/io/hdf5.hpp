@@ -52,7 +52,13 @@ class Hdf5Id {
   hid_t id_;
 };
 
+/// Returns the bytes unpacked, or 0 if `packed` is damaged or they do not fit.
+std::size_t unpack_lzf(std::span<const std::uint8_t> packed, std::span<std::uint8_t> plain);
+
 // All of these need the lock.
+
+/// Lets the library read LZF, unless a plugin does.
+void provide_lzf();
 
 /// The innermost cause of the last call's failure.
 std::string hdf5_cause();

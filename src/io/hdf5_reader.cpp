@@ -21,6 +21,7 @@ class Hdf5Image final : public RasterFile {
  public:
   Hdf5Image(std::unique_ptr<File> file, const std::string& part) : RasterFile(std::move(file)) {
     const Hdf5Lock lock;
+    provide_lzf();
     const Hdf5Id root(check(H5Fopen(file_->name().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)));
     const std::string path = choose_hdf5_image(*file_, root, part);
     dataset_ = Hdf5Id(check(H5Dopen2(root, path.c_str(), H5P_DEFAULT)));
@@ -57,6 +58,9 @@ class Hdf5Image final : public RasterFile {
   Status check(Status status) const {
     if (status >= 0) return status;
     const std::string cause = hdf5_cause();
+    if (cause.starts_with("unable to lock file") || cause.starts_with("file is already open")) {
+      fail("a program is writing it: wait or, if that program has died, run h5clear -s on it");
+    }
     fail(cause.starts_with("truncated") ? "the file is truncated" : "HDF5 reports: " + cause);
   }
 

@@ -87,10 +87,6 @@ void Header::add_comment(std::string_view text) {
   for (const std::string& card : io::format_commentary("COMMENT", text)) cards_.push_back(card);
 }
 
-void Header::add_history(std::string_view text) {
-  for (const std::string& card : io::format_commentary("HISTORY", text)) cards_.push_back(card);
-}
-
 std::vector<io::Attribute> io::attributes_of(const Header& header) {
   std::vector<Attribute> attributes;
   std::set<std::string> names = {"", "COMMENT", "HISTORY"};

@@ -38,6 +38,17 @@ std::string excess_of(const Axes& axes) {
 
 }  // namespace
 
+Shape shape_of(const Axes& axes) {
+  if (axes.empty()) return {};
+  Axes real = axes;
+  while (real.size() > 2 && std::count(real.begin(), real.end(), 1) > 0) {
+    real.erase(std::find(real.begin(), real.end(), 1));
+  }
+  Shape shape{real.back(), real.size() > 1 ? real[real.size() - 2] : 1};
+  for (std::size_t i = 0; i + 2 < real.size(); ++i) shape.frames *= real[i];
+  return shape;
+}
+
 std::string describe_axes(const Axes& axes) {
   std::string text;
   for (const Index length : axes) text += (text.empty() ? "" : " x ") + std::to_string(length);

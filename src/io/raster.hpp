@@ -14,6 +14,9 @@ inline constexpr Index kMaxAxisLength = Index{1} << 24;
 inline constexpr Index kMaxPixels = Index{1} << 42;
 inline constexpr Index kMaxAxes = 32;
 
+/// As `ImageFile::shape` gives it.
+Shape shape_of(const Axes& axes);
+
 /// "3 x 200 x 100", slowest first.
 std::string describe_axes(const Axes& axes);
 

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <limits>
 
 #include "core/math.hpp"
-#include "io/tiff_tags.hpp"
+#include "core/text.hpp"
 
 namespace etendue::io {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 using TiffColour = TiffPage::Colour;
 
 bool has_whole_samples(const TiffPage& page) {
-  return page.colour == TiffColour::grey && page.bits == 8 * size_of(page.type);
+  return page.colour == TiffColour::grey && !page.missing && page.bits == 8 * size_of(page.type);
 }
 
 Index block_row_bytes(const TiffPage& page) {
@@ -26,7 +28,7 @@ Index block_row_bytes(const TiffPage& page) {
 PixelType decoded_type(const TiffPage& page) {
   using enum PixelType;
   if (page.format == SAMPLEFORMAT_IEEEFP) return page.bits == 64 ? float64 : float32;
-  if (page.colour != TiffColour::grey) return page.bits <= 16 ? float32 : float64;
+  if (page.colour != TiffColour::grey || page.missing) return page.bits <= 16 ? float32 : float64;
   const bool is_signed = page.format == SAMPLEFORMAT_INT;
   if (page.bits <= 8) return is_signed ? int8 : uint8;
   if (page.bits <= 16) return is_signed ? int16 : uint16;
@@ -75,7 +77,7 @@ void unpack_tiff_row(const TiffPage& page, const std::vector<double>& palette, I
       return page.planar ? tiff_sample(page, row + i * plane_bytes, x)
                          : tiff_sample(page, row, x * stride + first + i);
     };
-    const double value = sample(0);
+    const double value = sample(0) == page.missing ? std::nan("") : sample(0);
     values.data()[x] = page.colour == TiffColour::grey  ? value
                        : page.colour == TiffColour::rgb ? luminance(value, sample(1), sample(2))
                                                         : palette[static_cast<std::size_t>(value)];
@@ -141,12 +143,6 @@ void TiffCursor::check(bool succeeded) const {
   if (!succeeded) fail(fmt::format("it is not valid TIFF ({})", error_));
 }
 
-template <class T>
-T TiffCursor::field(std::uint32_t tag, T otherwise) const {
-  TIFFGetField(tiff_.get(), tag, &otherwise);
-  return otherwise;
-}
-
 bool TiffCursor::next() {
   if (TIFFLastDirectory(tiff_.get())) return false;
   error_.clear();
@@ -180,6 +176,7 @@ TiffPage TiffCursor::layout() {
   }
   if (field(TIFFTAG_IMAGEDEPTH, 1U) != 1) fail("its pages are volumes: save a page per slice");
   read_colour(page);
+  read_missing(page);
   page.type = decoded_type(page);
   read_blocks(page);
   return page;
@@ -202,6 +199,17 @@ void TiffCursor::read_colour(TiffPage& page) const {
   } else {
     fail(fmt::format("its colour model ({}) is not supported: save it as RGB or grey", model));
   }
+}
+
+void TiffCursor::read_missing(TiffPage& page) const {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const auto value = parse_number<double>(text(kNoDataTag));
+  if (page.colour != TiffColour::grey || !value || std::isnan(*value)) return;
+  page.missing = value;
+  if (page.format != SAMPLEFORMAT_IEEEFP || page.bits != 32 || std::isinf(*value)) return;
+  // The largest float is a favourite, and is often written in too few digits.
+  page.missing = std::abs(*value) > 0.99999 * kLargest ? std::copysign(kLargest, *value)
+                                                       : static_cast<float>(*value);
 }
 
 void TiffCursor::read_blocks(TiffPage& page) const {
@@ -244,47 +252,6 @@ void TiffCursor::read_blocks(TiffPage& page) const {
     page.plain_strips = std::vector{page.plain_strips.front()};
     page.block_height = page.height;
   }
-}
-
-std::string TiffCursor::text(std::uint32_t tag) const {
-  const TIFFField* known = TIFFFindField(tiff_.get(), tag, TIFF_ANY);
-  if (!known || TIFFFieldDataType(known) != TIFF_ASCII) return {};
-  const char* text = nullptr;
-  std::uint32_t count = 0;
-  if (!TIFFFieldPassCount(known)) {
-    return TIFFGetField(tiff_.get(), tag, &text) && text ? text : "";
-  }
-  if (!TIFFGetField(tiff_.get(), tag, &count, &text) || !text) return {};
-  return {text, strnlen(text, count)};
-}
-
-Header TiffCursor::metadata() const {
-  Header header;
-  if (const std::string cards = text(kCardsTag); cards.starts_with(kCardsTitle)) {
-    for (std::size_t start = kCardsTitle.size(), stop = 0; start < cards.size(); start = stop + 1) {
-      stop = std::min(cards.find('\n', start), cards.size());
-      header.append(std::string_view(cards).substr(start, stop - start));
-    }
-    return header;
-  }
-  for (const auto& [tag, keyword] : kTiffTexts) {
-    if (const std::string value = text(tag); !value.empty()) header.set(keyword, value);
-  }
-  if (const float across = field(TIFFTAG_XRESOLUTION, 0.0F); across > 0) {
-    const int unit = field<std::uint16_t>(TIFFTAG_RESOLUTIONUNIT, RESUNIT_INCH);
-    header.set("XRESOL", double{across}, "Pixels in a RESUNIT");
-    header.set("YRESOL", double{field(TIFFTAG_YRESOLUTION, across)});
-    header.set("RESUNIT", std::string(kResolutionUnits.at(std::clamp(unit, 1, 3) - 1)));
-  }
-  if (const Index turn = field<std::uint16_t>(TIFFTAG_ORIENTATION, 1); turn != 1) {
-    header.set("TIFFORNT", turn, "TIFF Orientation, not applied");
-  }
-  for (int i = 0; i < TIFFGetTagListCount(tiff_.get()); ++i) {
-    const std::uint32_t tag = TIFFGetTagListEntry(tiff_.get(), i);
-    const std::string value = tag >= kFirstPrivateTag ? text(tag) : "";
-    if (!value.empty()) header.set(fmt::format("TAG{}", tag), value);
-  }
-  return header;
 }
 
 std::vector<double> TiffCursor::palette(const TiffPage& page) const {

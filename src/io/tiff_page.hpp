@@ -3,9 +3,11 @@
 
 #include <tiffio.h>
 
+#include <optional>
 #include <vector>
 
 #include "io/band.hpp"
+#include "io/tiff_tags.hpp"
 
 namespace etendue::io {
 
@@ -18,6 +20,7 @@ struct TiffPage {
   Index channels = 1;  ///< Grey samples in a pixel, other than alpha. Each makes a frame.
   PixelType type = PixelType::uint8;  ///< Of the pixels that it decodes to.
 
+  std::optional<double> missing;  ///< The sample that stands for NaN.
   Colour colour = Colour::grey;
   int bits = 8;
   int format = SAMPLEFORMAT_UINT;
@@ -48,6 +51,7 @@ class TiffCursor {
   bool is_thumbnail_or_mask() const;
   TiffPage layout();
   std::string text(std::uint32_t tag) const;
+  std::string numbers(const TiffList& list) const;  ///< With a blank after each.
   Header metadata() const;
 
   /// The rows of strip number `band`, or of that row of tiles.
@@ -57,8 +61,12 @@ class TiffCursor {
   [[noreturn]] void fail(std::string_view cause) const;
   void check(bool succeeded) const;
   template <class T>
-  T field(std::uint32_t tag, T otherwise) const;
+  T field(std::uint32_t tag, T otherwise) const {
+    TIFFGetField(tiff_.get(), tag, &otherwise);
+    return otherwise;
+  }
   void read_colour(TiffPage& page) const;
+  void read_missing(TiffPage& page) const;
   void read_blocks(TiffPage& page) const;
   std::vector<double> palette(const TiffPage& page) const;
   void decode_blocks(const TiffPage& page, Index channel, Index top, AnyView rows);

@@ -79,7 +79,7 @@ class TiffImage final : public RasterFile {
 
   std::optional<double> white() const override {
     const TiffPage& page = pages_.front();
-    if (page.colour == TiffPage::Colour::grey || page.format != SAMPLEFORMAT_UINT) return {};
+    if (!is_float(page.type) || page.format != SAMPLEFORMAT_UINT) return {};
     return page.colour == TiffPage::Colour::palette ? 65535 : std::exp2(page.bits) - 1;
   }
 

@@ -18,15 +18,32 @@ struct TiffText {
   std::string_view keyword;
 };
 
-inline constexpr std::array<TiffText, 9> kTiffTexts = {{{TIFFTAG_DOCUMENTNAME, "DOCNAME"},
-                                                        {TIFFTAG_IMAGEDESCRIPTION, "DESCRIP"},
-                                                        {TIFFTAG_MAKE, "MAKE"},
-                                                        {TIFFTAG_MODEL, "MODEL"},
-                                                        {TIFFTAG_SOFTWARE, "SOFTWARE"},
-                                                        {TIFFTAG_DATETIME, "TIFFDATE"},
-                                                        {TIFFTAG_ARTIST, "ARTIST"},
-                                                        {TIFFTAG_HOSTCOMPUTER, "HOSTCOMP"},
-                                                        {TIFFTAG_COPYRIGHT, "COPYRGHT"}}};
+inline constexpr std::array<TiffText, 10> kTiffTexts = {{{TIFFTAG_DOCUMENTNAME, "DOCNAME"},
+                                                         {TIFFTAG_IMAGEDESCRIPTION, "DESCRIP"},
+                                                         {TIFFTAG_MAKE, "MAKE"},
+                                                         {TIFFTAG_MODEL, "MODEL"},
+                                                         {TIFFTAG_SOFTWARE, "SOFTWARE"},
+                                                         {TIFFTAG_DATETIME, "TIFFDATE"},
+                                                         {TIFFTAG_ARTIST, "ARTIST"},
+                                                         {TIFFTAG_HOSTCOMPUTER, "HOSTCOMP"},
+                                                         {TIFFTAG_COPYRIGHT, "COPYRGHT"},
+                                                         {34737, "GEOTEXT"}}};
+
+/// GeoTIFF's lists of numbers, which put an image on the map. A card holds one as text.
+struct TiffList {
+  std::uint16_t tag;
+  std::string_view keyword;
+  TIFFDataType type;
+};
+
+inline constexpr std::array<TiffList, 5> kTiffLists = {{{33550, "GEOSCALE", TIFF_DOUBLE},
+                                                        {33922, "GEOTIES", TIFF_DOUBLE},
+                                                        {34264, "GEOTRANS", TIFF_DOUBLE},
+                                                        {34735, "GEOKEYS", TIFF_SHORT},
+                                                        {34736, "GEOREALS", TIFF_DOUBLE}}};
+
+/// GDAL's tag for the value that marks a missing pixel, as text.
+inline constexpr std::uint16_t kNoDataTag = 42113;
 
 /// The values of RESUNIT, for ResolutionUnit 1, 2 and 3.
 inline constexpr std::array<std::string_view, 3> kResolutionUnits = {"none", "inch", "cm"};

@@ -4,10 +4,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <list>
 #include <map>
+#include <sstream>
 
 #include "core/math.hpp"
 #include "io/card.hpp"
@@ -39,6 +41,16 @@ TiffEntry number_entry(TIFFDataType type, Index value) {
 
 TiffEntry text_entry(const std::string& text) {
   return {TIFF_ASCII, std::ssize(text) + 1, text + '\0'};
+}
+
+TiffEntry list_entry(TIFFDataType type, const std::string& text) {
+  TiffEntry entry{type, 0, {}};
+  std::istringstream numbers(text);
+  for (double number = 0; numbers >> number; ++entry.count) {
+    entry.bytes += type == TIFF_SHORT ? little_endian(std::lround(number), 2)
+                                      : little_endian(std::bit_cast<Index>(number), 8);
+  }
+  return entry;
 }
 
 // A power of two below the line keeps libtiff's float exactly.
@@ -142,6 +154,11 @@ TiffDirectory metadata_entries(const TiffPart& part, bool alone) {
   for (const auto& [tag, keyword] : kTiffTexts) {
     if (const auto text = header.text(keyword)) entries[tag] = text_entry(unescape(*text));
   }
+  for (const auto& [tag, keyword, type] : kTiffLists) {
+    const TiffEntry list = list_entry(type, header.text(keyword).value_or(""));
+    if (list.count > 0) entries[tag] = list;
+  }
+  if (header.contains("GEOKEYS") && is_float(part.type)) entries[kNoDataTag] = text_entry("nan");
   if (const auto creator = header.text("CREATOR")) entries[TIFFTAG_SOFTWARE] = text_entry(*creator);
   if (!part.name.empty()) entries[TIFFTAG_PAGENAME] = text_entry(part.name);
   entries[TIFFTAG_IMAGEDESCRIPTION] = text_entry(description_for(part, alone));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <numbers>
 
@@ -127,17 +126,16 @@ double pixel_in_degrees(std::string_view name, const Header& header) {
 }  // namespace
 
 double length_in_pixels(std::string_view name, std::string_view text, const Header& header) {
-  text = trim(text);
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view unit = trim(text.substr(end - text.data()));
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789.+-eE "), text.size());
+  const auto number = parse_number<double>(text.substr(0, digits));
+  const std::string_view unit = trim(text.substr(digits));
   const std::optional<double> degrees = degrees_in(unit);
-  if (error != std::errc{} || !(degrees || unit.empty() || unit == "px" || unit == "pix")) {
+  if (!number || !(degrees || unit.empty() || unit == "px" || unit == "pix")) {
     throw ArgumentError(fmt::format(
         "{} must be pixels, as in 5, or an angle, as in 90arcsec, 1.5arcmin or 0.1deg, not '{}'",
         name, text));
   }
-  return degrees ? number * *degrees / pixel_in_degrees(name, header) : number;
+  return degrees ? *number * *degrees / pixel_in_degrees(name, header) : *number;
 }
 
 bool has_grid(const Header& header) {

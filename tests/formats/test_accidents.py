@@ -1,5 +1,6 @@
 """Damaged inputs fail quickly and by name, and no accident leaves half an output."""
 
+import bz2
 import contextlib
 import ctypes
 import gzip
@@ -266,3 +267,16 @@ def test_no_room_to_unpack(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
     with pytest.raises(OSError, match=r"a copy of .*a\.fits\.gz in .*absent"):
         etendue.read(tmp_path / "a.fits.gz")
+
+
+@pytest.mark.parametrize(
+    ("contents", "name", "cause"),
+    [
+        (bz2.compress(b"SIMPLE"), "a.fits", "unpack it first"),
+        (b"<!DOCTYPE html><title>404</title>", "a.fits", "<!DOCTYPE html>"),
+        (b"SIMPLE", "a.fits[1]", "use --hdu"),
+    ],
+)
+def test_a_common_mistake_is_named(cli, tmp_path, contents, name, cause):
+    (tmp_path / "a.fits").write_bytes(contents)
+    assert_one_line(cli("info", name, status=1), name, cause)

@@ -13,6 +13,7 @@ LAYOUTS = [
     {"chunks": (1, 16, 20), "compression": "gzip", "shuffle": True},
     {"chunks": (2, 16, 20), "compression": "gzip"},
     {"chunks": (1, 16, 20), "fletcher32": True},
+    {"chunks": (1, 16, 20), "compression": "lzf", "shuffle": True},
 ]
 
 
@@ -104,6 +105,34 @@ def test_pixels_in_another_file(tmp_path, path, virtual):
 
 def test_a_missing_filter_is_named(path):
     with h5py.File(path, "w") as file:
-        file.create_dataset("x", data=np.zeros((50, 50)), compression="lzf")
-    with pytest.raises(OSError, match=r"filter 32000 \(lzf\).*HDF5_PLUGIN_PATH"):
+        stored = file.create_dataset(
+            "x", (5, 5), "u1", compression=32008, allow_unknown_filter=True
+        )
+        stored.id.write_direct_chunk((0, 0), bytes(9))
+    with pytest.raises(OSError, match=r"filter 32008.*HDF5_PLUGIN_PATH"):
         etendue.read(path)
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_lzf_with_long_and_short_repeats(path, checked):
+    image = np.repeat(pixels("u2") % 5, np.arange(53) ** 2 // 9, axis=1)
+    with h5py.File(path, "w") as file:
+        stored = file.create_dataset("x", data=image, compression="lzf", fletcher32=checked)
+        assert stored.id.get_storage_size() < image.nbytes / 4
+    assert_reads(path, image)
+
+
+def test_a_file_that_is_being_written(cli, path):
+    with h5py.File(path, "w") as file:
+        file["x"] = pixels("u1")
+        file.flush()
+        assert "a program is writing it" in cli("info", path, status=1).stderr
+
+
+def test_the_latest_layout_is_read_or_named(path):
+    with h5py.File(path, "w", libver="latest") as file:
+        file.create_dataset("x", data=pixels("u2"), compression="gzip")
+    try:
+        assert_reads(path, pixels("u2"))
+    except OSError as error:
+        assert "cannot open x" in str(error) and "libver" in str(error)

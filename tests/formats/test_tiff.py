@@ -156,3 +156,30 @@ def test_unsupported_pixels_are_named(path):
     Image.new("CMYK", (5, 6)).save(path)
     with pytest.raises(OSError, match="colour model"):
         etendue.read(path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "text"),
+    [
+        ("i2", -32768, "-32768"),
+        ("f4", -999.9, "-999.9"),
+        ("f4", np.finfo("f4").min, "-3.40282e+38"),
+    ],
+)
+def test_a_height_map_keeps_its_holes_and_its_place(cli, tmp_path, path, dtype, value, text):
+    heights = pixels("u1").astype(dtype)
+    heights[3:6, 7] = value
+    place = {
+        33550: ("d", (0.1, 1 / 3, 0)),
+        33922: ("d", (0, 0, 0, 512345.678, -4e6, 0)),
+        34735: ("H", (1, 1, 0, 1, 3072, 0, 1, 32633)),
+        34737: ("s", "WGS 84|"),
+    }
+    tags = [(tag, kind, len(held), held) for tag, (kind, held) in place.items()]
+    tifffile.imwrite(path, heights, extratags=[*tags, (42113, "s", 0, text)])
+    assert_reads(path, np.where(heights == heights[3, 7], np.nan, heights).astype("f4"))
+    cli("curvature", path, "-o", "out.tif")
+    with tifffile.TiffFile(tmp_path / "out.tif") as output:
+        found = output.pages[0].tags
+        assert {tag: found[tag].value for tag in place} == {t: v[1] for t, v in place.items()}
+        assert found[42113].value == "nan"

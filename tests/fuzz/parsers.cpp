@@ -10,6 +10,8 @@
 #include "core/pixels.hpp"
 #include "io/card.hpp"
 #include "io/file.hpp"
+#include "io/hdf5.hpp"
+#include "io/job_list.hpp"
 #include "io/stack.hpp"
 #include "io/tile_codecs.hpp"
 #include "io/wcs.hpp"
@@ -50,6 +52,8 @@ void fuzz_codecs(std::string_view text) {
   for (const PixelType type : {PixelType::uint8, PixelType::int16, PixelType::int32}) {
     io::decode_rice(packed, 1 + (text[2] & 63), AnyImage(type, width, height).view());
   }
+  std::vector<std::uint8_t> plain(width * height);
+  io::unpack_lzf({reinterpret_cast<const std::uint8_t*>(packed.data()), packed.size()}, plain);
   std::vector<std::int32_t> levels(width * height);
   io::decode_plio(packed, levels);
   io::decode_hcompress(packed, text[2] < 0, Image<Index>(width, height).view());
@@ -109,12 +113,16 @@ void fuzz_flags(std::string_view text) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace etendue;
-  static const auto parser =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"cards", fuzz_cards}, {"tiles", fuzz_pixels}, {"codecs", fuzz_codecs},
-          {"npy", fuzz_pixels},  {"tiff", fuzz_pixels},  {"flags", fuzz_flags},
-      }
-          .at(std::getenv("ETENDUE_FUZZ"));
+  static const std::map<std::string, void (*)(std::string_view)> parsers = {
+      {"cards", fuzz_cards},
+      {"tiles", fuzz_pixels},
+      {"codecs", fuzz_codecs},
+      {"npy", fuzz_pixels},
+      {"tiff", fuzz_pixels},
+      {"flags", fuzz_flags},
+      {"jobs", [](std::string_view text) { io::parse_job_list(text); }},
+  };
+  static const auto parser = parsers.at(std::getenv("ETENDUE_FUZZ"));
   allow_errors([&] { parser({reinterpret_cast<const char*>(data), size}); });
   return 0;
 }
