@@ -184,7 +184,8 @@ def _over_chunks(
     for maps in (left, right):
         chunks = Chunks(maps[0].rechunk({1: model.chunks[1], 2: model.chunks[2]}), halo)
         sides.append((chunks, [chunks.with_halo(each) for each in maps]))
-    parts = chunks.map(functools.partial(comparison.angles, bins), *sides[0][1], *sides[1][1])
+    if angles or bins:
+        parts = chunks.map(functools.partial(comparison.angles, bins), *sides[0][1], *sides[1][1])
     counts = [part["histogram"] for part in parts.to_delayed().ravel()] if bins else []
     blocks, counts = dask.compute(_statistics(comparison, sides), counts)
 

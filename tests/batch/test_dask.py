@@ -122,6 +122,13 @@ def test_hog(channels, options, device):
     check(etendue.hog, [first, second], 6, 2e-4, device=device, **options)
 
 
+def test_hog_of_cubes_whose_channels_are_cut_differently():
+    first, second = related(1, HOG_SHAPE, (4, 3))
+    hog = functools.partial(etendue.hog, ksz=3, **CPU)
+    for other in (second, second[0]):
+        assert_same(hog(da.from_array(first, (1, 60, 70)), other), hog(first, other), 2e-4)
+
+
 def test_hog_of_a_vector_field_and_of_nothing():
     first, second = related(1, HOG_SHAPE)
     hog = functools.partial(etendue.hog, field="stokes_iau", sigma=2, **CPU)
