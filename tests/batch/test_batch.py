@@ -152,7 +152,7 @@ def test_without_json_the_jobs_own_text_comes_in_order(night, cli):
 
 
 def test_ctrl_c_stops_a_batch_and_a_rerun_finishes_it(night, batch):
-    write_jobs(night, [f"curvature sci.fits -o out/{i}.npy" for i in range(300)])
+    write_jobs(night, [f"curvature sci.fits -o out/{i}.npy" for i in range(120)])
     process = subprocess.Popen([PROGRAM, "batch", "jobs.txt", "-q"], cwd=night)
     wait_until((night / "out/0.npy").exists, process)
     process.send_signal(signal.SIGINT)

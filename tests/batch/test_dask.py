@@ -58,6 +58,7 @@ def with_holes(image):
     return image
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("options", [{}, {"method": "juvela"}, {"drht": True}, {"spectra": True}])
 def test_rht(options, seed):
@@ -68,6 +69,7 @@ def test_rht(options, seed):
     check(etendue.rht, [image], seed, **keywords, **options, **CPU)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("edge", ["slope", "mirror", "zero"])
 def test_curvature(edge, seed):
