@@ -21,6 +21,13 @@ from tests.subtract import scenes
 JOBS_PER_RANK = 8
 TILES = 60
 
+# Open MPI would refuse root, as in a container, and more ranks than physical cores.
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
+
 
 def run_batch(folder: Path, lines: list[str], *flags: object, ranks: int = 1) -> float:
     """The wall time of the whole command, with nothing done before. $MPIRUN is the launcher."""
@@ -31,8 +38,9 @@ def run_batch(folder: Path, lines: list[str], *flags: object, ranks: int = 1) ->
     launcher = [*shlex.split(os.environ.get("MPIRUN", "mpirun")), "-n", str(ranks)]
     command = [str(harness.BUILD / "bin" / "etendue"), "batch", "jobs.txt", "--json", "-q"]
     command = [*(launcher if ranks > 1 else []), *command, *map(str, flags)]
+    env = OPEN_MPI | dict(os.environ)
     start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, env=os.environ)
+    done = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, env=env)
     seconds = time.perf_counter() - start
     summary = json.loads(done.stdout)
     assert (summary["done"], summary["ranks"]) == (len(lines), ranks)
