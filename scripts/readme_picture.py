@@ -10,9 +10,15 @@ WIDTH = 1500
 GAP = 8
 
 
+def picture_of(name: str) -> Image.Image:
+    picture = Image.open(ROOT / "demo" / f"{name}.png")
+    # Its three frames, without the cut-outs below them.
+    return picture.crop((0, 0, picture.width, 532)) if name == "subtract" else picture
+
+
 def row_of(names: list[str]) -> Image.Image:
     """The pictures side by side, all as high as makes them fill the width."""
-    pictures = [Image.open(ROOT / "demo" / f"{name}.png") for name in names]
+    pictures = [picture_of(name) for name in names]
     height = int((WIDTH - GAP * (len(names) - 1)) / sum(p.width / p.height for p in pictures))
     row = Image.new("RGB", (WIDTH, height), "white")
     left = 0

@@ -3,93 +3,45 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <map>
 #include <numbers>
-#include <random>
-#include <span>
+#include <sstream>
 
-#include "cli/demo.hpp"
+#include "cli/demo_canvas.hpp"
 #include "io/picture.hpp"
 
 namespace etendue::cli::demo {
 namespace {
 
-class Dice {
- public:
-  double between(double low, double high) {
-    return std::uniform_real_distribution(low, high)(engine_);
-  }
-  double normal() { return normal_(engine_); }
-
- private:
-  std::mt19937 engine_{1};  // The same scene every time.
-  std::normal_distribution<> normal_;
-};
-
-struct Spot {
-  double x;
-  double y;
-  double sigma;
-  double peak;
-
-  double flux() const { return 2 * std::numbers::pi * sigma * sigma * peak; }
-};
-
-// Square frames, one below the other.
-class Canvas {
- public:
-  explicit Canvas(int side, int frames = 1) : side_(side), pixels_(side, Index{side} * frames) {
-    std::ranges::fill(values(), 0);
-  }
-
-  Canvas(const std::filesystem::path& path, const std::string& part) {
-    const auto file = open_image(path, part);
-    side_ = static_cast<int>(file->shape().width);
-    pixels_ = {side_, side_};
-    file->read(0, 0, pixels_.view());
-  }
-
-  std::span<float> values() { return {pixels_.data(), static_cast<std::size_t>(pixels_.size())}; }
-  float& at(int x, int y, int frame = 0) { return pixels_.row(Index{frame} * side_ + y)[x]; }
-
-  void each_near(const Spot& spot, double reach, const std::function<void(int, int)>& task) const {
-    const auto limit = [&](double place) { return std::clamp(static_cast<int>(place), 0, side_); };
-    for (int y = limit(spot.y - reach + 1); y < limit(spot.y + reach + 1); ++y) {
-      for (int x = limit(spot.x - reach + 1); x < limit(spot.x + reach + 1); ++x) task(x, y);
-    }
-  }
-
-  void add(const Spot& spot, int frame = 0) {
-    each_near(spot, 5 * spot.sigma, [&](int x, int y) {
-      const double square = (x - spot.x) * (x - spot.x) + (y - spot.y) * (y - spot.y);
-      const auto exponent = static_cast<float>(-0.5 * square / (spot.sigma * spot.sigma));
-      at(x, y, frame) += static_cast<float>(spot.peak) * std::exp(exponent);
-    });
-  }
-
-  // Counting noise about a pixel's value plus `level`.
-  void expose(Dice& dice, double level, double gain = 1) {
-    for (float& value : values()) {
-      value += static_cast<float>(level + std::sqrt((value + level) / gain) * dice.normal());
-    }
-  }
-
-  void save(const Folder& folder, const std::string& name, const Header& header = {},
-            PixelType type = PixelType::float32) const {
-    const Index frames = pixels_.height() / side_;
-    const auto file = create_output(folder.path / name, folder.if_exists);
-    Sink& sink = file->add_image("", frames > 1 ? Axes{frames, side_, side_} : Axes{side_, side_},
-                                 type, header);
-    for (Index i = 0; i < frames; ++i) sink.write(i, 0, pixels_.view().rows(i * side_, side_));
-    file->commit();
-  }
-
- private:
-  int side_ = 0;
-  Image<float> pixels_;
-};
-
 Spot spot_in(Dice& dice, double low, double high, double sigma, double peak) {
   return {dice.between(low, high), dice.between(low, high), sigma, peak};
+}
+
+// The one within a pixel of (x, y), or null.
+const Spot* spot_at(const std::vector<Spot>& spots, double x, double y) {
+  const auto found = std::ranges::find_if(
+      spots, [&](const Spot& spot) { return std::hypot(spot.x - x, spot.y - y) < 1; });
+  return found == spots.end() ? nullptr : &*found;
+}
+
+using Row = std::map<std::string, double>;
+
+// A CSV file that a command wrote.
+std::vector<Row> read_table(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  std::string heading;
+  std::getline(file, heading);
+  std::vector<Row> rows;
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream names(heading);
+    std::istringstream values(line);
+    Row& row = rows.emplace_back();
+    for (std::string name, value;
+         std::getline(names, name, ',') && std::getline(values, value, ',');) {
+      row[name] = std::strtod(value.c_str(), nullptr);
+    }
+  }
+  return rows;
 }
 
 double median_of(const std::vector<float>& values) {
@@ -227,20 +179,22 @@ Example transients(const Folder& folder) {
   reference.save(folder, "reference.fits");
 
   const auto judge = [=]() -> Verdict {
-    Canvas difference(folder.path / "difference.fits", "");
     std::vector<float> errors;
-    for (const Spot& spot : added) {
-      double flux = 0;
-      difference.each_near(spot, 6, [&](int x, int y) { flux += difference.at(x, y); });
-      errors.push_back(static_cast<float>(100 * std::abs(flux / spot.flux() - 1)));
+    Index others = 0;
+    for (Row& row : read_table(folder.path / "found.csv")) {
+      if (row["flags"] != 0) continue;
+      const Spot* star = spot_at(added, row["x"], row["y"]);
+      if (star)
+        errors.push_back(static_cast<float>(100 * std::abs(row["flux"] / star->flux() - 1)));
+      others += star ? 0 : 1;
     }
-    const auto found = std::ranges::count_if(errors, [](float error) { return error < 10; });
-    return {found == std::ssize(added),
-            fmt::format("{} of {} are in the difference, with a median error in flux of {:.1f}%",
-                        found, added.size(), median_of(errors))};
+    return {errors.size() == added.size() && others <= 1 && median_of(errors) < 5,
+            fmt::format("{} of {} found and {} false, with a median error in flux of {:.1f}%",
+                        errors.size(), added.size(), others, median_of(errors))};
   };
   return {"Nine new stars among 350 old ones, in seeing that varies over the frame",
-          {"subtract", "science.fits", "reference.fits", "-o", "difference.fits"},
+          {"subtract", "science.fits", "reference.fits", "-o", "difference.fits", "--catalog",
+           "found.csv"},
           judge};
 }
 
@@ -261,17 +215,14 @@ Example spots(const Folder& folder) {
   picture.save(folder, "spots.tif", {}, PixelType::uint16);
 
   const auto judge = [=]() -> Verdict {
-    std::ifstream table(folder.path / "spots.csv");
     std::vector<float> errors;
     Index others = 0;
-    std::string row;
-    for (std::getline(table, row); std::getline(table, row);) {
-      double x = 0;
-      double y = 0;
-      std::sscanf(row.c_str(), "%*f,%*f,%*f,%*f,%lf,%lf", &x, &y);
-      double error = kSide;
-      for (const Spot& spot : truth) error = std::min(error, std::hypot(spot.x - x, spot.y - y));
-      error < 1 ? errors.push_back(static_cast<float>(error)) : void(++others);
+    for (Row& row : read_table(folder.path / "spots.csv")) {
+      const double x = row["x_refined"];
+      const double y = row["y_refined"];
+      const Spot* spot = spot_at(truth, x, y);
+      if (spot) errors.push_back(static_cast<float>(std::hypot(spot->x - x, spot->y - y)));
+      others += spot ? 0 : 1;
     }
     return {errors.size() + 2 >= truth.size() && others <= 2,
             fmt::format("{} of {} found and {} false, with a median error of {:.2f} pixels",

@@ -80,6 +80,7 @@ class Root:
 
     def run(self, code, **settings):
         mounts = f"mount -t proc proc {self.folder}/proc; mount --rbind /dev {self.folder}/dev"
+        mounts += f"; mount -t sysfs -o ro sys {self.folder}/sys"  # PoCL reads the CPU's layout.
         if cache := settings.get("CCACHE_DIR"):
             mounts += f"; mount --mkdir --bind {cache} {self.folder}{cache}"
         settings |= {"HOME": "/root", "PATH": "/usr/sbin:/usr/bin", "LANG": "C.UTF-8"}
