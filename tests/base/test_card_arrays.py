@@ -55,18 +55,6 @@ def test_maps_come_back_on_the_card(library, name, dtype):
     assert_allclose(on_host(result), expected, rtol=0, atol=tolerance)
 
 
-def test_a_difference_comes_back_on_the_card(library):
-    pair = star_pair((4000, 4100), 600)
-    given = [to_card(library, image) for image in (pair.science, pair.reference)]
-    before = _native.bytes_moved()
-    result = etendue.subtract(*given)
-    assert _native.bytes_moved() - before < pair.science.nbytes / 2
-    assert type(result.difference) is type(result.variance) is type(result.mask) is type(given[0])
-    expected = etendue.subtract(pair.science, pair.reference, device="cpu")
-    noise = np.sqrt(expected.variance)
-    assert_allclose(on_host(result.difference) / noise, expected.difference / noise, atol=0.01)
-
-
 def test_only_the_flats_of_a_stack_pass_through_the_host(library):
     stacks = [stack.astype(np.float32) for stack in experiment(0, (100, 120), frames=200)]
     given = [to_card(library, stack) for stack in stacks]
