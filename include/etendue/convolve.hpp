@@ -31,6 +31,6 @@ struct VaryingKernel {
 /// Writes each frame of `image` under `kernel`, or, given `subtract_from`, that minus it. A pixel
 /// whose kernel reaches NaN, infinity or past the edge is NaN. Returns where the work ran.
 Device convolve(const Source& image, const VaryingKernel& kernel, Sink& result,
-                const Execution& execution = {}, const Source* subtract_from = nullptr);
+                const Source* subtract_from = nullptr, const Execution& execution = {});
 
 }  // namespace etendue

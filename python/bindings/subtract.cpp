@@ -26,7 +26,7 @@ std::string run_convolve(const InputArray& image, const KernelPlanes& planes,
   const auto minuend_source = source_of(minuend);
   const auto sink = sink_of(result);
   const nb::gil_scoped_release released;
-  return convolve(*source, kernel, *sink, execution, minuend_source.get()).to_string();
+  return convolve(*source, kernel, *sink, minuend_source.get(), execution).to_string();
 }
 
 // An image, its mask and its variance.

@@ -72,7 +72,7 @@ class ConvolveCommand final : public Command {
     Sink* result = &file->add_image({}, io::result_axes(model), PixelType::float32, header);
     std::optional<io::Thumbnail> thumbnail;
     if (session.wants_preview()) result = &thumbnail.emplace(image->shape(), result);
-    const Device device = convolve(*image, kernel, *result, session.execution(), minuend.get());
+    const Device device = convolve(*image, kernel, *result, minuend.get(), session.execution());
     file->commit();
     if (thumbnail) {
       const Image<float> pixels = thumbnail->pixels();

@@ -159,7 +159,7 @@ void Convolution::run(const Job& job, gpu::Context* context) const {
 }  // namespace subtraction
 
 Device convolve(const Source& image, const VaryingKernel& kernel, Sink& result,
-                const Execution& execution, const Source* subtract_from) {
+                const Source* subtract_from, const Execution& execution) {
   using namespace subtraction;
   const Job job(execution);
   const Shape shape = image.shape();

@@ -68,7 +68,7 @@ TEST_P(OnCard, Convolve) {
   kernel.radius = 1;
   kernel.coefficients = {1, 2, 3, 4, 5, 6, 7, 8, 9};
   check([&](const Source& image, Sink& map, const Execution& execution) {
-    convolve(image, kernel, map, execution, &image);
+    convolve(image, kernel, map, &image, execution);
   });
 }
 
