@@ -226,6 +226,11 @@ Calibration calibrate(const Source& flats, const Source* darks, const NormalizeO
   }
   const DoseArea area(options.dose_roi);
   area.require_inside(shape);
+  // Whole maps are held: the dark and the open beam, and for a while 16 bytes a pixel of sums or
+  // medians. Half of those fit in the part of the limit that a job keeps back.
+  const bool plain = !options.despeckle && result.options.bad_pixels == BadPixels::keep;
+  plan_strips(1, {.per_row = shape.width * shape.height * (plain ? 8 : 16)},
+              Job(execution).memory());
   const Calibrator calibrator(result.options, execution, shape);
   result.dark = {shape.width, shape.height};
   std::fill_n(result.dark.data(), result.dark.size(), 0);

@@ -158,7 +158,7 @@ def test_cleaning_filling_and_dividing_in_one_pass(device, memory):
     wrong[30, 30] = 2
     for stack in (frames, flats, darks):
         stack[:, 30, 30] += 5000
-    memory = memory and ("2200K" if device == "cpu" else "1200K")
+    memory = memory and ("2200K" if device == "cpu" else "1450K")
     roi = (0, 5, 40, 500)
     options = {"despeckle": True, "dose_roi": roi, "details": True, "threads": 1}
     result = etendue.normalize(frames, flats, darks, device=device, memory=memory, **options)
@@ -166,6 +166,12 @@ def test_cleaning_filling_and_dividing_in_one_pass(device, memory):
     cleaned = [np.array([twin.auto(frame) for frame in s]) for s in (frames, flats, darks)]
     assert_allclose(result.frames, twin.normalize(*cleaned, dose_roi=roi, bad=wrong > 0), rtol=1e-6)
     assert_array_equal(result.changed, (cleaned[0] != frames).sum((1, 2)))
+
+
+def test_flats_that_do_not_fit_are_refused():
+    flat = np.ones((1000, 1000), np.uint16)
+    with pytest.raises(ValueError, match="allow at least 26M"):
+        etendue.normalize(flat, flat, despeckle=True, memory="20M")
 
 
 def test_values_that_cannot_be_had_are_nan_and_reported(device):
