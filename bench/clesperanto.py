@@ -1,6 +1,7 @@
 """The jobs that pyclesperanto can do too, on a GPU and on OpenCL's CPU device.
 
-On a GPU both start with the pixels on the card. On a CPU both use every core.
+On a GPU both start with the pixels on the card. On a CPU both use every core. The parameters
+of `evaluate` must be given in the order in which its formula first names them.
 """
 
 import warnings
@@ -32,7 +33,7 @@ def mean_curvature(cle: Any, side: int) -> Job:
         p, q = cle.gradient_x(heights), cle.gradient_y(heights)
         r, s, t = cle.gradient_x(p), cle.gradient_y(p), cle.gradient_y(q)
         formula = "((1 + q*q)*r - 2*p*q*s + (1 + p*p)*t) / (2*(1 + p*p + q*q)*sqrt(1 + p*p + q*q))"
-        return cle.evaluate(formula, {"p": p, "q": q, "r": r, "s": s, "t": t})
+        return cle.evaluate(formula, {"q": q, "r": r, "p": p, "s": s, "t": t})
 
     return f"Mean curvature {side}²", partial(etendue.curvature, image), theirs, agree_inside
 
@@ -82,10 +83,9 @@ def convolution(cle: Any, side: int) -> Job:
     x, y = map(cle.push, np.meshgrid(axis, axis))
 
     def theirs() -> Any:
-        terms = {
-            name: cle.convolve(pixels, plane) for name, plane in zip("abcdef", planes, strict=True)
-        }
-        return cle.evaluate("a + u*(b + u*d + v*e) + v*(c + v*f)", {**terms, "u": x, "v": y})
+        c = [cle.convolve(pixels, plane) for plane in planes]
+        terms = {"a": c[0], "u": x, "b": c[1], "d": c[3], "v": y, "e": c[4], "c": c[2], "f": c[5]}
+        return cle.evaluate("a + u*(b + u*d + v*e) + v*(c + v*f)", terms)
 
     job = f"Varying convolution {side}², 7x7"
     return job, partial(etendue.convolve, image, kernel), theirs, agree_inside
