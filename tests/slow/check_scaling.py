@@ -53,7 +53,7 @@ def write_inputs(folder, side, needed):
             at = np.arange(side // 8 if name == "cube" else side) % scene.shape[-1]
             etendue.write(folder / f"{name}.fits", scene[..., at, :][..., at], overwrite=True)
     if "scan.fits" in needed:  # A scan grows by frames.
-        scan = np.tile(radiograph(0, 1024), (round(5 * (side / 2048) ** 2), 1, 1))
+        scan = np.tile(radiograph(0, 1024), (round(5 * (side / 2048) ** 2) or 1, 1, 1))
         flats = np.random.default_rng(0).poisson(15000, (3, 1024, 1024)).astype("u2")
         etendue.write(folder / "scan.fits", scan, overwrite=True)
         etendue.write(folder / "flats.fits", flats, overwrite=True)
