@@ -12,6 +12,7 @@
 #include "io/file.hpp"
 #include "io/hdf5.hpp"
 #include "io/job_list.hpp"
+#include "io/positions.hpp"
 #include "io/stack.hpp"
 #include "io/tile_codecs.hpp"
 #include "io/wcs.hpp"
@@ -120,6 +121,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       {"npy", fuzz_pixels},
       {"tiff", fuzz_pixels},
       {"flags", fuzz_flags},
+      {"positions", [](std::string_view text) { io::parse_positions(text); }},
       {"jobs", [](std::string_view text) { io::parse_job_list(text); }},
   };
   static const auto parser = parsers.at(std::getenv("ETENDUE_FUZZ"));

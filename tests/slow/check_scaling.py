@@ -1,8 +1,11 @@
 """python -m tests.slow.check_scaling [CASE...] [--side N] [--device=D] [--threads=N]
 
-Runs each family's commands on an image and on one with ten times the pixels, which is larger than
---memory. The second may take twelve times the processor time of the first, and neither may hold
-more than --memory. At the default side it needs 3 GB in $TMPDIR.
+Runs each family's commands on an image and on one with ten times the pixels. The second may take
+twelve times the processor time of the first, and neither may hold more than --memory. It needs
+4 GB in $TMPDIR.
+
+At the default side both are streamed. Below about 2400 the first fits in memory, where rht counts
+once instead of twice, and its ratio is then about 15.
 """
 
 import argparse
@@ -27,6 +30,7 @@ CASES = {
     "hog-stokes": "hog a.fits b.fits --stokes-u a.fits --convention iau --sigma 8",
     "hog-cubes": "hog cube.fits cube.fits --ksz 5",
     "subtract": "subtract science.fits reference.fits --kernel-radius 8",
+    "transients": "subtract science.fits reference.fits --kernel-radius 8 --catalog c.csv -f",
     "convolve": "convolve a.fits --kernel kernel.fits",
     "curvature": "curvature a.fits --sigma 2 --kind mean,gaussian",
     "blobs": "blobs science.fits --max-sigma 4 --num-sigma 4",
@@ -75,7 +79,7 @@ def measure(folder, words):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--side", type=int, default=2048)
+    parser.add_argument("--side", type=int, default=2896)
     parser.add_argument("--repeats", type=int, default=2)
     arguments, flags = parser.parse_known_args()
     flags = ["--memory", str(MEMORY), *(flags or ["--device=cpu"])]
