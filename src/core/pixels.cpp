@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -76,7 +79,7 @@ std::string describe(const Shape& shape) {
 }
 
 void detail::FreePixels::operator()(void* pixels) const {
-  std::free(pixels);
+  std::free(static_cast<void**>(pixels)[-1]);
 }
 
 void* detail::allocate_pixels(Index width, Index height, Index pixel_size) {
@@ -90,8 +93,18 @@ void* detail::allocate_pixels(Index width, Index height, Index pixel_size) {
   const Index bytes = std::max(width * height * pixel_size, Index{1});
   // Faulting in small pages can cost more than the arithmetic that fills them.
   const bool large = bytes >= 2 * kHugePage;
-  void* pixels = nullptr;
-  if (posix_memalign(&pixels, large ? kHugePage : kCacheLine, bytes) != 0) throw std::bad_alloc();
+  // Aligned by hand: glibc's posix_memalign cannot reuse the blocks that it has given out, so with
+  // many threads the heap grew to twice --memory. The block's address lies just before the pixels.
+  const Index alignment = large ? kHugePage : kCacheLine;
+  auto* block = static_cast<std::byte*>(std::malloc(bytes + alignment));
+  if (!block) throw std::bad_alloc();
+  const Index gap = alignment - reinterpret_cast<std::intptr_t>(block) % alignment;
+  std::byte* pixels = block + gap;
+  std::memcpy(pixels - sizeof block, static_cast<void*>(&block), sizeof block);
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(block, gap - sizeof block);
+  ASAN_POISON_MEMORY_REGION(pixels + bytes, alignment - gap);
+#endif
   if (large) madvise(pixels, bytes, MADV_HUGEPAGE);
   return pixels;
 }

@@ -67,3 +67,9 @@ def test_a_wide_field_under_a_wide_kernel_stays_within_the_memory(tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(0, 99, (560, 8000), "u1"))
     command = "hog a.npy a.npy --stokes-u a.npy --convention iau --sigma 60 --memory 130M"
     assert peak_memory(*command.split(), "--device", "cpu", cwd=tmp_path) < 130 << 20
+
+
+def test_many_threads_stay_within_the_memory(tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(0, 99, (3, 2500, 6000), "u1"))
+    command = "stats a.npy --memory 128M --threads 16 --device cpu"
+    assert peak_memory(*command.split(), cwd=tmp_path) < 128 << 20
