@@ -22,6 +22,10 @@ using namespace alignment;
 
 constexpr double kLargestUsualWcsError = 30;  // Pixels.
 
+// A reference has often been flat-fielded, stacked or resampled already, which leaves its flat-topped
+// stars somewhat below the level that its header gives.
+constexpr double kSafelyUnsaturated = 0.9;
+
 double covered_fraction(const PixelMap& map, const Shape& science, const Shape& reference) {
   constexpr int kSide = 48;
   const auto spread = [](int i, Index size) {
@@ -125,7 +129,7 @@ AlignedReference::AlignedReference(const Exposure& science, const Exposure& refe
   ExposureModel model = theirs.model;
   model.gain = 1;
   model.saturation = options.reference_saturation
-                         ? *options.reference_saturation
+                         ? kSafelyUnsaturated * *options.reference_saturation
                          : subtraction::find_saturation(job, reference, theirs.brightest);
   const double area = alignment_.scale * alignment_.scale;
   const float saturated = subtraction::threshold_for(model.saturation * area);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -19,15 +20,30 @@ struct PositionLine {
   bool comment = false;
 };
 
+// A line goes on through breaks within a quoted field, as spreadsheets write them.
+std::string_view first_line(std::string_view text) {
+  const std::string_view plain = text.substr(0, text.find_first_of("\r\n"));
+  const std::size_t open = plain.rfind('"');
+  if (std::ranges::count(plain, '"') % 2 == 0 || plain.find('#') < open) return plain;
+  const std::size_t close = text.find('"', open + 1);
+  const auto is_boundary = [&](std::size_t at) {
+    return at >= text.size() || std::string_view(",;\t\r\n").find(text[at]) != text.npos;
+  };
+  if (close == text.npos || !is_boundary(open - 1) || !is_boundary(close + 1)) return plain;
+  return text.substr(0, text.find_first_of("\r\n", close));
+}
+
 // The lines that hold more than blanks, separators and rules.
 std::vector<PositionLine> position_lines(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::vector<PositionLine> lines;
-  for (int number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  for (int next = 1; !text.empty();) {
+    std::string_view line = first_line(text);
+    const int number = next;
+    next += 1 + static_cast<int>(std::ranges::count(line, '\n'));
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-    if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos) continue;
+    if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos || line.starts_with("```")) continue;
     const bool comment = trim(line).starts_with('#');
     if (comment) line.remove_prefix(line.find('#') + 1);
     lines.push_back({number, line, comment});
@@ -54,7 +70,9 @@ Fields split_fields(std::string_view line, char separator) {
   std::size_t start = 0;
   for (std::size_t i = 0; i <= line.size(); ++i) {
     const bool last = i == line.size() || (!quoted && separator == ' ' && line[i] == '#');
-    if (!last && line[i] == '"') quoted = !quoted;
+    // A quote within a field, as for seconds of arc, is only a character.
+    if (!last && line[i] == '"' && (trim(line.substr(start, i - start + 1)).starts_with('"')))
+      quoted = !quoted;
     if (!last && (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))))
       continue;
     std::string_view field = trim(line.substr(start, i - start));
@@ -127,7 +145,10 @@ class PositionParser {
 
  private:
   [[noreturn]] static void fail(const PositionLine& line, std::string_view problem) {
-    throw DataError(fmt::format("line {} {}", line.number, problem));
+    // Only plain characters are quoted, as the bytes may be in any encoding.
+    std::string start(trim(line.text).substr(0, 60));
+    std::ranges::replace_if(start, [](unsigned char c) { return c > '~'; }, '?');
+    throw DataError(fmt::format("line {} ({}) {}", line.number, start, problem));
   }
 
   // Returns the first line after the heading. Titles may come before one, and it may be a comment.
@@ -167,6 +188,7 @@ class PositionParser {
 
   std::optional<double> number_in(const PositionLine& line, std::string_view field) {
     std::string text(trim(field.substr(0, field.find('#'))));
+    if (text.starts_with("\u2212")) text.replace(0, 3, "-");  // The minus of typeset tables.
     if (const std::size_t comma = text.find(','); comma != text.npos) {
       text[comma] = '.';
       const std::size_t digits = text.size() - comma - 1;

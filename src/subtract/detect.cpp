@@ -1,5 +1,7 @@
 #include "etendue/detect.hpp"
 
+#include <fmt/core.h>
+
 #include <functional>
 
 #include "subtract/card.hpp"
@@ -133,6 +135,15 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   check_shapes(science, reference);
   check_kernel(fit.kernel, shape);
   require_matching_shape(science.image, difference, "the difference");
+
+  const auto outside = std::ranges::count_if(forced, [&](Point place) {
+    const Pixel at = pixel_near(place, shape);
+    return at.x < 0 || at.y < 0 || at.x >= shape.width || at.y >= shape.height;
+  });
+  if (outside > 0) {
+    job.warn(fmt::format("{} of the {} positions are off the frame, and have no flux", outside,
+                         forced.size()));
+  }
 
   const Roles roles(science, reference, fit);
   const PsfModel psf(job, roles, fit);

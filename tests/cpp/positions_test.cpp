@@ -13,6 +13,7 @@ TEST(Positions, AreReadAsPeopleSaveThem) {
            "# stars near x and y\n\n12.5\t30 # bright\r7  8.25 \r",
            "\xEF\xBB\xBFid,Y,X\r\n\"a, b\",30,12.5\r\n,8.25,7\r\n,,\r\n",
            "Night 3, field 2\n\nname;x (px);y (px)\nSN 1;12,5;30\nSN 2;7;8,25\n",
+           "```csv\nnote,x,y\n\"two\nlines\",12.5,30\n3\" off,7,8.25\n```\n",
            "# mag x y\n17 12.5 30\n18 7 8.25\n",
            "#   1 NUMBER   Running number\n#   2 X_IMAGE  [pixel]\n#   3 Y_IMAGE  [pixel]\n"
            "1 13.5 31\n2 8 9.25\n",
@@ -28,7 +29,7 @@ TEST(Positions, AreReadAsPeopleSaveThem) {
 }
 
 TEST(Positions, MayBeOnTheSky) {
-  const io::PositionList list = io::parse_positions("DEJ2000\tRAJ2000\n-40.5\t10.25\n");
+  const io::PositionList list = io::parse_positions("DEJ2000\tRAJ2000\n\u221240.5\t10.25\n");
   ASSERT_EQ(list.sky.size(), 1U);
   EXPECT_EQ(std::pair(list.sky[0].x, list.sky[0].y), std::pair(10.25, -40.5));
   EXPECT_TRUE(list.pixels.empty());

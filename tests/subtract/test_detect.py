@@ -165,7 +165,8 @@ def test_neighbours_share_their_light(pair):
 def test_forced_positions(science, pair, sources, usual):
     stamp = usual.stamps[5]
     places = np.array([sources[8, :2], stamp, [-3, 50], [1e30, np.nan], [0, 0]])
-    result = etendue.subtract(science, pair.reference, positions=places, **scenes.CARDS)
+    with pytest.warns(Warning, match="2 of the 5 positions are off"):
+        result = etendue.subtract(science, pair.reference, positions=places, **scenes.CARDS)
     rows = result.catalog[: len(places)]
     assert_array_equal(np.c_[rows["x"], rows["y"]], places)
     assert (rows["flags"] & FORCED).all()
@@ -252,3 +253,12 @@ def test_threads_and_memory_change_nothing(device):
 def test_unrelated_fields_cannot_be_aligned(pair):
     with pytest.raises(etendue.DataError, match="stars do not match"):
         on_cpu(pair.science, scenes.star_pair(seed=9).reference, align=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_images_with_nothing_to_find(pair):
+    small = scenes.star_pair((40, 48), 4, 3)
+    for science, reference in ((pair.reference, pair.reference), (small.science, small.reference)):
+        result = etendue.subtract(science, reference, catalog=True, device="cpu")
+        assert np.nanmax(np.abs(result.score)) < 5
+        assert len(result.catalog) == 0
