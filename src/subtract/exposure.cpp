@@ -112,6 +112,13 @@ float threshold_for(double level) {
                          : nearest;
 }
 
+std::vector<Pixel> first_stamps(const KernelFit& fit, Index count) {
+  std::vector<Pixel> centres(std::min(count, std::ssize(fit.stamps)));
+  for (std::size_t i = 0; i < centres.size(); ++i)
+    centres[i] = {std::lround(fit.stamps[i].x), std::lround(fit.stamps[i].y)};
+  return centres;
+}
+
 std::vector<Pixel> sky_grid(const Shape& shape) {
   const Index columns = std::clamp<Index>(shape.width / 20, 1, 12);
   const Index rows = std::clamp<Index>(shape.height / 20, 1, 12);

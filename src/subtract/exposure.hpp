@@ -62,6 +62,9 @@ inline Exposure without_mask(const Exposure& exposure) {
 std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
                         Index half, bool zero_is_bad = false);
 
+/// Up to `count` of a fit's stamps. They come brightest first, or as the user listed them.
+std::vector<Pixel> first_stamps(const KernelFit& fit, Index count);
+
 /// Places spread evenly over the frame, at which to sample the sky.
 std::vector<Pixel> sky_grid(const Shape& shape);
 

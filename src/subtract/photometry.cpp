@@ -22,18 +22,6 @@ Point offset_of(Index dx, Index dy) {
   return {static_cast<double>(dx), static_cast<double>(dy)};
 }
 
-// The light of the reference, above its sky, as the difference would show it unsubtracted.
-Cutout steady_light(const Site& site, bool reversed, double kernel_sum) {
-  Cutout light{site.target.side, site.target.pixels, {}};
-  for (std::size_t k = 0; k < light.pixels.size(); ++k) {
-    light.pixels[k] = reversed ? static_cast<float>(light.pixels[k] / kernel_sum)
-                               : light.pixels[k] - site.difference.pixels[k];
-  }
-  const auto level = static_cast<float>(border_level(light));
-  for (float& pixel : light.pixels) pixel -= level;
-  return light;
-}
-
 // Whether the highest pixel by the middle falls off, in some direction, far faster than a star of
 // that sigma. Light under it can only make it smoother.
 bool is_hit(const Cutout& image, double sigma, const ExposureModel& model) {
@@ -103,10 +91,12 @@ class Photometer::Scene {
   Candidate describe() {
     const double noise = flux_noise();
     const Component& own = *own_;
+    const Leftovers& leftovers = owner_.leftovers_;
+    const double uncertainty = std::hypot(owner_.psf_.uncertainty(), leftovers.halo_error);
     return {.x = static_cast<double>(site_.at.x) + own.at.x,
             .y = static_cast<double>(site_.at.y) + own.at.y,
-            .flux = own.flux,
-            .flux_err = std::hypot(noise, own.flux * owner_.psf_.uncertainty()),
+            .flux = own.flux * (1 + leftovers.halo),
+            .flux_err = std::hypot(noise, own.flux * uncertainty) * (1 + leftovers.halo),
             .snr = own.flux / noise,
             .flags = mask_flags() | (is_by_bright_star(noise) ? Candidate::kBrightStar : 0) |
                      (own.fixed ? Candidate::kForced : shape_flags(noise)),
@@ -233,7 +223,7 @@ class Photometer::Scene {
     if (saturated(site_.target, roles_.target_model) ||
         saturated(site_.source, roles_.source_model))
       return true;
-    const Cutout light = steady_light(site_, roles_.reversed, kernel_sum_);
+    const Cutout light = steady_light(site_.difference, site_.target, roles_.reversed, kernel_sum_);
     double steady = 0;
     double neighbours = 0;
     for_window(own_->at, [&](Index dx, Index dy) {
@@ -244,12 +234,16 @@ class Photometer::Scene {
         theirs += &other == own_ ? 0 : other.flux * other.profile.about(dx, dy);
       neighbours += theirs * theirs;
     });
-    constexpr double kPsfError = 0.1;
+    // The fit's own stars leave less than those that had no say in it, or were clipped.
+    constexpr double kAllowance = 4;
+    constexpr double kLeastLeftover = 0.002;
+    constexpr double kPsfError = 0.15;
     const double possible =
-        (owner_.leftover_ * std::sqrt(steady) + kPsfError * std::sqrt(neighbours)) /
+        (kAllowance * std::max(owner_.leftovers_.core, kLeastLeftover) * std::sqrt(steady) +
+         kPsfError * std::sqrt(neighbours)) /
         std::sqrt(profile_squares_);
-    return possible > noise / 2 &&
-           (own_->fixed || std::abs(own_->flux) < owner_.threshold_ * noise + possible);
+    return possible > noise &&
+           (own_->fixed || std::abs(own_->flux) < std::hypot(owner_.threshold_ * noise, possible));
   }
 
   // What the residuals hold of a pattern, as a part of the source's own length.
@@ -353,36 +347,8 @@ Photometer::Photometer(const Job& job, const ScorePlan& plan, const KernelFit& f
       shape_(difference.shape()),
       fwhm_(std::clamp(psf.fwhm(), 2.0, 16.0)),
       window_(std::lround(2 * fwhm_)),
-      half_(std::lround(3 * fwhm_)) {
-  // What the brightest stars of the fit leave beyond their noise. The others had no say in the
-  // kernel, or were clipped for leaving more, so a few times as much is allowed for.
-  constexpr Index kTellingStars = 30;
-  constexpr double kLeastLeftover = 0.002;
-  constexpr double kAllowance = 3;
-  std::vector<Pixel> stars;
-  for (const Point at :
-       std::span(fit.stamps).first(std::min(kTellingStars, std::ssize(fit.stamps))))
-    stars.push_back({std::lround(at.x), std::lround(at.y)});
-  const std::vector<Cutout> own = cut(job, {difference}, stars, half_);
-  const std::vector<Cutout> target = cut(job, without_mask(plan.roles.target), stars, half_);
-  const ExposureModel& model = plan.roles.reversed ? fit.reference : fit.science;
-  std::vector<double> leftovers;
-  for (std::size_t i = 0; i < stars.size(); ++i) {
-    const Cutout light =
-        steady_light({stars[i], own[i], target[i], target[i]}, plan.roles.reversed, fit.kernel_sum);
-    const Cutout variance{light.side, relative_variance(target[i], model), {}};
-    const double noise = model.noise / (plan.roles.reversed ? fit.kernel_sum : 1);
-    double excess = 0;
-    double squares = 0;
-    for_square(std::lround(fwhm_), [&](Index dx, Index dy) {
-      excess += std::pow(own[i].about(dx, dy), 2) - noise * noise * variance.about(dx, dy);
-      squares += std::pow(light.about(dx, dy), 2);
-    });
-    leftovers.push_back(excess / squares);
-  }
-  leftover_ =
-      kAllowance * std::sqrt(std::max(kLeastLeftover * kLeastLeftover, filters::median(leftovers)));
-}
+      half_(std::lround(3 * fwhm_)),
+      leftovers_(measure_leftovers(job, plan.roles, fit, difference, fwhm_)) {}
 
 std::optional<Candidate> Photometer::measure(const Site& site,
                                              std::span<const Extreme> nearby) const {

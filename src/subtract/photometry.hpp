@@ -2,6 +2,7 @@
 #pragma once
 
 #include "etendue/detect.hpp"
+#include "subtract/leftovers.hpp"
 #include "subtract/score.hpp"
 
 namespace etendue::subtraction {
@@ -39,7 +40,7 @@ class Photometer {
   double fwhm_;
   Index window_;  // Sources are fitted this far from their centres.
   Index half_;
-  double leftover_ = 0;  // The part of a star that the subtraction may leave.
+  Leftovers leftovers_;
 };
 
 }  // namespace etendue::subtraction

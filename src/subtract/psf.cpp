@@ -56,11 +56,7 @@ std::vector<PsfStar> measure_stars(const Job& job, const Roles& roles, const Ker
                                    Index half) {
   const Shape shape = roles.source.image.shape();
   const ExposureModel& model = roles.source_model;
-  // The stamps come brightest first, or as the user listed them.
-  std::vector<Pixel> centres;
-  for (const Point at :
-       std::span(fit.stamps).first(std::min(2 * kMostPsfStars, std::ssize(fit.stamps))))
-    centres.push_back({std::lround(at.x), std::lround(at.y)});
+  const std::vector<Pixel> centres = first_stamps(fit, 2 * kMostPsfStars);
   std::vector<Cutout> cutouts = cut(job, roles.source, centres, half, model.zero_is_bad);
   std::vector<PsfStar> stars(centres.size());
   job.parallel_for(std::ssize(stars), [&](Index i, int) {
@@ -236,7 +232,7 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit)
       reversed_(roles.reversed),
       fwhm_(std::max(fit.science.fwhm, fit.reference.fwhm)) {
   constexpr double kMostSumNoise = 0.02;
-  constexpr double kUnseenWings = 0.005;  // A Moffat star's light beyond the kernel and the stamps.
+  constexpr double kUnseenWings = 0.002;  // A Moffat star's light beyond `half`.
   const double fwhm = roles.source_model.fwhm;
   const Index half = std::clamp<Index>(std::lround(4.3 * fwhm), 9, 32);
   std::vector<PsfStar> stars = measure_stars(job, roles, fit, half + kShiftRoom);

@@ -1,5 +1,6 @@
 #include "subtract/selection.hpp"
 
+#include <map>
 #include <numeric>
 
 #include "filters/robust.hpp"
@@ -173,18 +174,34 @@ class Selector {
     }
   }
 
+  // The score with the first regularisation. Idle threads meanwhile try those that may come next.
+  double score_with(std::array<double, 3> regularizations, std::map<double, double>& known) const {
+    if (known.contains(regularizations[0])) return known[regularizations[0]];
+    const Index count = std::min(std::ssize(regularizations),
+                                 solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
+    std::array<double, 3> scores{};
+    solver_.job().parallel_for(
+        count, [&](Index i, int) { scores.at(i) = score(try_as_is(regularizations.at(i))); });
+    for (Index i = 0; i < count; ++i) known[regularizations.at(i)] = scores.at(i);
+    return scores[0];
+  }
+
   // Walks downhill by factors of ten, with none at all below the least.
   void choose_regularization() {
     constexpr double kLeast = 10;
     constexpr double kMost = 1e9;
     constexpr double kWorthAStep = 1;
-    double lowest = score(try_as_is(best_.regularization));
+    const auto after = [](double value, double step) {
+      return value * step > kLeast / 2 ? value * step : 0;
+    };
+    std::map<double, double> known;
     const double start = best_.regularization;
+    double lowest = score_with({start, after(start, 10), after(start, 0.1)}, known);
     for (const double step : {10.0, 0.1}) {
       while (best_.regularization > 0 && best_.regularization < kMost) {
-        const double next =
-            best_.regularization * step > kLeast / 2 ? best_.regularization * step : 0;
-        const double found = score(try_as_is(next));
+        const double next = after(best_.regularization, step);
+        const double found =
+            score_with({next, after(next, step), after(after(next, step), step)}, known);
         if (!(found < lowest - kWorthAStep)) break;
         lowest = found;
         best_.regularization = next;

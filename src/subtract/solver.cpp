@@ -171,6 +171,11 @@ double Solver::chi2(Index stamp, const Solution& solution) const {
          kRounding * (1 + signal(stamp));
 }
 
+Index Solver::trials_at_once(Index unknowns) const {
+  const Index by_memory = job_.memory() / 4 / ((kFolds + 1) * system_bytes(unknowns));
+  return std::max<Index>(std::min<Index>((job_.threads() + 2) / (kFolds + 1), by_memory), 1);
+}
+
 std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,
                                           std::span<const Index> counts,
                                           double regularization) const {
@@ -181,13 +186,18 @@ std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,
       std::clamp<Index>(spare / system_bytes(std::ssize(unknowns)), 1, folds() + 1));
   job_.parallel_for(folds() + 1, workers, [&](Index fold, int) {
     const Image<double> system = factor(unknowns, regularization, fold);
-    const bool all = fold == folds();
     for (std::size_t t = 0; t < trials.size(); ++t) {
-      Solution& solution = all ? trials[t].solution : trials[t].solutions[fold];
-      solution = solution_of(system, unknowns.first(counts[t]));
-      for (Index i = 0; i < std::ssize(stamps_); ++i) {
-        if (all || fold_of(i) == fold)
-          (all ? trials[t].fitted_chi2 : trials[t].chi2)[i] = chi2(i, solution);
+      (fold == folds() ? trials[t].solution : trials[t].solutions[fold]) =
+          solution_of(system, unknowns.first(counts[t]));
+    }
+  });
+  constexpr Index kStampsAtOnce = 16;
+  job_.parallel_for(ceil_div(std::ssize(stamps_), kStampsAtOnce), [&](Index part, int) {
+    const Rows some = Rows{part * kStampsAtOnce, kStampsAtOnce}.grown(0, std::ssize(stamps_));
+    for (Index i = some.first; i < some.end(); ++i) {
+      for (Trial& trial : trials) {
+        trial.chi2[i] = chi2(i, trial.solutions[fold_of(i)]);
+        trial.fitted_chi2[i] = chi2(i, trial.solution);
       }
     }
   });

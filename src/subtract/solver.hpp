@@ -49,6 +49,10 @@ class Solver {
   std::vector<Trial> cross_validate(std::span<const Unknown> unknowns,
                                     std::span<const Index> counts, double regularization) const;
 
+  /// How many cross-validations of that size there are threads and memory for.
+  Index trials_at_once(Index unknowns) const;
+  const Job& job() const { return job_; }
+
  private:
   Image<double> factor(std::span<const Unknown> unknowns, double regularization, Index fold) const;
   Solution solution_of(const Image<double>& factor, std::span<const Unknown> unknowns) const;

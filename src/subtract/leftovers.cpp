@@ -1,0 +1,107 @@
+#include "subtract/leftovers.hpp"
+
+#include <array>
+
+#include "filters/robust.hpp"
+
+namespace etendue::subtraction {
+namespace {
+
+constexpr double kHaloRadius = 4.2;  // In FWHM. The rest of the cutout gives the background.
+
+struct StarLeftover {
+  double core_squared = 0;
+  double halo = 0;
+  double halo_variance = 0;
+};
+
+// `variance` is the target's, in units of `noise` squared.
+StarLeftover leftover_of(const Cutout& difference, const Cutout& light, const Cutout& variance,
+                         double noise, double fwhm) {
+  double excess = 0;
+  double squares = 0;
+  double flux = 0;
+  std::array<double, 2> sums{};  // Within the aperture, and outside it.
+  std::array<double, 2> counts{};
+  std::array<double, 2> variances{};
+  for_square(difference.half(), [&](Index dx, Index dy) {
+    const double value = difference.about(dx, dy);
+    const double own_variance = noise * noise * variance.about(dx, dy);
+    const double distance_squared = static_cast<double>(dx * dx + dy * dy) / (fwhm * fwhm);
+    if (distance_squared < 1.5 * 1.5) flux += light.about(dx, dy);
+    if (distance_squared < 1.1 * 1.1) {
+      excess += value * value - own_variance;
+      squares += std::pow(light.about(dx, dy), 2);
+    }
+    if (std::isnan(value)) return;
+    const int part = distance_squared < kHaloRadius * kHaloRadius ? 0 : 1;
+    sums[part] += value;
+    counts[part] += 1;
+    variances[part] += own_variance;
+  });
+  const double share = counts[0] / counts[1];
+  return {excess / squares, (sums[0] - share * sums[1]) / flux,
+          (variances[0] + share * share * variances[1]) / (flux * flux)};
+}
+
+// The weighted mean without outliers, which hold a transient or a defect, drawn towards zero as
+// far as it is uncertain.
+void average_halos(std::span<const StarLeftover> stars, Leftovers& leftovers) {
+  constexpr double kUsualHalo = 0.01;
+  constexpr double kStarToStar = 0.002;
+  std::vector<double> brightest;
+  for (const StarLeftover& star : stars.first(std::min<std::size_t>(stars.size(), 15)))
+    brightest.push_back(star.halo);
+  leftovers.halo = filters::median(brightest);
+  for (int pass = 0; pass < 3; ++pass) {
+    double sum = 0;
+    double weights = 1 / (kUsualHalo * kUsualHalo);
+    for (const StarLeftover& star : stars) {
+      const double variance = star.halo_variance + kStarToStar * kStarToStar;
+      if (!(std::pow(star.halo - leftovers.halo, 2) < 9 * variance)) continue;
+      sum += star.halo / variance;
+      weights += 1 / variance;
+    }
+    leftovers.halo = sum / weights;
+    leftovers.halo_error = 1 / std::sqrt(weights);
+  }
+}
+
+}  // namespace
+
+Cutout steady_light(const Cutout& difference, const Cutout& target, bool reversed,
+                    double kernel_sum) {
+  Cutout light{target.side, target.pixels, {}};
+  for (std::size_t k = 0; k < light.pixels.size(); ++k) {
+    light.pixels[k] = reversed ? static_cast<float>(light.pixels[k] / kernel_sum)
+                               : light.pixels[k] - difference.pixels[k];
+  }
+  const auto level = static_cast<float>(border_level(light));
+  for (float& pixel : light.pixels) pixel -= level;
+  return light;
+}
+
+Leftovers measure_leftovers(const Job& job, const Roles& roles, const KernelFit& fit,
+                            const Source& difference, double fwhm) {
+  constexpr Index kHaloStars = 80;
+  constexpr Index kCoreStars = 30;
+  const std::vector<Pixel> centres = first_stamps(fit, kHaloStars);
+  const Index half = std::lround(1.3 * kHaloRadius * fwhm);
+  const std::vector<Cutout> own = cut(job, {difference}, centres, half);
+  const std::vector<Cutout> target = cut(job, without_mask(roles.target), centres, half);
+  const double noise = roles.target_model.noise / (roles.reversed ? fit.kernel_sum : 1);
+  std::vector<StarLeftover> stars(centres.size());
+  job.parallel_for(std::ssize(stars), [&](Index i, int) {
+    stars[i] = leftover_of(own[i], steady_light(own[i], target[i], roles.reversed, fit.kernel_sum),
+                           {own[i].side, relative_variance(target[i], roles.target_model), {}},
+                           noise, fwhm);
+  });
+  std::vector<double> cores;
+  for (Index i = 0; i < std::min(kCoreStars, std::ssize(stars)); ++i)
+    cores.push_back(stars[i].core_squared);
+  Leftovers leftovers{std::sqrt(std::max(0.0, filters::median(cores)))};
+  if (!roles.reversed) average_halos(stars, leftovers);
+  return leftovers;
+}
+
+}  // namespace etendue::subtraction
