@@ -22,8 +22,8 @@ using namespace alignment;
 
 constexpr double kLargestUsualWcsError = 30;  // Pixels.
 
-// A reference has often been flat-fielded, stacked or resampled already, which leaves its flat-topped
-// stars somewhat below the level that its header gives.
+// A reference has often been flat-fielded, stacked or resampled already, which leaves its
+// flat-topped stars somewhat below the level that its header gives.
 constexpr double kSafelyUnsaturated = 0.9;
 
 double covered_fraction(const PixelMap& map, const Shape& science, const Shape& reference) {

@@ -43,7 +43,8 @@ std::vector<PositionLine> position_lines(std::string_view text) {
     next += 1 + static_cast<int>(std::ranges::count(line, '\n'));
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
-    if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos || line.starts_with("```")) continue;
+    if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos || line.starts_with("```"))
+      continue;
     const bool comment = trim(line).starts_with('#');
     if (comment) line.remove_prefix(line.find('#') + 1);
     lines.push_back({number, line, comment});
@@ -147,7 +148,8 @@ class PositionParser {
   [[noreturn]] static void fail(const PositionLine& line, std::string_view problem) {
     // Only plain characters are quoted, as the bytes may be in any encoding.
     std::string start(trim(line.text).substr(0, 60));
-    std::ranges::replace_if(start, [](unsigned char c) { return c > '~'; }, '?');
+    std::ranges::replace_if(
+        start, [](unsigned char c) { return c > '~'; }, '?');
     throw DataError(fmt::format("line {} ({}) {}", line.number, start, problem));
   }
 

@@ -263,9 +263,14 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit)
     }
   });
 
-  // Faint stars show too little of their wings for those to be summed.
+  // Faint stars show too little of their wings for those to be summed. What neighbours add to the
+  // noise is alike over a star's area.
+  const double sky_variance = std::pow(roles.source_model.noise, 2);
   double weight = 0;
-  for (const PsfStar& star : stars) weight += std::pow(2 * star.centroid.flux / star.noise, 2);
+  for (const PsfStar& star : stars) {
+    const double crowding = (star.noise * star.noise - sky_variance) * 2.3 * fwhm * fwhm;
+    weight += std::pow(2 * star.centroid.flux, 2) / (sky_variance + crowding);
+  }
   const double noise_per_radius = std::sqrt(2 * std::numbers::pi / weight);
   const double radius = std::min(std::max(kMostSumNoise / noise_per_radius, 1.5 * fwhm),
                                  static_cast<double>(half - 1));

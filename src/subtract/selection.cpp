@@ -177,8 +177,9 @@ class Selector {
   // The score with the first regularisation. Idle threads meanwhile try those that may come next.
   double score_with(std::array<double, 3> regularizations, std::map<double, double>& known) const {
     if (known.contains(regularizations[0])) return known[regularizations[0]];
-    const Index count = std::min(std::ssize(regularizations),
-                                 solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
+    const Index count =
+        std::min(std::ssize(regularizations),
+                 solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
     std::array<double, 3> scores{};
     solver_.job().parallel_for(
         count, [&](Index i, int) { scores.at(i) = score(try_as_is(regularizations.at(i))); });
