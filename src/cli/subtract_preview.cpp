@@ -95,7 +95,7 @@ io::Picture draw_cutouts(const Job& job, const SubtractionViews& views, Index wi
   const Index half = std::clamp<Index>(std::lround(4 * views.fwhm), 15, kPanel / 2 - 1);
   const Index zoom = kPanel / (2 * half + 1);
   const Index step = 3 * (kPanel + 2) + 3 * kSheetGap;
-  const Index columns = std::max<Index>(width / step, 1);
+  const Index columns = std::max<Index>(width / step, 3);
   const std::vector<Index> rows = best_rows(views.candidates);
   std::vector<subtraction::Pixel> centres;
   for (const Index i : rows)
@@ -105,8 +105,9 @@ io::Picture draw_cutouts(const Job& job, const SubtractionViews& views, Index wi
   const auto difference = subtraction::cut(job, {*views.difference}, centres, half);
 
   const Index side = zoom * (2 * half + 1);
-  io::Picture sheet = io::filled_picture(
-      std::max(width, step), ceil_div(std::ssize(rows), columns) * (kSheetTitle + side), {});
+  io::Picture sheet =
+      io::filled_picture(std::max(width, columns * step),
+                         ceil_div(std::ssize(rows), columns) * (kSheetTitle + side), {});
   for (Index i = 0; i < std::ssize(rows); ++i) {
     const Index left = i % columns * step;
     const Index top = i / columns * (kSheetTitle + side);

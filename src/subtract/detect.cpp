@@ -148,7 +148,7 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   const Roles roles(science, reference, fit);
   const PsfModel psf(job, roles, fit);
   ScorePlan plan(roles, fit, psf);
-  plan.calibrate(job, difference);
+  plan.calibrate(job, fit, difference);
   const auto pixels = static_cast<double>(shape.width * shape.height);
   gpu::Context* context = choose_for(job, {pixels * 8e-9, pixels * 16},
                                      {&science.image, &reference.image, &difference});

@@ -132,6 +132,15 @@ std::vector<Pixel> sky_grid(const Shape& shape) {
   return grid;
 }
 
+std::vector<Pixel> sky_grid_among(std::span<const Pixel> stars) {
+  if (stars.empty()) return {};
+  const auto [left, right] = std::ranges::minmax(stars, {}, &Pixel::x);
+  const auto [top, bottom] = std::ranges::minmax(stars, {}, &Pixel::y);
+  std::vector<Pixel> grid = sky_grid({right.x - left.x + 1, bottom.y - top.y + 1});
+  for (Pixel& place : grid) place = {place.x + left.x, place.y + top.y};
+  return grid;
+}
+
 double clipped_deviation(std::span<const float> values) {
   constexpr double kClip = 3.5;
   constexpr double kShrinkage = 0.99694;  // Of a Gaussian's deviation by that clip.

@@ -68,6 +68,9 @@ std::vector<Pixel> first_stamps(const KernelFit& fit, Index count);
 /// Places spread evenly over the frame, at which to sample the sky.
 std::vector<Pixel> sky_grid(const Shape& shape);
 
+/// The same over the box that holds `stars`, for when little else of the frame is usable.
+std::vector<Pixel> sky_grid_among(std::span<const Pixel> stars);
+
 /// Sets `sky`, `noise` and `zero_is_bad`, unless they are known. Throws `DataError` if no pixel is
 /// usable; `name` is for the message.
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name);

@@ -176,6 +176,18 @@ class Fitter {
     }
   }
 
+  // Where the exposures overlap little, a grid over the frame might cross them in one line.
+  std::vector<Stamp> sky_patches(const Pairing& pairing, const std::vector<Stamp>& stamps) const {
+    const std::vector<Pixel> grid = sky_grid(shape_);
+    std::vector<Stamp> sky = make_stamps(job_, pairing, grid, Subject::sky);
+    if (2 * sky.size() < grid.size()) {
+      std::vector<Stamp> among = make_stamps(job_, pairing, sky_grid_among(stars_), Subject::sky);
+      if (among.size() > sky.size()) sky = std::move(among);
+    }
+    if (sky.empty()) sky = stamps;
+    return sky;
+  }
+
   Attempt attempt(int radius) {
     const Pairing pairing = pair(radius);
     const Basis basis =
@@ -191,8 +203,7 @@ class Fitter {
                       "pixel or the edge for a kernel of radius {}",
                       radius));
     }
-    std::vector<Stamp> sky = make_stamps(job_, pairing, sky_grid(shape_), Subject::sky);
-    if (sky.empty()) sky = stamps;
+    const std::vector<Stamp> sky = sky_patches(pairing, stamps);
     Attempt result = solve(pairing, basis, stamps, sky);
 
     std::vector<VaryingKernel> left_out;

@@ -21,9 +21,10 @@ StarLeftover leftover_of(const Cutout& difference, const Cutout& light, const Cu
   double excess = 0;
   double squares = 0;
   double flux = 0;
-  std::array<double, 2> sums{};  // Within the aperture, and outside it.
-  std::array<double, 2> counts{};
-  std::array<double, 2> variances{};
+  // Within the aperture, and then the eight octants outside it.
+  std::array<double, 9> sums{};
+  std::array<double, 9> counts{};
+  double aperture_variance = 0;
   for_square(difference.half(), [&](Index dx, Index dy) {
     const double value = difference.about(dx, dy);
     const double own_variance = noise * noise * variance.about(dx, dy);
@@ -34,14 +35,21 @@ StarLeftover leftover_of(const Cutout& difference, const Cutout& light, const Cu
       squares += std::pow(light.about(dx, dy), 2);
     }
     if (std::isnan(value)) return;
-    const int part = distance_squared < kHaloRadius * kHaloRadius ? 0 : 1;
+    const int octant = (dx < 0 ? 1 : 0) + (dy < 0 ? 2 : 0) + (std::abs(dx) < std::abs(dy) ? 4 : 0);
+    const int part = distance_squared < kHaloRadius * kHaloRadius ? 0 : 1 + octant;
     sums[part] += value;
     counts[part] += 1;
-    variances[part] += own_variance;
+    if (part == 0) aperture_variance += own_variance;
   });
-  const double share = counts[0] / counts[1];
-  return {excess / squares, (sums[0] - share * sums[1]) / flux,
-          (variances[0] + share * share * variances[1]) / (flux * flux)};
+  // A transient nearby spoils an octant or two.
+  std::vector<double> levels;
+  for (std::size_t part = 1; part < sums.size(); ++part)
+    levels.push_back(sums[part] / counts[part]);
+  const double level = filters::median(levels);
+  const double level_error =
+      std::max(filters::robust_sigma(levels, level) / 2, noise / std::sqrt(counts[0]));
+  return {excess / squares, (sums[0] - counts[0] * level) / flux,
+          (aperture_variance + std::pow(counts[0] * level_error, 2)) / (flux * flux)};
 }
 
 // The weighted mean without outliers, which hold a transient or a defect, drawn towards zero as

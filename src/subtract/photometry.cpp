@@ -215,7 +215,7 @@ class Photometer::Scene {
     return flags;
   }
 
-  // No filter can find more in a star's residual than the residual's whole length.
+  // A kernel's error acts on the slopes of the light, so a galaxy leaves less than a star.
   bool is_by_bright_star(double noise) const {
     const auto saturated = [](const Cutout& cutout, const ExposureModel& model) {
       return std::ranges::any_of(cutout.pixels, [&](float p) { return p >= model.saturation; });
@@ -224,11 +224,20 @@ class Photometer::Scene {
         saturated(site_.source, roles_.source_model))
       return true;
     const Cutout light = steady_light(site_.difference, site_.target, roles_.reversed, kernel_sum_);
+    const Index step = std::lround(owner_.fwhm_ / 4);
+    const auto slope_squared = [step](const Cutout& image, Index x, Index y) {
+      if (std::max(std::abs(x), std::abs(y)) + step > image.half()) return 0.0;
+      const double sum = std::pow(image.about(x + step, y) - image.about(x - step, y), 2) +
+                         std::pow(image.about(x, y + step) - image.about(x, y - step), 2);
+      return std::isnan(sum) ? 0 : sum;
+    };
     double steady = 0;
+    double unit = 0;
     double neighbours = 0;
     for_window(own_->at, [&](Index dx, Index dy) {
       if (length(offset_of(dx, dy), own_->at) > kTouching * owner_.fwhm_) return;
-      steady += std::pow(light.about(dx, dy), 2);
+      steady += slope_squared(light, dx, dy);
+      unit += slope_squared(own_->profile, dx, dy);
       double theirs = 0;
       for (const Component& other : components_)
         theirs += &other == own_ ? 0 : other.flux * other.profile.about(dx, dy);
@@ -239,9 +248,8 @@ class Photometer::Scene {
     constexpr double kLeastLeftover = 0.002;
     constexpr double kPsfError = 0.15;
     const double possible =
-        (kAllowance * std::max(owner_.leftovers_.core, kLeastLeftover) * std::sqrt(steady) +
-         kPsfError * std::sqrt(neighbours)) /
-        std::sqrt(profile_squares_);
+        kAllowance * std::max(owner_.leftovers_.core, kLeastLeftover) * std::sqrt(steady / unit) +
+        kPsfError * std::sqrt(neighbours / profile_squares_);
     return possible > noise &&
            (own_->fixed || std::abs(own_->flux) < std::hypot(owner_.threshold_ * noise, possible));
   }

@@ -132,6 +132,13 @@ std::vector<double> fit_background(const Job& job, const Pairing& pairing,
     std::tie(levels[i], places[i]) = sky_level(pairing, sky[i], taps);
   });
 
+  // The polynomial must hold across each patch, though all may lie in a line.
+  std::vector<Terms> frame = places;
+  for (const Stamp& patch : sky) {
+    for (const Index step : {-pairing.half, pairing.half})
+      frame.push_back(pairing.terms_at({patch.centre.x + step, patch.centre.y + step}));
+  }
+
   // Starting from the median, no wild patch can bend the first polynomial.
   std::vector<double> background = {filters::median(levels)};
   for (int pass = 0; pass < 4; ++pass) {
@@ -147,7 +154,7 @@ std::vector<double> fit_background(const Job& job, const Pairing& pairing,
       kept_places.push_back(places[i]);
     }
     background =
-        fit_polynomial(kept_places, kept_levels, supported_order(kept_places, places, order));
+        fit_polynomial(kept_places, kept_levels, supported_order(kept_places, frame, order));
   }
   return background;
 }

@@ -70,6 +70,43 @@ std::vector<double> sum_of_squares(const std::vector<Cutout>& planes) {
   return sums;
 }
 
+constexpr Index kInnerHalf = 21;
+constexpr Index kSampleStep = 3;
+constexpr Index kSamples = 2 * kInnerHalf / kSampleStep + 1;
+
+// The score at kSamples x kSamples places about each of `grid`.
+std::vector<float> sample_score(const Job& job, const ScorePlan& plan, const Source& difference,
+                                const std::vector<Pixel>& grid) {
+  constexpr Index kPatchesAtOnce = 48;  // Bounds their memory.
+  const Roles& roles = plan.roles;
+  const Index radius = plan.radius;
+  const Index half = kInnerHalf + radius;
+  const Index batch = job.memory() > Index{256} << 20 ? std::ssize(grid) : kPatchesAtOnce;
+  std::vector<float> samples(grid.size() * kSamples * kSamples);
+  for (Index first = 0; first < std::ssize(grid); first += batch) {
+    const auto centres = std::span(grid).subspan(first, std::min(batch, std::ssize(grid) - first));
+    const std::vector<Cutout> own = cut(job, {difference}, centres, half);
+    const std::vector<Cutout> target = cut(job, without_mask(roles.target), centres, half);
+    const std::vector<Cutout> source = cut(job, without_mask(roles.source), centres, half);
+    job.parallel_for(std::ssize(centres), [&](Index i, int) {
+      const Cutout of_target{own[i].side, relative_variance(target[i], roles.target_model), {}};
+      const Cutout of_source{own[i].side, relative_variance(source[i], roles.source_model), {}};
+      Image<float> score(own[i].side, 2 * kInnerHalf + 1);
+      score_block(plan,
+                  {{centres[i].x - half, centres[i].y - half},
+                   own[i].view(),
+                   of_target.view(),
+                   of_source.view()},
+                  radius, score.view());
+      for (Index k = 0; k < kSamples * kSamples; ++k) {
+        samples[(first + i) * kSamples * kSamples + k] =
+            score.row(k / kSamples * kSampleStep)[radius + k % kSamples * kSampleStep];
+      }
+    });
+  }
+  return samples;
+}
+
 // The deviation of square patches of samples, `side` each way, without those that are within
 // `reach` of a source. NaN if too few are left.
 double deviation_between_sources(const std::vector<float>& samples, Index side, Index reach) {
@@ -296,35 +333,15 @@ ScorePlan::ScorePlan(const Roles& fitted, const KernelFit& fit, const PsfModel& 
   }
 }
 
-void ScorePlan::calibrate(const Job& job, const Source& difference) {
-  constexpr Index kInnerHalf = 21;
-  constexpr Index kSampleStep = 3;
-  constexpr Index kSamples = 2 * kInnerHalf / kSampleStep + 1;
-  constexpr Index kPatchesAtOnce = 48;  // Bounds their memory.
-  const Index half = kInnerHalf + radius;
-  const std::vector<Pixel> grid = sky_grid(difference.shape());
-  const Index batch = job.memory() > Index{256} << 20 ? std::ssize(grid) : kPatchesAtOnce;
-  std::vector<float> samples(grid.size() * kSamples * kSamples);
-  for (Index first = 0; first < std::ssize(grid); first += batch) {
-    const auto centres = std::span(grid).subspan(first, std::min(batch, std::ssize(grid) - first));
-    const std::vector<Cutout> own = cut(job, {difference}, centres, half);
-    const std::vector<Cutout> target = cut(job, without_mask(roles.target), centres, half);
-    const std::vector<Cutout> source = cut(job, without_mask(roles.source), centres, half);
-    job.parallel_for(std::ssize(centres), [&](Index i, int) {
-      const Cutout of_target{own[i].side, relative_variance(target[i], roles.target_model), {}};
-      const Cutout of_source{own[i].side, relative_variance(source[i], roles.source_model), {}};
-      Image<float> score(own[i].side, 2 * kInnerHalf + 1);
-      score_block(*this,
-                  {{centres[i].x - half, centres[i].y - half},
-                   own[i].view(),
-                   of_target.view(),
-                   of_source.view()},
-                  radius, score.view());
-      for (Index k = 0; k < kSamples * kSamples; ++k) {
-        samples[(first + i) * kSamples * kSamples + k] =
-            score.row(k / kSamples * kSampleStep)[radius + k % kSamples * kSampleStep];
-      }
-    });
+void ScorePlan::calibrate(const Job& job, const KernelFit& fit, const Source& difference) {
+  std::vector<float> samples = sample_score(job, *this, difference, sky_grid(difference.shape()));
+  const auto usable = [](const std::vector<float>& values) {
+    return std::ranges::count_if(values, [](float value) { return std::isfinite(value); });
+  };
+  if (2 * usable(samples) < std::ssize(samples)) {
+    std::vector<float> among = sample_score(
+        job, *this, difference, sky_grid_among(first_stamps(fit, std::ssize(fit.stamps))));
+    if (usable(among) > usable(samples)) samples = std::move(among);
   }
   const double measured =
       deviation_between_sources(samples, kSamples, ceil_div(radius, kSampleStep));

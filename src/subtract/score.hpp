@@ -18,7 +18,7 @@ struct ScorePlan {
 
   /// Scales the sky's noise to what the score shows on patches of it. That takes in whatever
   /// correlation the exposures came with, or resampling gave them.
-  void calibrate(const Job& job, const Source& difference);
+  void calibrate(const Job& job, const KernelFit& fit, const Source& difference);
 
   Roles roles;
   int radius;

@@ -141,7 +141,7 @@ def test_what_bright_stars_leave_is_flagged():
 def test_moving_objects_are_linked(pair):
     a, b, c = empty_places(pair, 3)
     science = scenes.added(pair, np.array([[*a, 5000], [*b, 5000], [*c, 20000]]))
-    before = np.array([[*(a - [9.6, -7.2]), 5000], [*(c + [0, 12]), 3000]]) / [1, 1, scenes.SCALE]
+    before = np.array([[*(a - [9.6, -7.2]), 5000], [c[0], c[1] + 12, 3000]]) / [1, 1, scenes.SCALE]
     reference = pair.reference + scenes.render(science.shape, before, 2.8)
     catalog = on_cpu(science, reference).catalog
     rows, found = rows_at(catalog, [a, b, c])
@@ -156,7 +156,7 @@ def test_moving_objects_are_linked(pair):
 
 def test_neighbours_share_their_light(pair):
     (place,) = empty_places(pair, 1)
-    both = np.array([[*place, 40000], [*(place + [9, 0]), 20000]])
+    both = np.array([[*place, 40000], [place[0] + 9, place[1], 20000]])
     rows, found = rows_at(on_cpu(scenes.added(pair, both), pair.reference).catalog, both, 0.4)
     assert found.all()
     assert_allclose(rows["flux"], both[:, 2], 0.05)
@@ -222,6 +222,14 @@ def test_a_turned_reference_gives_the_same_transients(device, pair, degrees):
     assert np.median(rows["flux"] / covered[:, 2]) == pytest.approx(1, abs=0.015)
 
 
+def test_a_narrow_overlap():
+    pair = scenes.star_pair((700, 700), 700)
+    result = on_cpu(pair.science, pair.reference[300:390], align=True, kernel_order=0)
+    assert np.isnan(result.difference[:300]).all()
+    assert np.nanstd(result.difference / np.sqrt(result.variance)) == pytest.approx(1, abs=0.05)
+    assert np.sqrt(np.nanmean(result.score**2)) == pytest.approx(1, abs=0.07)
+
+
 def test_the_references_defects_are_carried_along(device, science, turned):
     reference, mask = np.minimum(turned, 15000), np.zeros(turned.shape, np.float32)
     mask[100:200, 150], mask[50, 50] = 1, -0.0
@@ -255,10 +263,9 @@ def test_unrelated_fields_cannot_be_aligned(pair):
         on_cpu(pair.science, scenes.star_pair(seed=9).reference, align=True)
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_images_with_nothing_to_find(pair):
     small = scenes.star_pair((40, 48), 4, 3)
     for science, reference in ((pair.reference, pair.reference), (small.science, small.reference)):
-        result = etendue.subtract(science, reference, catalog=True, device="cpu")
+        result = etendue.subtract(science, reference, catalog=True, kernel_order=0, device="cpu")
         assert np.nanmax(np.abs(result.score)) < 5
         assert len(result.catalog) == 0

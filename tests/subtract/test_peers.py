@@ -79,12 +79,19 @@ def real_pair(shared, name):
 
 
 @pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
-@pytest.mark.parametrize(("name", "most"), [("toros", 1), ("decam", 1), ("jwst", 5)])
+@pytest.mark.parametrize(("name", "most"), [("toros", 1), ("decam", 2), ("jwst", 3)])
 def test_real_pairs_score_as_noise_and_list_little(shared, name, most):
     images, options = real_pair(shared, name)
     result = etendue.subtract(*images, catalog=True, device="cpu", **options)
     assert 1.4826 * np.nanmedian(np.abs(result.score)) == pytest.approx(1, abs=0.05)
     assert np.count_nonzero(result.catalog["flags"] == 0) <= most
+
+
+@pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
+def test_a_real_transient_on_a_galaxy(shared):
+    images, options = real_pair(shared, "decam")
+    best = etendue.subtract(*images, catalog=True, device="cpu", **options).catalog[0]
+    assert [best["x"], best["y"], best["flags"]] == pytest.approx([129, 128, 0], abs=0.9)
 
 
 def test_a_faint_mover_in_real_frames(shared):
