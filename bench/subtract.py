@@ -124,7 +124,7 @@ def transient_rows(bench: Bench) -> None:
         plain = harness.seconds(partial(work, pair.reference))
         for how, keywords in (("stars", {}), ("WCS", headers)):
             whole = partial(work, turned, align=True, catalog=True, **keywords)
-            result = whole()
+            result: Any = whole()
             covered = np.isfinite(scenes.boxes(result.difference, sources, 8)).all((1, 2))
             assert abs(np.count_nonzero(result.catalog["flags"] == 0) - covered.sum()) < 8
             time = harness.seconds(whole, warm=False)

@@ -107,6 +107,7 @@ void link_movers(std::vector<Candidate>& candidates, double max_motion) {
     const Candidate& a = candidates[i];
     const Candidate& b = candidates[j];
     if (!(a.flux > 0 && b.flux < 0) || ((a.flags | b.flags) & kNotStars) != 0) return;
+    if (((a.flags ^ b.flags) & Candidate::kExtended) != 0) return;
     const double allowed =
         std::hypot(kFluxChange * (a.flux - b.flux) / 2, 3 * a.flux_err, 3 * b.flux_err);
     if (std::abs(a.flux + b.flux) <= allowed)
@@ -175,7 +176,8 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   }
   std::stable_sort(result.candidates.begin() + given, result.candidates.end(),
                    [](auto& a, auto& b) { return std::abs(a.snr) > std::abs(b.snr); });
-  flag_clutter(result.candidates, psf.fwhm());
+  // Those found to be clutter in the first round count as residuals in the second.
+  for (int round = 0; round < 2; ++round) flag_clutter(result.candidates, psf.fwhm());
   link_movers(result.candidates, options.max_motion);
   return result;
 }

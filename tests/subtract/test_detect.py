@@ -227,7 +227,7 @@ def test_a_narrow_overlap():
     result = on_cpu(pair.science, pair.reference[300:390], align=True, kernel_order=0)
     assert np.isnan(result.difference[:300]).all()
     assert np.nanstd(result.difference / np.sqrt(result.variance)) == pytest.approx(1, abs=0.05)
-    assert np.sqrt(np.nanmean(result.score**2)) == pytest.approx(1, abs=0.07)
+    assert 1.4826 * np.nanmedian(np.abs(result.score)) == pytest.approx(1, abs=0.05)
 
 
 def test_the_references_defects_are_carried_along(device, science, turned):

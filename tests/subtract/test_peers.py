@@ -79,7 +79,7 @@ def real_pair(shared, name):
 
 
 @pytest.mark.filterwarnings("ignore:too few stars", "ignore:a poor fit")
-@pytest.mark.parametrize(("name", "most"), [("toros", 1), ("decam", 2), ("jwst", 3)])
+@pytest.mark.parametrize(("name", "most"), [("toros", 1), ("decam", 2), ("jwst", 2)])
 def test_real_pairs_score_as_noise_and_list_little(shared, name, most):
     images, options = real_pair(shared, name)
     result = etendue.subtract(*images, catalog=True, device="cpu", **options)
