@@ -3,6 +3,7 @@
 #include <atomic>
 #include <limits>
 
+#include "gpu/team.hpp"
 #include "subtract/card.hpp"
 #include "subtract/kernel_shape.hpp"
 #include "subtract/options.hpp"
@@ -12,43 +13,21 @@ namespace {
 
 using namespace subtraction;
 
-// Some rows of a source, as an image.
-class StripSource final : public Source {
- public:
-  StripSource(const Source& image, Rows rows) : image_(image), rows_(rows) {}
-
-  Shape shape() const override { return {image_.shape().width, rows_.count}; }
-  PixelType type() const override { return image_.type(); }
-  void read(Index frame, Index first_row, AnyView rows) const override {
-    image_.read(frame, rows_.first + first_row, rows);
-  }
-  std::optional<ConstAnyView> in_memory(Index frame) const override {
-    const std::optional<ConstAnyView> whole = image_.in_memory(frame);
-    return whole ? std::optional(whole->rows(rows_.first, rows_.count)) : std::nullopt;
-  }
-
- private:
-  const Source& image_;
-  Rows rows_;
-};
-
+// The rows of an exposure that a window shows.
 class ExposureStrip {
  public:
-  ExposureStrip(const Job& job, const Exposure& whole, const ExposureModel& model, Rows rows)
-      : image_(whole.image, rows),
-        exposure_{image_, whole.mask ? &mask_.emplace(*whole.mask, rows) : nullptr,
-                  whole.variance ? &map_.emplace(*whole.variance, rows) : nullptr},
+  ExposureStrip(const Job& job, gpu::Window& window, const Exposure& whole,
+                const ExposureModel& model)
+      : exposure_{window.onto(whole.image), whole.mask ? &window.onto(*whole.mask) : nullptr,
+                  whole.variance ? &window.onto(*whole.variance) : nullptr},
         variance_(exposure_, model),
         defects_(find_defects(job, exposure_, model)) {}
 
-  const Source& image() const { return image_; }
+  const Source& image() const { return exposure_.image; }
   const Source& variance() const { return variance_; }
   const Defects& defects() const { return defects_; }
 
  private:
-  StripSource image_;
-  std::optional<StripSource> mask_;
-  std::optional<StripSource> map_;
   Exposure exposure_;
   RelativeVarianceSource variance_;
   Defects defects_;
@@ -142,8 +121,9 @@ Index subtract_on_cpu(const Job& job, const DifferencePlan& plan) {
   for (const Rows kept :
        plan_strips(plan.shape.height, {row_bytes, 2 * plan.halo() * row_bytes}, job.memory())) {
     const Rows held = kept.grown(plan.halo(), plan.shape.height);
-    const ExposureStrip source(job, roles.source, roles.source_model, held);
-    const ExposureStrip target(job, roles.target, roles.target_model, held);
+    gpu::Window window(plan.shape, {{0, 1}, kept}, plan.halo());
+    const ExposureStrip source(job, window, roles.source, roles.source_model);
+    const ExposureStrip target(job, window, roles.target, roles.target_model);
     const DifferenceMask mask(plan.reach, roles.reversed, source.image().shape(), source.defects(),
                               target.defects());
     const auto run = [&](const DifferencePart& part, const Source& image, double fallback,
