@@ -103,12 +103,10 @@ void Parameter::parse(std::string_view text) const {
   }
   if (const auto integer = parse_number<std::int64_t>(text)) return set(*integer);
   std::vector<double> numbers;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t comma = std::min(text.find(',', start), text.size());
-    const auto number = parse_number<double>(text.substr(start, comma - start));
+  for (const std::string_view part : split(text, ',')) {
+    const auto number = parse_number<double>(part);
     if (!number) reject(text);
     numbers.push_back(*number);
-    start = comma + 1;
   }
   set(numbers.size() == 1 ? ParameterValue{numbers[0]} : ParameterValue{numbers});
 }

@@ -86,13 +86,15 @@ std::unique_ptr<OutputFile> create_output(const std::filesystem::path& path, IfE
     return io::create_fits(path, if_exists, gzipped);
   }
   if (is_one_of(extension, {".tif", ".tiff"})) return io::create_tiff(path, if_exists);
-  if (is_one_of(extension, {".h5", ".hdf5", ".hdf", ".nxs", ".nx"})) {
-    return io::create_hdf5(path, if_exists);
-  }
+  if (io::has_hdf5_extension(path)) return io::create_hdf5(path, if_exists);
   if (extension == ".npy") return io::create_npy(path, if_exists);
   if (extension == ".csv") return io::create_csv(path, if_exists);
   throw ArgumentError(fmt::format(
       "the output {} must end in .fits, .fits.gz, .tif, .h5, .npy or .csv", path.string()));
+}
+
+bool io::has_hdf5_extension(const fs::path& path) {
+  return is_one_of(lower_case(path.extension().string()), {".h5", ".hdf5", ".hdf", ".nxs", ".nx"});
 }
 
 ArgumentError io::cannot_hold(const File& output, std::string_view what, std::string_view remedy) {

@@ -115,11 +115,8 @@ void io::add_attribute(Header& header, const Attribute& attribute) {
   const auto& [name, value] = attribute;
   const auto* text = std::get_if<std::string>(&value);
   if (text && (name == "COMMENT" || name == "HISTORY")) {
-    for (std::size_t start = 0, stop = 0; start < text->size(); start = stop + 1) {
-      stop = std::min(text->find('\n', start), text->size());
-      for (const std::string& card : format_commentary(name, text->substr(start, stop - start))) {
-        header.append(card);
-      }
+    for (const std::string_view line : split(*text, '\n')) {
+      for (const std::string& card : format_commentary(name, line)) header.append(card);
     }
   } else if (is_keyword(name) && name != "CONTINUE") {
     if (!is_structural(name)) header.set(name, value);

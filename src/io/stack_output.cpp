@@ -7,6 +7,7 @@
 
 #include "core/output_ledger.hpp"
 #include "core/text.hpp"
+#include "io/formats.hpp"
 #include "io/provenance.hpp"
 
 namespace etendue::io {
@@ -92,7 +93,7 @@ void StackOutput::start(Part& part, std::pair<Index, Index> members) const {
   auto file = create_output(path, target_.if_exists);
   part.sink = &file->add_image(
       {}, axes, target_.type.value_or(folder_ ? member.type : stack_.type()), header);
-  if (whole_file && has_extension(path, {".h5", ".hdf5", ".hdf", ".nxs", ".nx"})) {
+  if (whole_file && has_hdf5_extension(path)) {
     add_frame_keys(*file, members.first);
   }
   part.file = std::move(file);

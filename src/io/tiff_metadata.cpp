@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/text.hpp"
 #include "io/tiff_page.hpp"
 
 namespace etendue::io {
@@ -39,9 +40,8 @@ std::string TiffCursor::numbers(const TiffList& list) const {
 Header TiffCursor::metadata() const {
   Header header;
   if (const std::string cards = text(kCardsTag); cards.starts_with(kCardsTitle)) {
-    for (std::size_t start = kCardsTitle.size(), stop = 0; start < cards.size(); start = stop + 1) {
-      stop = std::min(cards.find('\n', start), cards.size());
-      header.append(std::string_view(cards).substr(start, stop - start));
+    for (const auto card : split(std::string_view(cards).substr(kCardsTitle.size()), '\n')) {
+      if (!card.empty()) header.append(card);
     }
     return header;
   }

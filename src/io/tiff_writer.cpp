@@ -12,6 +12,7 @@
 #include <sstream>
 
 #include "core/math.hpp"
+#include "core/text.hpp"
 #include "io/card.hpp"
 #include "io/formats.hpp"
 #include "io/raster.hpp"
@@ -117,14 +118,12 @@ std::string shape_description(const TiffPart& part) {
 std::string imagej_description(const std::string& old, const TiffPart& part) {
   const bool same_stack = imagej_count(old, "images") == part.pages();
   std::string text;
-  for (std::size_t start = 0, stop = 0; start < old.size(); start = stop + 1) {
-    stop = std::min(old.find('\n', start), old.size());
-    const std::string line = old.substr(start, stop - start);
-    const std::string key = ' ' + line.substr(0, line.find('=')) + ' ';
+  for (const std::string_view line : split(trim(old), '\n')) {
+    const std::string key = fmt::format(" {} ", line.substr(0, line.find('=')));
     const auto is_in = [&](std::string_view keys) { return keys.find(key) != keys.npos; };
     if (!same_stack && is_in(" images channels slices frames hyperstack mode ")) continue;
     if (is_float(part.type) && is_in(" min max cf c0 c1 c2 c3 c4 vunit ")) continue;
-    text += line + '\n';
+    text += fmt::format("{}\n", line);
   }
   if (same_stack || part.pages() == 1) return text;
   return text + fmt::format("images={0}\nslices={0}\n", part.pages());
