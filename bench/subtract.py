@@ -126,7 +126,10 @@ def transient_rows(bench: Bench) -> None:
             whole = partial(work, turned, align=True, catalog=True, **keywords)
             result: Any = whole()
             covered = np.isfinite(scenes.boxes(result.difference, sources, 8)).all((1, 2))
-            assert abs(np.count_nonzero(result.catalog["flags"] == 0) - covered.sum()) < 8
+            good = result.catalog[result.catalog["flags"] == 0]
+            gaps = np.hypot(good["x"] - sources[covered, :1], good["y"] - sources[covered, 1:2])
+            assert np.mean(gaps.min(1) < 2) > 0.97
+            assert len(good) < covered.sum() + 25  # Noise alone passes 5 sigma about 8 times.
             time = harness.seconds(whole, warm=False)
             job = f"Align by {how} and detect, over subtraction, {name}"
             note = f"{time:.3g} s in all, {plain:.3g} s without"
