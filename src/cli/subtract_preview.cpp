@@ -98,6 +98,7 @@ io::Picture draw_cutouts(const Job& job, const SubtractionViews& views, Index wi
   const Index columns = std::max<Index>(width / step, 3);
   const std::vector<Index> rows = best_rows(views.candidates);
   std::vector<subtraction::Pixel> centres;
+  centres.reserve(rows.size());
   for (const Index i : rows)
     centres.push_back({std::lround(views.candidates[i].x), std::lround(views.candidates[i].y)});
   const auto science = subtraction::cut(job, {views.science}, centres, half);

@@ -64,7 +64,9 @@ class Photometer::Scene {
         roles_(owner.plan_.roles),
         terms_(terms_at(owner.plan_.x_axis(site.at.x), owner.plan_.y_axis(site.at.y))),
         psf_(owner.psf_.at(terms_)),
-        residual_(site.difference) {}
+        residual_(site.difference) {
+    for (float& pixel : residual_.pixels) pixel -= static_cast<float>(owner.plan_.level);
+  }
 
   // Returns the site's own source, or null if a stronger one has taken its place. The strongest
   // come first, and each weaker one must add something.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/math.hpp"
+#include "filters/robust.hpp"
 #include "subtract/card.hpp"
 #include "subtract/kernel_shape.hpp"
 
@@ -74,7 +75,10 @@ constexpr Index kInnerHalf = 21;
 constexpr Index kSampleStep = 3;
 constexpr Index kSamples = 2 * kInnerHalf / kSampleStep + 1;
 
-// The score at kSamples x kSamples places about each of `grid`.
+constexpr double kSource = 4.5;  // Deviations that mark a source.
+
+// The score at kSamples x kSamples places about each of `grid`; NaN on stars, unless they leave a
+// source.
 std::vector<float> sample_score(const Job& job, const ScorePlan& plan, const Source& difference,
                                 const std::vector<Pixel>& grid) {
   constexpr Index kPatchesAtOnce = 48;  // Bounds their memory.
@@ -98,32 +102,44 @@ std::vector<float> sample_score(const Job& job, const ScorePlan& plan, const Sou
                    of_target.view(),
                    of_source.view()},
                   radius, score.view());
+      const double lit = border_level(source[i]) + 3 * roles.source_model.noise;
       for (Index k = 0; k < kSamples * kSamples; ++k) {
-        samples[(first + i) * kSamples * kSamples + k] =
-            score.row(k / kSamples * kSampleStep)[radius + k % kSamples * kSampleStep];
+        const Pixel at{radius + k % kSamples * kSampleStep, k / kSamples * kSampleStep};
+        const float value = score.row(at.y)[at.x];
+        const bool on_star = source[i].at(at.x, radius + at.y) > lit && std::abs(value) < kSource;
+        samples[(first + i) * kSamples * kSamples + k] = on_star ? NAN : value;
       }
     });
   }
   return samples;
 }
 
-// The deviation of square patches of samples, `side` each way, without those that are within
-// `reach` of a source. NaN if too few are left.
-double deviation_between_sources(const std::vector<float>& samples, Index side, Index reach) {
-  const auto deviation_of = [side](std::vector<float> values) {
+struct SkyScore {
+  double median = NAN;
+  double deviation = NAN;
+};
+
+// Of square patches of samples, `side` each way, without those that are within `reach` of a source.
+// NaN if too few are left.
+SkyScore score_between_sources(const std::vector<float>& samples, Index side, Index reach) {
+  const auto figures_of = [side](std::vector<float> values) {
     std::erase_if(values, [](float value) { return !std::isfinite(value); });
-    return std::ssize(values) < side * side ? NAN : clipped_deviation(values);
+    if (std::ssize(values) < side * side) return SkyScore{};
+    const double median = filters::median(values);
+    for (float& value : values) value -= static_cast<float>(median);
+    return SkyScore{median, clipped_deviation(values)};
   };
-  const double rough = deviation_of(samples);
+  const SkyScore rough = figures_of(samples);
   std::vector<float> empty = samples;
   for (Index i = 0; i < std::ssize(samples); ++i) {
-    if (!(std::abs(samples[i]) > 4.5 * rough)) continue;
+    if (!(std::abs(samples[i]) > kSource * rough.deviation)) continue;
     const Rows across = Rows{i % side, 1}.grown(reach, side);
     const Rows down = Rows{i / side % side, 1}.grown(reach, side);
     for (Index y = down.first; y < down.end(); ++y)
       std::fill_n(&empty[i - i % (side * side) + y * side + across.first], across.count, NAN);
   }
-  return std::fmin(deviation_of(std::move(empty)), rough);
+  const SkyScore refined = figures_of(std::move(empty));
+  return std::isnan(refined.deviation) ? rough : refined;
 }
 
 // Of equal neighbours, the first counts. kernels/strips.cl does the same.
@@ -343,10 +359,14 @@ void ScorePlan::calibrate(const Job& job, const KernelFit& fit, const Source& di
         job, *this, difference, sky_grid_among(first_stamps(fit, std::ssize(fit.stamps))));
     if (usable(among) > usable(samples)) samples = std::move(among);
   }
-  const double measured =
-      deviation_between_sources(samples, kSamples, ceil_div(radius, kSampleStep));
-  if (std::isnan(measured)) return;
-  const double deviation = std::max(0.5, measured);
+  const SkyScore sky = score_between_sources(samples, kSamples, ceil_div(radius, kSampleStep));
+  if (std::isnan(sky.deviation)) return;
+  const double deviation = std::max(0.5, sky.deviation);
+  const auto sum_from = [&](Index first) {
+    return std::accumulate(&weights[first], &weights[first] + side(), 0.0);
+  };
+  level = sky.median * roles.target_model.noise * std::sqrt(1 + share.table[0]) /
+          (scale.table[0] * sum_from(0) * sum_from(3 * side()));
 
   // The light's noise stays as it is, since variances are counted in the sky's.
   for (ExposureModel* model : {&roles.source_model, &roles.target_model}) {

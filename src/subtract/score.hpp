@@ -31,6 +31,10 @@ struct ScorePlan {
   Axis x_axis;
   Axis y_axis;
 
+  /// Of the difference between the stars. In a crowded field their wings leave it a little off
+  /// zero.
+  double level = 0;
+
   /// By which each exposure's variance map, if it has one, is found too small.
   double map_factor = 1;
 

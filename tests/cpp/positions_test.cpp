@@ -15,8 +15,7 @@ TEST(Positions, AreReadAsPeopleSaveThem) {
            "Night 3, field 2\n\nname;x (px);y (px)\nSN 1;12,5;30\nSN 2;7;8,25\n",
            "```csv\nnote,x,y\n\"two\nlines\",12.5,30\n3\" off,7,8.25\n```\n",
            "# mag x y\n17 12.5 30\n18 7 8.25\n",
-           "#   1 NUMBER   Running number\n#   2 X_IMAGE  [pixel]\n#   3 Y_IMAGE  [pixel]\n"
-           "1 13.5 31\n2 8 9.25\n",
+           "# 1 NUMBER Running\n# 2 X_IMAGE [pixel]\n# 3 Y_IMAGE [pixel]\n1 13.5 31\n2 8 9.25\n",
            "| xcentroid | ycentroid |\n|---|---|\n| 12.5 | 30 |\n| 7 | 8.25 |\n",
            "x,y,ra,dec\n12.5,30,nan,nan\nx,y,ra,dec\n7,8.25,nan,nan\n",
        }) {
