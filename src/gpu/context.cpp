@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 
 #include "core/simd.hpp"
 #include "gpu/kernel_cache.hpp"
@@ -13,8 +14,9 @@
 namespace etendue::gpu {
 namespace {
 
-// What `auto` assumes of a GPU.
-constexpr double kSecondsToOpen = 0.5;
+// What `auto` assumes, from bench/sweep.py on an H100 and its 16 processors.
+constexpr double kThreadScaling = 0.8;  // n threads are n to this power times as fast as one.
+constexpr double kSecondsToOpen = 0.35;
 constexpr double kSecondsPerJob = 1e-3;
 constexpr double kBytesPerSecond = 15e9;
 constexpr double kSpeedInCpuThreads = 200;
@@ -191,8 +193,8 @@ std::shared_ptr<Context::Lane> Context::borrow_lane(bool with_staging) {
 Context* choose(const Job& job, const Cost& cost) {
   if (job.device().backend == Backend::automatic) {
     const double threads = std::min<double>(job.threads(), registry().workload.cores_per_job);
-    return seconds_to_start() + seconds_on_gpu(cost) < cost.cpu_seconds / threads ? own_gpu()
-                                                                                  : nullptr;
+    const double on_cpu = cost.cpu_seconds / std::min(threads, std::pow(threads, kThreadScaling));
+    return seconds_to_start() + seconds_on_gpu(cost) < on_cpu ? own_gpu() : nullptr;
   }
   const bool one = job.device().backend != Backend::all && job.device().others.empty();
   const Device first = one ? job.device() : devices_in(job.device()).front();
