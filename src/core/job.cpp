@@ -21,6 +21,10 @@ namespace {
 
 constexpr int kMaxThreads = 4096;
 
+// Each thread's stack and heap keep a few megabytes that no plan counts.
+constexpr Index kBytesPerThread = 12 << 20;
+constexpr Index kThreadsAlwaysAllowed = 4;
+
 }  // namespace
 
 int default_threads() {
@@ -94,6 +98,8 @@ Job::Job(Execution execution) : execution_(std::move(execution)) {
   if (execution_.memory < 0) throw ArgumentError("memory cannot be negative");
   if (execution_.threads == 0) execution_.threads = default_threads();
   if (execution_.memory == 0) execution_.memory = machine_memory() / 2;
+  const Index affordable = std::max(execution_.memory / kBytesPerThread, kThreadsAlwaysAllowed);
+  execution_.threads = static_cast<int>(std::min<Index>(execution_.threads, affordable));
 }
 
 void Job::parallel_for(Index count, const Task& task) const {

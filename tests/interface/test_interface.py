@@ -20,7 +20,8 @@ def test_the_interface_is_as_pinned(name):
 def test_declarations_are_found_and_private_ones_are_not():
     code = (
         "namespace a { enum class E { x, y }; int f(B b = {}); namespace detail { int g(); } "
-        "class C { public: C() : v({1}) {} V v = {1}; int h() const { return 1; } private: int p; }; }"
+        "class C { public: C() : v({1}) {} V v = {1}; int h() const { return 1; } "
+        "private: int p; }; }"
     )
     assert list(surface.declarations(code, "file")) == [
         "file: enum class E: x",
