@@ -74,9 +74,9 @@ class CpuEngine final : public Engine {
     return totals;
   }
 
-  void write_backprojection(double factor) override {
+  void write_backprojection(std::optional<double> factor) override {
     for_each_chunk(setup_.job, {0, sums_.height}, sums_.width * 4, [&](Rows part, int /*worker*/) {
-      scale_sums(sums_.rows(part.first, part.count), factor);
+      if (factor) scale_sums(sums_.rows(part.first, part.count), *factor);
     });
     backprojection_.finish(setup_.job);
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "gpu/context.hpp"
@@ -82,8 +83,8 @@ class Engine {
   /// Counts the lines, and writes the angle, Q and U.
   virtual Totals transform() = 0;
 
-  /// After `transform`, writes the sums times `factor`.
-  virtual void write_backprojection(double factor) = 0;
+  /// After `transform`, writes the sums times `factor` or, without one, their bits.
+  virtual void write_backprojection(std::optional<double> factor) = 0;
 
   /// In host memory, valid until the next strip. A plane is given from its `Layout::origin`.
   virtual const Word* plane(Plane which) = 0;

@@ -125,11 +125,13 @@ class GpuEngine final : public Engine {
     return totals;
   }
 
-  void write_backprojection(double factor) override {
+  void write_backprojection(std::optional<double> factor) override {
     const Index count = strip_.count * layout_.width;
-    queue_.launch(planes_program(), "scale_sums",
-                  {{ceil_div(count, kScaleThreads * kScalePerThread)}, {kScaleThreads}},
-                  {{"sums", pass_.sums}, {"count", count}, {"factor", factor}});
+    if (factor) {
+      queue_.launch(planes_program(), "scale_sums",
+                    {{ceil_div(count, kScaleThreads * kScalePerThread)}, {kScaleThreads}},
+                    {{"sums", pass_.sums}, {"count", count}, {"factor", *factor}});
+    }
     write(setup_.outputs.backprojection, pass_.sums);
   }
 

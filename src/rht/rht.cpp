@@ -13,6 +13,7 @@
 #include "gpu/team.hpp"
 #include "rht/bitmap_simd.hpp"
 #include "rht/engine.hpp"
+#include "rht/held_sums.hpp"
 #include "rht/parts.hpp"
 #include "rht/unpack.hpp"
 
@@ -66,12 +67,17 @@ gpu::Cost cost_of_transform(const Setup& setup) {
   return {pixels * seconds_per_pixel, pixels * (12 + excess_bytes)};
 }
 
+std::vector<Rows> cut_into_strips(const Setup& setup, bool on_gpu, Rows part, Index budget) {
+  const StripCost cost = strip_cost(setup, on_gpu);
+  budget = std::min({budget, kLargestStripBytes, cost.fixed + cost.per_row * kLargestStripRows});
+  std::vector<Rows> strips = plan_strips(part.count, cost, budget);
+  for (Rows& strip : strips) strip.first += part.first;
+  return strips;
+}
+
 Work prepare(const Setup& setup, gpu::Context* context, Rows part) {
-  const StripCost cost = strip_cost(setup, context != nullptr);
   const auto attempt = [&](Index budget) {
-    budget = std::min({budget, kLargestStripBytes, cost.fixed + cost.per_row * kLargestStripRows});
-    Work work{plan_strips(part.count, cost, budget), nullptr};
-    for (Rows& strip : work.strips) strip.first += part.first;
+    Work work{cut_into_strips(setup, context != nullptr, part, budget), nullptr};
     const Index rows = work.strips.front().count;
     work.engine = context ? make_gpu_engine(setup, rows, *context) : make_cpu_engine(setup, rows);
     return work;
@@ -139,8 +145,9 @@ Image<std::uint8_t> read_keep(const Source& mask) {
   return keep;
 }
 
-// Clark's backprojection is divided by its frame's peak. A frame in several strips is therefore
-// counted twice, as the peak must be known before any of it is written.
+// Clark's backprojection is divided by its frame's peak. For a frame in several strips, the CPU
+// holds the sums back until that is known. On a GPU, or on several devices, it is quicker to count
+// twice.
 class Walk {
  public:
   Walk(const Job& job, const Source& image, const RhtOutputs& outputs, const RhtOptions& options,
@@ -211,12 +218,20 @@ class Walk {
   }
 
   // Returns the number of listed pixels.
-  Index transform_piece(const Setup& setup, gpu::Context* context, const gpu::Piece& piece,
+  Index transform_piece(const Setup& given, gpu::Context* context, const gpu::Piece& piece,
                         const Peaks& peaks) const {
+    const bool lacks_peak = peaks.empty() && needs_peak();
+    RhtOutputs outputs = given.outputs;
+    std::optional<HeldSums> held;
+    if (lacks_peak && !context &&
+        cut_into_strips(given, false, piece.rows, given.job.memory()).size() > 1) {
+      outputs.backprojection = &held.emplace(*outputs.backprojection, shape_).sink();
+    }
+    const Setup setup{given.job, plan_, masked_, outputs, given.keep_excess};
     const Work work = prepare(setup, context, piece.rows);
     Engine& engine = *work.engine;
     Unpacker unpacker(setup);
-    const bool surveys = peaks.empty() && needs_peak() && work.strips.size() > 1;
+    const bool surveys = lacks_peak && !held && work.strips.size() > 1;
     if (surveys && piece.frames.first == 0) expect_passes(true);
 
     Index listed = 0;
@@ -227,11 +242,13 @@ class Walk {
         const Totals totals = engine.transform();
         listed += totals.listed;
         peak = std::max(peak, totals.peak);
-        const RhtOutputs& outputs = setup.outputs;
-        if (outputs.backprojection) engine.write_backprojection(backprojection_factor(plan_, peak));
+        const double factor = backprojection_factor(plan_, peak);
+        if (outputs.backprojection)
+          engine.write_backprojection(held ? std::nullopt : std::optional(factor));
         if (outputs.flags) unpacker.write_flags(engine, frame, strip);
         if (outputs.spectra) unpacker.send_spectra(engine, frame, strip);
       }
+      if (held) held->finish(setup.job, frame, backprojection_factor(plan_, peak));
     }
     return listed;
   }

@@ -148,6 +148,14 @@ def test_a_long_run_shows_progress_and_can_be_interrupted(tmp_path):
     assert os.listdir(tmp_path) == ["big.fits"]
 
 
+def test_a_cube_in_strips_is_written_as_it_is_whole(cli, tmp_path, device):
+    cube = np.stack([clouds(seed, (1500, 301)) for seed in range(2)])
+    fits.writeto(tmp_path / "cube.fits", cube)
+    cli("rht", "cube.fits", *SMALL, "--memory", "3M", "--threads", 2, "--device", device)
+    expected = etendue.rht(cube, wlen=11, smr=3, device=device).backprojection
+    assert np.array_equal(fits.getdata(tmp_path / "cube_rht.fits"), expected)
+
+
 @pytest.mark.unsanitized
 def test_spectra_stream_within_the_memory_allowed(tmp_path):
     fits.writeto(tmp_path / "big.fits", np.tile(clouds(4, (400, 400), 4), (3, 5)))

@@ -3,9 +3,6 @@
 Runs each family's commands on an image and on one with ten times the pixels. The second may take
 twelve times the processor time of the first, and neither may hold more than --memory. It needs
 4 GB in $TMPDIR.
-
-At the default side both are streamed. Below about 2400 the first fits in memory, where rht counts
-once instead of twice, and its ratio is then about 15.
 """
 
 import argparse
