@@ -36,3 +36,8 @@ add_dependencies(etendue_races etendue)  # It writes that file.
 target_link_libraries(etendue_races PRIVATE GTest::gtest_main)
 
 etendue_instrumented(etendue_fuzz fuzzer,address,undefined "core;io" ../fuzz/parsers.cpp)
+
+# Never built: it tells clang-tidy where that file's headers are.
+add_library(etendue_fuzz_lint OBJECT EXCLUDE_FROM_ALL ../fuzz/parsers.cpp)
+target_include_directories(etendue_fuzz_lint PRIVATE $<TARGET_PROPERTY:etendue,INCLUDE_DIRECTORIES>)
+target_link_libraries(etendue_fuzz_lint PRIVATE etendue_internal)
