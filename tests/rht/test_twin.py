@@ -62,8 +62,9 @@ def test_windows(device, wlen, smr):
 
 
 def test_excess_beyond_a_byte(device):
-    bowl = -np.sum((np.indices((460, 459)) - 230) ** 2, axis=0).astype(np.float32)
-    assert check(bowl, device, wlen=451, smr=3, thresh=0.1).hthets.max() == 0.9
+    """This window is also too wide for a GPU's shared memory."""
+    bowl = -np.sum((np.indices((514, 513)) - 257) ** 2, axis=0).astype(np.float32)
+    assert check(bowl, device, wlen=505, smr=3, thresh=0.1).hthets.max() == 0.9
 
 
 def test_image_exactly_as_large_as_the_window(device):
