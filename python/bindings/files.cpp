@@ -11,7 +11,6 @@ std::filesystem::path path_from(const nb::bytes& name) {
   return std::string(name.c_str(), name.size());
 }
 
-// One of the two is in memory.
 void copy_pixels(const Source& from, Sink& to, const Execution& execution) {
   const Job job(execution);
   const Shape shape = from.shape();
@@ -24,8 +23,8 @@ void copy_pixels(const Source& from, Sink& to, const Execution& execution) {
     const Index count = std::min(step, shape.height - top);
     if (const auto target = to.in_memory(frame)) {
       from.read(frame, top, target->rows(top, count));
-    } else if (const auto pixels = from.in_memory(frame)) {
-      to.write(frame, top, pixels->rows(top, count));
+    } else {
+      to.write(frame, top, RowReader(from, from.type()).read(frame, {top, count}));
     }
     job.advance(1);
   });

@@ -70,6 +70,14 @@ def test_every_operation_takes_what_astropy_gives():
         assert_array_equal(run(*swapped), run(pair.science, pair.reference))
 
 
+@pytest.mark.parametrize("suffix", ["fits", "tif", "h5", "npy"])
+def test_arrays_are_written_as_they_come(tmp_path, suffix):
+    stack = clouds(0, (3, 40, 50))
+    for given in (stack.astype(">f4"), stack[::-1, 2:, 3:-4], stack[0, ::2], stack[1].T):
+        etendue.write(tmp_path / f"a.{suffix}", given, overwrite=True)
+        assert_array_equal(etendue.read(tmp_path / f"a.{suffix}"), given)
+
+
 def test_files_give_pythons_own_errors(tmp_path):
     with pytest.raises(FileNotFoundError):
         etendue.read(tmp_path / "a.fits")
