@@ -212,6 +212,7 @@ def test_every_simd_target(simd_target, channels):
     assert_statistics(etendue.hog(a, b, device="cpu", **options), expected)
 
 
+@pytest.mark.unsanitized
 def test_kernels_compile_for_cuda():
     def exercise(device):
         for channels in (None, (2, 2)):

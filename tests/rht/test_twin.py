@@ -61,6 +61,7 @@ def test_windows(device, wlen, smr):
     assert check(image, device, wlen=wlen, smr=smr).listed.any()
 
 
+@pytest.mark.unsanitized
 def test_excess_beyond_a_byte(device):
     """This window is also too wide for a GPU's shared memory."""
     bowl = -np.sum((np.indices((514, 513)) - 257) ** 2, axis=0).astype(np.float32)

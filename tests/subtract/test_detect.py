@@ -82,6 +82,7 @@ def test_each_instruction_set(simd_target, science, pair, usual):
 
 
 @pytest.mark.parametrize(("seed", "fwhm"), [(1, (4, 2.8)), (2, (2.8, 4)), (3, (3, 2.9))])
+@pytest.mark.unsanitized
 def test_sources_are_found_with_honest_errors(seed, fwhm):
     pair = scenes.star_pair((421, 1101), 500, seed, fwhm)
     sources = scenes.grid_of_sources(pair.science.shape, 50, seed)
@@ -99,6 +100,7 @@ def test_sources_are_found_with_honest_errors(seed, fwhm):
     assert np.nanstd(result.score[far]) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.unsanitized
 def test_the_score_allows_for_stars_and_for_correlated_noise():
     pair = scenes.star_pair((500, 500), 500, 4)
     result = on_cpu(pair.science, pair.reference)
