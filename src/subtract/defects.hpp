@@ -35,19 +35,11 @@ class FilledSource final : public Source {
   float fallback_;
 };
 
-/// An image with NaN for its bad pixels. Read it as float32.
-class BlankedSource final : public Source {
+/// An image with NaN for its bad pixels.
+class BlankedSource final : public ModelledSource {
  public:
-  BlankedSource(const Exposure& exposure, const ExposureModel& model)
-      : exposure_(exposure), model_(model) {}
-
-  Shape shape() const override { return exposure_.image.shape(); }
-  PixelType type() const override { return PixelType::float32; }
+  using ModelledSource::ModelledSource;
   void read(Index frame, Index first_row, AnyView rows) const override;
-
- private:
-  const Exposure& exposure_;
-  const ExposureModel& model_;
 };
 
 /// How far the kernel carries a defect with some weight, as `footprint` gives it.

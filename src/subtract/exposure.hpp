@@ -96,19 +96,25 @@ struct RelativeVariance {
 /// That, or the variance map in the same units, for each pixel of a cutout.
 std::vector<float> relative_variance(const Cutout& cutout, const ExposureModel& model);
 
-/// The same for a whole exposure; float32 holds it whatever the image's units. Read it as float32.
-class RelativeVarianceSource final : public Source {
+/// An image that is worked out from an exposure and its model. Read it as float32.
+class ModelledSource : public Source {
  public:
-  RelativeVarianceSource(const Exposure& exposure, const ExposureModel& model)
+  ModelledSource(const Exposure& exposure, const ExposureModel& model)
       : exposure_(exposure), model_(model) {}
 
   Shape shape() const override { return exposure_.image.shape(); }
   PixelType type() const override { return PixelType::float32; }
-  void read(Index frame, Index first_row, AnyView rows) const override;
 
- private:
+ protected:
   const Exposure& exposure_;
   const ExposureModel& model_;
+};
+
+/// `relative_variance` of a whole exposure, which float32 holds whatever the image's units.
+class RelativeVarianceSource final : public ModelledSource {
+ public:
+  using ModelledSource::ModelledSource;
+  void read(Index frame, Index first_row, AnyView rows) const override;
 };
 
 /// The exposures of a fit by their parts in it: the source is the one that is convolved, and the
