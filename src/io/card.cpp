@@ -114,6 +114,15 @@ std::string repaired_field(std::string_view field) {
   return quoted + '\'' + std::string(field.substr(comment));
 }
 
+// As in "BZERO    = 32768", which the standard takes for commentary.
+bool has_late_equals(std::string_view card) {
+  const std::string_view keyword = keyword_of(card);
+  const auto next = card.find_first_not_of(' ', kKeywordLength);
+  return next != std::string_view::npos && next > kKeywordLength && card[next] == '=' &&
+         !keyword.empty() && keyword != "COMMENT" && keyword != "HISTORY" &&
+         keyword != "CONTINUE" && keyword != "HIERARCH";
+}
+
 }  // namespace
 
 std::string_view keyword_of(std::string_view card) {
@@ -173,7 +182,9 @@ bool is_valid_card(std::string_view card) {
 
 void append_repaired(Header& header, std::string_view card) {
   const auto equals = card.find('=');
-  if (equals == std::string_view::npos || is_valid_card(card)) return header.append(card);
+  if (equals == std::string_view::npos || (is_valid_card(card) && !has_late_equals(card))) {
+    return header.append(card);
+  }
   const std::string keyword = upper_case(trim(card.substr(0, equals)));
   const bool hierarch = hierarch_of(card).has_value();
   if (!hierarch && (!is_keyword(keyword) || keyword == "END")) return header.append(card);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/math.hpp"
 #include "core/text.hpp"
@@ -167,8 +168,9 @@ Band FitsTiles::decode_band(Layer layer, Index top) const {
 AnyImage FitsTiles::decode_tile(Index tile, Index width, Index height) const {
   if (const AnyImage packed = table_.array(tile, "COMPRESSED_DATA"); packed.view().height > 0) {
     AnyImage values = unpack(bytes_of(packed), width, height);
-    if (quantised_) return restore_floats(tile, values);
-    return values;
+    if (!quantised_) return values;
+    return restore_floats(tile, values,
+                          method_ == Method::hcompress ? hcompress_error(bytes_of(packed)) : 0);
   }
   // Floats that could not be quantised are kept exactly, in one of two other columns.
   if (const AnyImage packed = table_.array(tile, "GZIP_COMPRESSED_DATA");
@@ -204,7 +206,10 @@ AnyImage FitsTiles::unpack(Bytes packed, Index width, Index height) const {
   return values;
 }
 
-AnyImage FitsTiles::restore_floats(Index tile, const AnyImage& integers) const {
+// `error` is the most by which the integers can be off. NaN is stored just below the tile's least
+// value, so a lossy method mixes the two up. (cfitsio also lets such integers wrap around, and
+// gives values 2^32 steps too high.)
+AnyImage FitsTiles::restore_floats(Index tile, const AnyImage& integers, Index error) const {
   Quantisation own = quantisation_;
   own.scale = table_.number(tile, "ZSCALE").value_or(1);
   own.zero = table_.number(tile, "ZZERO").value_or(0);
@@ -213,7 +218,17 @@ AnyImage FitsTiles::restore_floats(Index tile, const AnyImage& integers) const {
   const AnyView from = integers.view();
   AnyImage values(PixelType::float64, from.width, from.height);
   convert(from, values.view());
-  dequantise(own, std::span(values.view().as<double>().data, from.width * from.height));
+  const std::span stored(values.view().as<double>().data, from.width * from.height);
+  if (error > 0 && own.blank &&
+      std::any_of(stored.begin(), stored.end(), [&, blank = *own.blank](double value) {
+        return std::abs(value - blank) <= static_cast<double>(error);
+      })) {
+    hdu_.fail(
+        fmt::format("its tile {} had NaN, which lossy HCOMPRESS has mixed up with real values: "
+                    "pack the original with Rice, or with a scale of 0",
+                    tile + 1));
+  }
+  dequantise(own, stored);
   return values;
 }
 

@@ -30,7 +30,7 @@ class FitsTiles {
   Band decode_band(Layer layer, Index top) const;
   AnyImage decode_tile(Index tile, Index width, Index height) const;
   AnyImage unpack(Bytes packed, Index width, Index height) const;
-  AnyImage restore_floats(Index tile, const AnyImage& integers) const;
+  AnyImage restore_floats(Index tile, const AnyImage& integers, Index error) const;
 
   fs::path name_;
   FitsHdu hdu_;

@@ -21,6 +21,9 @@ bool decode_plio(Bytes packed, std::span<std::int32_t> values);
 /// `smooth` hides the blocks that a lossy scale leaves. `values` has no gaps between rows.
 bool decode_hcompress(Bytes packed, bool smooth, View<std::int64_t> values);
 
+/// The most by which a value of that valid tile can be off; 0 if it is lossless.
+Index hcompress_error(Bytes packed);
+
 /// How a tile's floats were made integers.
 struct Quantisation {
   double scale = 1;

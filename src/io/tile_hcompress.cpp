@@ -200,6 +200,14 @@ void expand_blocks(Coefficients part, int level) {
 
 }  // namespace
 
+// Rounding moves a pixel by less than the scale over all levels, and smoothing by as much again.
+Index hcompress_error(Bytes packed) {
+  BitReader bits(packed);
+  bits.skip(16 + 32 + 32);
+  const Index scale = static_cast<std::int32_t>(bits.take(32));
+  return scale > 1 ? 2 * scale : 0;
+}
+
 bool decode_hcompress(Bytes packed, bool smooth, View<std::int64_t> values) {
   BitReader bits(packed);
   if (bits.take(16) != 0xdd99 || bits.take(32) != values.height || bits.take(32) != values.width) {

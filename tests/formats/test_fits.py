@@ -71,7 +71,15 @@ def test_a_missing_file_is_not_replaced_by_its_gzipped_twin(tmp_path, path):
 
 
 @pytest.mark.parametrize(
-    "card", ["BZERO   = 1.5e1", "bzero   = 15", "BZERO= 15", "BZERO   ='15'", "BZERO   = +.15d2"]
+    "card",
+    [
+        "BZERO   = 1.5e1",
+        "bzero   = 15",
+        "BZERO= 15",
+        "BZERO     = 15",
+        "BZERO   ='15'",
+        "BZERO   = +.15d2",
+    ],
 )
 def test_careless_scaling_cards(path, card):
     image = write_by_hand(path, card, "BZERO   = 99")

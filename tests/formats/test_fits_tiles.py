@@ -93,6 +93,20 @@ def test_quantised_floats(path, dtype, method):
         np.testing.assert_allclose(etendue.read(path), image, atol=0.2)
 
 
+@pytest.mark.parametrize(("scale", "smooth"), [(2.5, 0), (-2, 0), (-40, 1)])
+def test_nan_survives_hcompress_only_if_that_is_lossless(path, scale, smooth):
+    image = hills((32, 40), 5, 1).astype("f4")
+    lossy = {"hcomp_scale": scale, "hcomp_smooth": smooth}
+    save(path, image, "HCOMPRESS_1", (16, 40), **lossy)
+    assert_reads(path, fits.getdata(path))
+    image[20, 7] = np.nan
+    save(path, image, "HCOMPRESS_1", (16, 40))
+    np.testing.assert_allclose(etendue.read(path), image, atol=0.2)
+    save(path, image, "HCOMPRESS_1", (16, 40), **lossy)
+    with pytest.raises(OSError, match="tile 2 had NaN"):
+        etendue.read(path)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_no_damage_to_a_tile_crashes(path, method):
     image = np.abs(hills((16, 40), 100, 3)).astype("i2")
