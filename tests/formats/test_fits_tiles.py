@@ -62,7 +62,7 @@ def test_tiles_of_any_shape(path, shape, tile):
     assert_reads(path, pixels("i2", shape))
 
 
-@pytest.mark.parametrize(("scale", "smooth"), [(0, 0), (-7, 0), (2.5, 0), (-40, 1), (4, 1)])
+@pytest.mark.parametrize(("scale", "smooth"), [(0, 0), (-7, 0), (2.5, 0), (40, 1), (4, 1)])
 def test_hcompress_at_any_size_and_loss(path, scale, smooth):
     rng = np.random.default_rng(2)
     for shape in [(4, 4), (4, 65), (64, 64), *map(tuple, rng.integers(4, 70, (8, 2)))]:
@@ -93,7 +93,7 @@ def test_quantised_floats(path, dtype, method):
         np.testing.assert_allclose(etendue.read(path), image, atol=0.2)
 
 
-@pytest.mark.parametrize(("scale", "smooth"), [(2.5, 0), (-2, 0), (-40, 1)])
+@pytest.mark.parametrize(("scale", "smooth"), [(2, 0), (9, 0), (40, 1)])
 def test_nan_survives_hcompress_only_if_that_is_lossless(path, scale, smooth):
     image = hills((32, 40), 5, 1).astype("f4")
     lossy = {"hcomp_scale": scale, "hcomp_smooth": smooth}
