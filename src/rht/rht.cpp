@@ -75,15 +75,17 @@ std::vector<Rows> cut_into_strips(const Setup& setup, bool on_gpu, Rows part, In
   return strips;
 }
 
+Work prepare_on_cpu(const Setup& setup, const std::vector<Rows>& strips) {
+  return {strips, make_cpu_engine(setup, strips.front().count)};
+}
+
 Work prepare(const Setup& setup, gpu::Context* context, Rows part) {
-  const auto attempt = [&](Index budget) {
-    Work work{cut_into_strips(setup, context != nullptr, part, budget), nullptr};
-    const Index rows = work.strips.front().count;
-    work.engine = context ? make_gpu_engine(setup, rows, *context) : make_cpu_engine(setup, rows);
-    return work;
-  };
-  if (!context) return attempt(setup.job.memory());
-  return gpu::with_memory_that_fits(gpu::Queue(*context, setup.job).memory(), attempt);
+  if (!context)
+    return prepare_on_cpu(setup, cut_into_strips(setup, false, part, setup.job.memory()));
+  return gpu::with_memory_that_fits(gpu::Queue(*context, setup.job).memory(), [&](Index budget) {
+    const std::vector<Rows> strips = cut_into_strips(setup, true, part, budget);
+    return Work{strips, make_gpu_engine(setup, strips.front().count, *context)};
+  });
 }
 
 void require_room_for_window(const Shape& shape, const RhtOptions& options) {
@@ -217,38 +219,64 @@ class Walk {
     return peak;
   }
 
-  // Returns the number of listed pixels.
-  Index transform_piece(const Setup& given, gpu::Context* context, const gpu::Piece& piece,
-                        const Peaks& peaks) const {
-    const bool lacks_peak = peaks.empty() && needs_peak();
-    RhtOutputs outputs = given.outputs;
-    std::optional<HeldSums> held;
-    if (lacks_peak && !context &&
-        cut_into_strips(given, false, piece.rows, given.job.memory()).size() > 1) {
-      outputs.backprojection = &held.emplace(*outputs.backprojection, shape_).sink();
-    }
-    const Setup setup{given.job, plan_, masked_, outputs, given.keep_excess};
-    const Work work = prepare(setup, context, piece.rows);
+  // Sums are scaled by the greater of `peak` and the highest so far. Without one they are written
+  // as they are.
+  Totals transform_frame(const Work& work, const RhtOutputs& outputs, Unpacker& unpacker,
+                         Index frame, std::optional<Word> peak) const {
     Engine& engine = *work.engine;
-    Unpacker unpacker(setup);
-    const bool surveys = lacks_peak && !held && work.strips.size() > 1;
-    if (surveys && piece.frames.first == 0) expect_passes(true);
+    Totals totals{.peak = peak.value_or(0)};
+    for (const Rows strip : work.strips) {
+      engine.make_bitmap(frame, strip);
+      totals.add(engine.transform());
+      const double factor = backprojection_factor(plan_, totals.peak);
+      if (outputs.backprojection)
+        engine.write_backprojection(peak ? std::optional(factor) : std::nullopt);
+      if (outputs.flags) unpacker.write_flags(engine, frame, strip);
+      if (outputs.spectra) unpacker.send_spectra(engine, frame, strip);
+    }
+    return totals;
+  }
 
+  // This and the next two return the number of listed pixels.
+  Index transform_piece(const Setup& setup, gpu::Context* context, const gpu::Piece& piece,
+                        const Peaks& peaks) const {
+    if (context || !peaks.empty() || !needs_peak())
+      return transform_at_once(setup, prepare(setup, context, piece.rows), piece.frames, peaks);
+    const std::vector<Rows> strips = cut_into_strips(setup, false, piece.rows, setup.job.memory());
+    return strips.size() > 1
+               ? transform_and_scale(setup, strips, piece.frames)
+               : transform_at_once(setup, prepare_on_cpu(setup, strips), piece.frames, peaks);
+  }
+
+  // A peak that is needed and not given is the only strip's own, or else is surveyed.
+  Index transform_at_once(const Setup& setup, const Work& work, Rows frames,
+                          const Peaks& peaks) const {
+    const bool surveys = peaks.empty() && needs_peak() && work.strips.size() > 1;
+    if (surveys && frames.first == 0) expect_passes(true);
+    Unpacker unpacker(setup);
     Index listed = 0;
-    for (Index frame = piece.frames.first; frame < piece.frames.end(); ++frame) {
-      Word peak = surveys ? peak_of(work, frame) : peaks.empty() ? 0 : peaks.at(frame);
-      for (const Rows strip : work.strips) {
-        engine.make_bitmap(frame, strip);
-        const Totals totals = engine.transform();
-        listed += totals.listed;
-        peak = std::max(peak, totals.peak);
-        const double factor = backprojection_factor(plan_, peak);
-        if (outputs.backprojection)
-          engine.write_backprojection(held ? std::nullopt : std::optional(factor));
-        if (outputs.flags) unpacker.write_flags(engine, frame, strip);
-        if (outputs.spectra) unpacker.send_spectra(engine, frame, strip);
-      }
-      if (held) held->finish(setup.job, frame, backprojection_factor(plan_, peak));
+    for (Index frame = frames.first; frame < frames.end(); ++frame) {
+      const Word given = peaks.empty() ? 0 : peaks.at(frame);
+      const Word peak = surveys ? peak_of(work, frame) : given;
+      listed += transform_frame(work, setup.outputs, unpacker, frame, peak).listed;
+    }
+    return listed;
+  }
+
+  // On the CPU. A frame's sums are held back until its last strip is counted.
+  Index transform_and_scale(const Setup& given, const std::vector<Rows>& strips,
+                            Rows frames) const {
+    HeldSums held(*given.outputs.backprojection, shape_);
+    RhtOutputs outputs = given.outputs;
+    outputs.backprojection = &held.sink();
+    const Setup setup{given.job, plan_, masked_, outputs, given.keep_excess};
+    const Work work = prepare_on_cpu(setup, strips);
+    Unpacker unpacker(setup);
+    Index listed = 0;
+    for (Index frame = frames.first; frame < frames.end(); ++frame) {
+      const Totals totals = transform_frame(work, outputs, unpacker, frame, std::nullopt);
+      held.finish(setup.job, frame, backprojection_factor(plan_, totals.peak));
+      listed += totals.listed;
     }
     return listed;
   }
