@@ -38,7 +38,8 @@ enum class Resampling {
 };
 
 /// Writes `reference` as it looks on a grid of `shape`. Where one of the nearest four pixels is
-/// NaN, or a pixel that is needed is off the reference, the result is NaN.
+/// NaN, or a pixel that is needed is off the reference, the result is NaN. Pixels are worked
+/// in float32.
 Device resample(const Source& reference, const PixelMap& to_reference, const Shape& shape,
                 Sink& result, Resampling kind = Resampling::flux, const Execution& execution = {});
 

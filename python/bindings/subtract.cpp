@@ -2,6 +2,7 @@
 
 #include "binding.hpp"
 #include "header_cards.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/sky.hpp"
 #include "subtract/catalog.hpp"
 #include "subtract/options.hpp"
@@ -89,9 +90,15 @@ std::vector<Point> points_of(const std::vector<double>& coordinates) {
 class Subtraction {
  public:
   Subtraction(const ExposureArrays::Arrays& science, const ExposureArrays::Arrays& reference,
+              const std::string& science_cards, const std::string& reference_cards,
               const nb::dict& keywords, Execution execution)
-      : science_(science), reference_(reference), execution_(std::move(execution)) {
+      : science_(science),
+        reference_(reference),
+        science_header_(header_of_cards(science_cards)),
+        reference_header_(header_of_cards(reference_cards)),
+        execution_(std::move(execution)) {
     assign(table_of(options_, detect_options_), keywords);
+    io::read_exposure_cards(science_header_, reference_header_, options_);
   }
 
   static Parameters table_of(SubtractOptions& options, DetectOptions& detect_options) {
@@ -100,9 +107,8 @@ class Subtraction {
     return table;
   }
 
-  Alignment align(const std::string& science_cards, const std::string& reference_cards) {
-    const PixelMap guess =
-        io::map_between(header_of_cards(science_cards), header_of_cards(reference_cards));
+  Alignment align() {
+    const PixelMap guess = io::map_between(science_header_, reference_header_, execution_.warn);
     const nb::gil_scoped_release released;
     return aligned_.emplace(science_.exposure(), reference_.exposure(), options_, execution_, guess)
         .alignment();
@@ -126,8 +132,7 @@ class Subtraction {
         .device.to_string();
   }
 
-  nb::dict catalog(const InputArray& difference, const OutputArray& score,
-                   const std::string& cards) const {
+  nb::dict catalog(const InputArray& difference, const OutputArray& score) const {
     const auto source = source_of(difference);
     const auto sink = sink_of(score);
     Detections found;
@@ -136,8 +141,8 @@ class Subtraction {
       found = detect(science_.exposure(), reference(), fit_, *source, sink.get(), detect_options_,
                      execution_, forced_);
     }
-    const subtraction::CatalogColumns table(
-        found.candidates, io::map_to_ra_dec(header_of_cards(cards), execution_.warn));
+    const subtraction::CatalogColumns table(found.candidates,
+                                            io::map_to_ra_dec(science_header_, execution_.warn));
     nb::dict columns;
     for (const auto& entry : table.entries())
       columns[entry.name.c_str()] = copy_to_array(entry.values);
@@ -149,6 +154,8 @@ class Subtraction {
 
   ExposureArrays science_;
   ExposureArrays reference_;
+  Header science_header_;
+  Header reference_header_;
   Execution execution_;
   SubtractOptions options_;
   DetectOptions detect_options_;
@@ -165,8 +172,9 @@ nb::list describe_subtraction() {
 
 const Registration kSubtract([](nb::module_& module) {
   using Arrays = const ExposureArrays::Arrays&;
+  using Cards = const std::string&;
   nb::class_<Subtraction>(module, "Subtraction")
-      .def(nb::init<Arrays, Arrays, const nb::dict&, Execution>())
+      .def(nb::init<Arrays, Arrays, Cards, Cards, const nb::dict&, Execution>())
       .def("align", &Subtraction::align)
       .def("fit", &Subtraction::fit)
       .def("apply", &Subtraction::apply)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, new_frames
+from ._arrays import as_frames, as_points, new_frames
 from ._card import on_host
 from ._operation import Result, execution, operation
 
@@ -36,7 +36,8 @@ class AlignResult(Alignment):
     """What `align` returns. Maps have the science image's shape, and NaN where there is no data."""
 
     reference: NDArray[np.float32]
-    variance: NDArray[np.float32] | None
+    variance: NDArray[np.floating[Any]] | None
+    """float32 unless it is beyond that range."""
     points: NDArray[np.float64] | None
     """Where the given `points` are in the reference."""
     device: str
@@ -49,7 +50,24 @@ def figures_of(found: Any) -> dict[str, Any]:
 
 def cards_of(header: Any) -> str:
     """An astropy header, or None, for the extension."""
-    return "" if header is None else str(header.tostring(endcard=False, padding=False))
+    if header is None:
+        return ""
+    if not hasattr(header, "cards"):
+        raise TypeError(f"a header must be an astropy.io.fits.Header, not {type(header).__name__}")
+    return str(header.tostring(endcard=False, padding=False))
+
+
+def _resampled_variance(found: Any, variance: ArrayLike, like: NDArray[Any], settings: Any) -> Any:
+    """Pixels are resampled in float32, which may hold an image and not its variance."""
+    frames, result = as_frames(variance, "variance"), new_frames(like)
+    sample = on_host(frames.reshape(frames.shape)[0, ::15, ::15])
+    sample = sample[(sample > 0) & np.isfinite(sample)]
+    unit = np.float64(np.median(sample) if sample.size else 1)
+    if 1e-30 < unit < 1e26:
+        found.resample(frames, result, True, settings)
+        return result
+    found.resample(on_host(frames.reshape(frames.shape)) / unit, result, True, settings)
+    return on_host(result.reshape(result.shape)) * unit
 
 
 @operation([])
@@ -86,9 +104,7 @@ def align(
     ours, theirs = as_frames(science, "science"), as_frames(reference, "reference")
     if variance is not None and np.shape(variance) != np.shape(reference):
         raise ValueError("variance must have the shape of reference")
-    places = None if points is None else np.array(on_host(points), np.float64, order="C", ndmin=2)
-    if places is not None and places.shape[1:] != (2,):
-        raise ValueError("points must be rows of (x, y)")
+    places = None if points is None else as_points(points, "points")
     settings = execution(device, threads, memory)
     found = _native.find_alignment(
         ours, theirs, cards_of(science_header), cards_of(reference_header), settings
@@ -97,10 +113,7 @@ def align(
         found.map(places)
     image = new_frames(ours)
     used = found.resample(theirs, image, False, settings)
-    spread = None
-    if variance is not None:
-        spread = new_frames(ours)
-        found.resample(as_frames(variance, "variance"), spread, True, settings)
+    spread = None if variance is None else _resampled_variance(found, variance, ours, settings)
     return AlignResult(
         reference=image.reshape(np.shape(science)),
         variance=None if spread is None else spread.reshape(np.shape(science)),

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._card import CardArray, card_of
+from ._card import CardArray, card_of, on_host
 
 
 def frame_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
@@ -27,7 +27,7 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
         raise TypeError(f"{name} must be an array: pass etendue.read({str(array)!r})")
     if type(array).__module__.startswith("astropy.io.fits.hdu"):
         raise TypeError(f"{name} must be an array: pass the HDU's data, as in hdul[0].data")
-    pixels: Any = np.asanyarray(array) if card_of(array) is None else CardArray(array)
+    pixels: Any = on_host(array) if card_of(array) is None else CardArray(array)
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
     if pixels.ndim < 2 or pixels.size == 0:
@@ -56,6 +56,16 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
 def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
     """`as_frames`, passing None through."""
     return None if array is None else as_frames(array, name)
+
+
+def as_points(places: ArrayLike, name: str) -> NDArray[np.float64]:
+    """Rows of (x, y) in pixels, as a new array."""
+    if str(getattr(places, "unit", "")) not in ("", "pix"):
+        raise ValueError(f"{name} must be in pixels: convert them with the image's WCS")
+    rows = np.array(on_host(places), np.float64, order="C", ndmin=2)
+    if rows.shape[1:] != (2,) or rows.size == 0:
+        raise ValueError(f"{name} must be rows of (x, y), but its shape is {np.shape(places)}")
+    return rows
 
 
 def new_frames(

@@ -21,10 +21,13 @@ def card_of(array: Any) -> int | None:
 
 
 def on_host(array: Any) -> NDArray[Any]:
-    """`array` as NumPy's, copied from a GPU if it lies on one."""
+    """`array` as NumPy's, with any mask, and copied from a GPU if it lies on one."""
     if card_of(array) is not None:
         array = array.detach().cpu() if _is_tensor(array) else array.get()
     plain: NDArray[Any] = np.asanyarray(array)
+    # NumPy drops the masks of the frames in a list.
+    if isinstance(array, list | tuple) and any(hasattr(each, "mask") for each in array):
+        return np.ma.masked_array(plain, [np.ma.getmaskarray(on_host(each)) for each in array])
     return plain
 
 

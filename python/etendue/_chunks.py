@@ -10,6 +10,7 @@ from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 from numpy.typing import DTypeLike, NDArray
 
 from ._arrays import as_frames, frame_shape
+from ._card import on_host
 from ._native import DataError
 
 Own = tuple[slice, slice, slice]
@@ -18,7 +19,7 @@ Own = tuple[slice, slice, slice]
 
 def lazy_frames(array: Any, name: str = "image") -> Any:
     """As `as_frames`, for an array of any kind, without computing anything."""
-    pixels = da.asanyarray(array)
+    pixels = da.asanyarray(on_host(array) if isinstance(array, list | tuple) else array)
     if np.isnan(pixels.shape).any():
         raise ValueError(f"{name} has chunks of unknown size: call compute_chunk_sizes() first")
     if isinstance(pixels._meta, np.ma.MaskedArray):

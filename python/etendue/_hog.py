@@ -118,11 +118,18 @@ def _side(
     )
 
 
+def _in_radians(second: Any, field: str) -> Any:
+    """Angles that carry an astropy unit, converted. Anything else passes through."""
+    if field != "angle" or not hasattr(getattr(second, "unit", None), "to") or second.unit == "":
+        return second
+    return as_frames(second, "second") * np.float64(second.unit.to("rad"))
+
+
 def _second_input(second: Any, field: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
     if field not in _FIELDS:
         raise ValueError(f"field must be one of {', '.join(_FIELDS)}, not {field!r}")
     if field in ("image", "angle"):
-        return as_frames(second, "second"), None
+        return as_frames(_in_radians(second, field), "second"), None
     if len(second) != 2:
         raise ValueError(f"for field {field!r}, second must be a pair of maps")
     return as_frames(second[0], "second"), as_frames(second[1], "second")

@@ -43,9 +43,15 @@ def _in_dask_worker() -> bool:
 
 
 def _is_lazy(value: Any) -> bool:
-    if isinstance(value, tuple | list):  # The two maps of a vector field.
-        return len(value) == 2 and any(map(_is_lazy, value))
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _works_in_chunks(name: str, arguments: Iterable[Any]) -> bool:
+    def lazy(value: Any) -> bool:
+        vector_field = name == "hog" and isinstance(value, tuple | list) and len(value) == 2
+        return any(map(_is_lazy, value if vector_field else [value]))
+
+    return name in _CHUNKED and any(map(lazy, arguments))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +119,7 @@ def operation(
                 keywords[name] = (
                     value.tolist() if isinstance(value, np.generic | np.ndarray) else value
                 )
-            if function.__name__ in _CHUNKED and any(map(_is_lazy, (*args, *keywords.values()))):
+            if _works_in_chunks(function.__name__, (*args, *keywords.values())):
                 chunked = getattr(importlib.import_module("etendue._dask"), function.__name__)
                 lazy: Returned = chunked(*args, **keywords)
                 return lazy

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._align import Alignment, cards_of, figures_of
-from ._arrays import as_frames, new_frames, optional_frames
+from ._arrays import as_frames, as_points, new_frames, optional_frames
 from ._card import on_host
 from ._operation import Result, execution, operation
 
@@ -143,12 +143,7 @@ def convolve(
 
 
 def _coordinates(places: ArrayLike | None, name: str) -> list[float]:
-    if places is None:
-        return []
-    rows = np.atleast_2d(np.asarray(on_host(places), float))
-    if rows.ndim != 2 or rows.shape[1] != 2 or rows.size == 0:
-        raise ValueError(f"{name} must be rows of (x, y), but its shape is {np.shape(places)}")
-    return list(rows.ravel())
+    return [] if places is None else list(as_points(places, name).ravel())
 
 
 def _table(columns: dict[str, NDArray[Any]]) -> NDArray[np.void]:
@@ -209,7 +204,8 @@ def subtract(
     positions : array_like, optional
         Rows of (x, y) to measure, which are kept out of the fit. It implies `catalog`.
     science_header, reference_header : astropy.io.fits.Header, optional
-        For their WCS: both guide `align`, and the first gives the catalogue's ra and dec.
+        For the gain, read noise and saturation, unless those are given, and for their WCS: both
+        guide `align`, and the first gives the catalogue's ra and dec.
     {parameters}
 
     Returns
@@ -227,8 +223,8 @@ def subtract(
     )
     listed, forced = _coordinates(stamps, "stamps"), _coordinates(positions, "positions")
     cards = cards_of(science_header), cards_of(reference_header)
-    steps = _native.Subtraction(*exposures, options, execution(device, threads, memory))
-    alignment = Alignment(**figures_of(steps.align(*cards))) if align else None
+    steps = _native.Subtraction(*exposures, *cards, options, execution(device, threads, memory))
+    alignment = Alignment(**figures_of(steps.align())) if align else None
     figures = steps.fit(listed, forced) | {"alignment": alignment}
     frames = exposures[0][0]
     types = {"difference": "float32", "variance": figures.pop("variance_type"), "mask": "uint8"}
@@ -236,7 +232,7 @@ def subtract(
     figures["device"] = steps.apply(list(maps.values()))
     if catalog or forced:
         maps["score"] = new_frames(frames)
-        figures["catalog"] = _table(steps.catalog(maps["difference"], maps["score"], cards[0]))
+        figures["catalog"] = _table(steps.catalog(maps["difference"], maps["score"]))
 
     side = 2 * figures["kernel_radius"] + 1
     planes = figures.pop("planes").reshape(-1, side, side)

@@ -10,6 +10,7 @@
 #include "align/match.hpp"
 #include "align/star_map.hpp"
 #include "align/warp.hpp"
+#include "core/scaled_source.hpp"
 #include "etendue/error.hpp"
 #include "subtract/options.hpp"
 #include "subtract/scratch.hpp"
@@ -112,6 +113,7 @@ struct AlignedReference::Pixels {
   ExposureModel model;
   subtraction::ScratchImage image;
   std::optional<subtraction::ScratchImage> variance = {};
+  std::optional<ScaledSource> rescaled_variance = {};  // If float32 cannot hold it as it is.
 };
 
 AlignedReference::AlignedReference(const Exposure& science, const Exposure& reference,
@@ -142,13 +144,12 @@ AlignedReference::AlignedReference(const Exposure& science, const Exposure& refe
   resample_exposure(job, context, reference, model, alignment_.to_reference, shape,
                     pixels->image.sink(), Resampling::flux, saturated);
   if (reference.variance) {
-    if (!(model.noise > 1e-15 && model.noise < 1e13)) {
-      throw DataError(
-          "the reference variance is beyond float32, in which it is resampled: rescale the "
-          "reference, or leave its variance out");
-    }
     pixels->variance.emplace(job, shape, context, "the aligned variance");
-    resample_exposure(job, context, {*reference.variance},
+    const double unit = model.noise * model.noise;
+    const bool rescaled = unit > 0 && (unit < 1e-30 || unit > 1e26);
+    const ScaledSource relative(*reference.variance, 1 / unit);
+    if (rescaled) pixels->rescaled_variance.emplace(pixels->variance->source(), unit);
+    resample_exposure(job, context, {rescaled ? relative : *reference.variance},
                       {.noise = 1, .gain = 1, .saturation = INFINITY}, alignment_.to_reference,
                       shape, pixels->variance->sink(), Resampling::variance);
   }
@@ -156,8 +157,9 @@ AlignedReference::AlignedReference(const Exposure& science, const Exposure& refe
 }
 
 Exposure AlignedReference::exposure() const {
-  return {pixels_->image.source(), nullptr,
-          pixels_->variance ? &pixels_->variance->source() : nullptr, &pixels_->model};
+  const Source* variance = pixels_->variance ? &pixels_->variance->source() : nullptr;
+  if (pixels_->rescaled_variance) variance = &*pixels_->rescaled_variance;
+  return {pixels_->image.source(), nullptr, variance, &pixels_->model};
 }
 
 }  // namespace etendue

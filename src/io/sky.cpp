@@ -100,14 +100,20 @@ std::string SkyGrid::longitude_type() const {
   return std::string(trim(wcs_->lngtyp));
 }
 
-PixelMap map_between(const Header& from, const Header& to) {
-  const auto first = SkyGrid::of(from);
-  const auto second = SkyGrid::of(to);
-  if (!first || !second || first->longitude_type() != second->longitude_type()) return {};
-  return [first = *first, second = *second](std::span<Point> points) {
-    first.to_sky(points);
-    second.to_pixels(points);
-  };
+PixelMap map_between(const Header& from, const Header& to,
+                     const std::function<void(const std::string&)>& warn) {
+  try {
+    const auto first = SkyGrid::of(from);
+    const auto second = SkyGrid::of(to);
+    if (!first || !second || first->longitude_type() != second->longitude_type()) return {};
+    return [first = *first, second = *second](std::span<Point> points) {
+      first.to_sky(points);
+      second.to_pixels(points);
+    };
+  } catch (const DataError& error) {
+    warn(fmt::format("aligning by the stars alone, as {}", error.what()));
+  }
+  return {};
 }
 
 PixelMap map_to_ra_dec(const Header& header, const std::function<void(const std::string&)>& warn) {

@@ -31,8 +31,10 @@ class SkyGrid {
   std::shared_ptr<wcsprm> wcs_;
 };
 
-/// From pixels of one image to pixels of another. Empty unless both have a WCS on the same axes.
-PixelMap map_between(const Header& from, const Header& to);
+/// From pixels of one image to pixels of another. Empty unless both have a WCS on the same axes;
+/// if one is unusable, `warn` is told too.
+PixelMap map_between(const Header& from, const Header& to,
+                     const std::function<void(const std::string&)>& warn);
 
 /// From pixels to right ascension and declination. Empty if the header has no WCS for those; if it
 /// has an unusable one, `warn` is told too.

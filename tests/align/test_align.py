@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import etendue
 from tests.reference import align as twin
+from tests.subtract import scenes
 from tests.support import assert_kernels_compile_with_nvrtc
 
 SHAPE = (389, 421)
@@ -220,3 +221,18 @@ def test_kernels_compile_for_cuda():
     assert_kernels_compile_with_nvrtc(
         "align/", lambda device: etendue.align(science, reference, device=device)
     )
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_a_variance_beyond_float32(scale, device):
+    pair = scenes.star_pair()
+    reference = scenes.turned_reference(pair, (320, 350), 17).astype(float)
+
+    def variances(by):
+        images, variance = (pair.science * by, reference * by), reference / 6 * by**2
+        aligned = etendue.align(*images, variance=variance, device=device)
+        result = etendue.subtract(*images, reference_variance=variance, align=True, device=device)
+        return aligned.variance / by**2, result.variance / by**2
+
+    for scaled, plain in zip(variances(np.float64(scale)), variances(1), strict=True):
+        assert np.nanmedian(scaled / plain) == pytest.approx(1, abs=1e-3)

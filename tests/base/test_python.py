@@ -7,10 +7,14 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.array as da
 import numpy as np
 import pytest
+from astropy import units
 from astropy.io import fits
-from numpy.testing import assert_array_equal
+from astropy.nddata import CCDData
+from astropy.utils.masked import Masked
+from numpy.testing import assert_allclose, assert_array_equal
 
 import etendue
 from etendue._arrays import as_frames
@@ -68,6 +72,35 @@ def test_every_operation_takes_what_astropy_gives():
     swapped = [np.pad(a, 2).astype(">f4")[2:-2, 2:-2] for a in (pair.science, pair.reference)]
     for run in operations:
         assert_array_equal(run(*swapped), run(pair.science, pair.reference))
+
+
+@pytest.mark.parametrize(
+    "masked", [np.ma.masked_array, Masked, lambda data, mask: CCDData(data, unit="adu", mask=mask)]
+)
+def test_masks_survive_alone_and_in_a_list(masked, tmp_path):
+    stack = clouds(0, (3, 20, 30)).astype(np.float32)
+    bad = stack > np.quantile(stack, 0.9)
+    blanked = np.where(bad, np.nan, stack)
+    frames = list(map(masked, stack, bad))
+    assert_array_equal(as_frames(frames[0])[0], blanked[0])
+    assert_array_equal(as_frames([stack[0], *frames[1:]]), [stack[0], *blanked[1:]])
+    etendue.write(tmp_path / "a.npy", frames)
+    assert_array_equal(np.load(tmp_path / "a.npy"), blanked)
+
+
+def test_a_list_of_two_dask_frames_is_a_stack():
+    stack = clouds(0, (2, 20, 30))
+    assert_array_equal(etendue.curvature(list(da.from_array(stack))), etendue.curvature(stack))
+
+
+def test_units_are_honoured_or_refused():
+    image, angles = clouds(0, (2, 50, 60))
+    expected = etendue.hog(image, angles, field="angle").V
+    for first in (image, da.from_array(image, 30)):
+        found = etendue.hog(first, np.degrees(angles) * units.deg, field="angle").V
+        assert_allclose(found, expected, atol=1e-3)
+    with pytest.raises(ValueError, match="pixels"):
+        etendue.subtract(image, image, positions=[[10, 40]] * units.deg)
 
 
 @pytest.mark.parametrize("suffix", ["fits", "tif", "h5", "npy"])
