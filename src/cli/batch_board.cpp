@@ -74,7 +74,9 @@ JobBoard::JobBoard(const std::vector<io::JobLine>& jobs, const BatchRecord& reco
       // The line fails when its turn comes. Those that read its output must not take an old one.
       const std::vector<std::string>& words = jobs[job].words;
       for (std::size_t i = 1; i < words.size(); ++i) {
-        if (words[i - 1] == "-o" || words[i - 1] == "--output") products.add(words[i], {job, true});
+        const std::string& flag = words[i - 1];
+        if (flag == "-o" || flag == "--output" || flag == "--catalog")
+          products.add(words[i], {job, true});
       }
     }
     if (entries_[job].waits_for == 0) ready_.insert(job);
@@ -102,6 +104,7 @@ void JobBoard::link(Index job, Products& products, const BatchRecord& record) {
     if (!follow(value) && ours) perhaps_written.push_back(value);
   }
   for (const std::string& value : perhaps_written) products.add(value, {job, false});
+  for (const std::string& path : files.outputs) products.add(path, {job, true});
   const SharedFlags& flags = invocation->flags();
   products.add(flags.output, {job, true});
   products.add(flags.preview, {job, true});

@@ -32,6 +32,10 @@ class Arguments {
   virtual void repeated_option(const std::string& flags, const std::string& kind,
                                std::vector<std::string>& values, const std::string& help) = 0;
 
+  /// The same for files that the command writes.
+  virtual void further_outputs(const std::string& flags, std::vector<std::string>& paths,
+                               const std::string& help) = 0;
+
   /// Takes one word each time that it is given.
   virtual void list_option(const std::string& flags, std::vector<std::string>& values,
                            const std::string& help) = 0;
@@ -43,6 +47,7 @@ class Arguments {
 
   // The flags that commands share, whose values reach `Session`. --json and --quiet are on all.
   virtual void reads_images() = 0;                          ///< --hdu, --threads, --memory
+  virtual void reads_masks() = 0;                           ///< --mask-hdu
   virtual void uses_cores() = 0;                            ///< --threads, --memory
   virtual void uses_device() = 0;                           ///< --device
   virtual void writes_output(const std::string& help) = 0;  ///< --output, --force
@@ -65,8 +70,9 @@ class Command {
 
 /// The words of a command line that may name files, the shared flags aside.
 struct NamedFiles {
-  std::vector<std::string> inputs;  ///< Files, folders and patterns that are read.
-  std::vector<std::string> values;  ///< Of other options: read, written, or not files at all.
+  std::vector<std::string> inputs;   ///< Files, folders and patterns that are read.
+  std::vector<std::string> outputs;  ///< Files that are written.
+  std::vector<std::string> values;   ///< Of other options: read, written, or not files at all.
 };
 
 /// A command with its arguments, to be run within this process.

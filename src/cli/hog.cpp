@@ -27,9 +27,11 @@ class HogCommand final : public Command {
     });
     arguments.parameters(table);
     files_.declare(arguments);
-    arguments.writes_output("A pair's angle map, or cubes' planes (default: A's name, _hog.fits)");
+    arguments.writes_output(
+        "A pair's angle map, or cubes' planes (for these, by default A's name with _hog.fits)");
     arguments.draws_preview("A pair's histogram, or cubes' plane of V");
     arguments.reads_images();
+    arguments.reads_masks();
     arguments.uses_device();
   }
 

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "core/masked_source.hpp"
-#include "core/pixels.hpp"
+#include "core/scaled_source.hpp"
 #include "core/text.hpp"
 #include "io/wcs.hpp"
 
@@ -28,23 +28,6 @@ HogChannels parse_channels(std::string_view text, int number, Index frames) {
   throw ArgumentError(
       fmt::format("channels{} must be N, FIRST:LAST or FIRST:LAST:STEP, not '{}'", number, text));
 }
-
-class DegreesAsRadians final : public Source {
- public:
-  explicit DegreesAsRadians(const Source& degrees) : degrees_(degrees) {}
-
-  Shape shape() const override { return degrees_.shape(); }
-  PixelType type() const override { return PixelType::float64; }
-  void read(Index frame, Index first_row, AnyView rows) const override {
-    Image<double> angles(rows.width, rows.height);
-    degrees_.read(frame, first_row, angles.view());
-    for (Index i = 0; i < angles.size(); ++i) angles.data()[i] *= std::numbers::pi / 180;
-    convert(angles.view(), rows);
-  }
-
- private:
-  const Source& degrees_;
-};
 
 std::string card_in_lower_case(const ImageFile& file, std::string_view keyword) {
   return lower_case(trim(file.header().text(keyword).value_or("")));
@@ -70,7 +53,7 @@ void HogFiles::declare(Arguments& arguments) {
   arguments.option("--stokes-u", "FILE", stokes_u_, "B is Stokes Q, and this is U");
   arguments.option("--convention", "iau|healpix", convention_, "Sign of U (default: POLCCONV)");
   arguments.flag("--angle", angle_, "B is the result of rht, or angles from +y towards -x");
-  arguments.option("--hdu2", "N|NAME", hdu2_, "The HDU of B (default: --hdu)");
+  arguments.option("--hdu2", "N|NAME", sides_[1].hdu, "The HDU of B (default: --hdu)");
   arguments.option("--hdu3", "N|NAME", hdu3_, "The HDU of --vy or --stokes-u (default: --hdu)");
   arguments.flag("--ignore-wcs", ignore_wcs_, "Compare pixel by pixel even if the WCS disagree");
 }
@@ -79,13 +62,15 @@ HogInputs HogFiles::open(Session& session) {
   if (!vector_y_.empty() + !stokes_u_.empty() + angle_ > 1) {
     throw ArgumentError("give only one of --vy, --stokes-u and --angle");
   }
-  images_[0] = open_file(session, sides_[0].path, session.flags().hdu);
+  sides_[0].hdu = session.flags().hdu;
+  if (sides_[1].hdu.empty()) sides_[1].hdu = sides_[0].hdu;
+  images_[0] = keep(sides_[0].path, session.open(sides_[0].path));
   open_second(session);
   HogInputs inputs{open_side(session, 0), open_side(session, 1)};
   if (const auto weight = parse_number<double>(weights_)) {
     inputs.weight = *weight;
   } else {
-    inputs.weight_map = open_file(session, weights_, {});
+    inputs.weight_map = keep(weights_, session.open_companion(weights_, {}, sides_[0].hdu));
   }
   describe_field(session, inputs);
   return inputs;
@@ -96,11 +81,8 @@ const ImageFile& HogFiles::with_grid() const {
 }
 
 // Files of other sizes are left for the library to refuse.
-const ImageFile* HogFiles::open_file(Session& session, const std::string& path,
-                                     const std::string& part) {
-  if (path.empty() && images_[1]) return nullptr;
-  session.protect(path);
-  std::unique_ptr<ImageFile> file = open_image(path, part);
+const ImageFile* HogFiles::keep(const std::string& path, std::unique_ptr<ImageFile> file) {
+  if (!file) return nullptr;
   const Shape shape = file->shape();
   for (const auto& [name, other] : files_) {
     if (ignore_wcs_ || other->shape().width != shape.width ||
@@ -118,20 +100,23 @@ const ImageFile* HogFiles::open_file(Session& session, const std::string& path,
 
 void HogFiles::open_second(Session& session) {
   const std::string& path = sides_[1].path;
-  const ImageFile* file = open_file(session, path, hdu2_.empty() ? session.flags().hdu : hdu2_);
+  const ImageFile* file = keep(path, session.open(path, sides_[1].hdu));
   if (angle_ && card_in_lower_case(*file, "ETENDUE") == "rht") {
-    file = open_file(session, path, "ANGLE");
+    file = keep(path, open_image(path, "ANGLE"));
   }
   images_[1] = file;
 }
 
 HogInput HogFiles::open_side(Session& session, int side) {
   const SideFlags& flags = sides_.at(side);
-  HogInput input{images_.at(side), open_file(session, flags.mask, {})};
+  const auto companion = [&](const std::string& path, const std::string& part) {
+    return keep(path, session.open_companion(path, part, flags.hdu));
+  };
+  HogInput input{images_.at(side), companion(flags.mask, session.flags().mask_hdu)};
   if (const auto noise = parse_number<double>(flags.noise)) {
     input.noise = *noise;
   } else {
-    input.noise_map = open_file(session, flags.noise, {});
+    input.noise_map = companion(flags.noise, {});
   }
   if (!flags.channels.empty()) {
     input.channels = parse_channels(flags.channels, side + 1, input.image->shape().frames);
@@ -140,8 +125,8 @@ HogInput HogFiles::open_side(Session& session, int side) {
 }
 
 void HogFiles::describe_field(Session& session, HogInputs& inputs) {
-  const ImageFile* partner =
-      open_file(session, vector_y_ + stokes_u_, hdu3_.empty() ? session.flags().hdu : hdu3_);
+  const std::string path = vector_y_ + stokes_u_;
+  const ImageFile* partner = path.empty() ? nullptr : keep(path, session.open(path, hdu3_));
   inputs.partner = partner;
   if (!vector_y_.empty()) {
     inputs.field = HogField::components;
@@ -154,7 +139,7 @@ void HogFiles::describe_field(Session& session, HogInputs& inputs) {
     }
   } else if (angle_ || image(1).header().contains("ANGZERO")) {
     inputs.field = HogField::angle;
-    inputs.second.image = open_angles(session);
+    inputs.second.image = open_angles();
   }
   if (!convention_.empty() && stokes_u_.empty())
     throw ArgumentError("--convention needs --stokes-u");
@@ -170,7 +155,7 @@ HogField HogFiles::stokes_convention(const ImageFile& stokes_u) const {
       "the sign of U must be stated: give --convention iau or, as for Planck's maps, healpix");
 }
 
-const Source* HogFiles::open_angles(Session& session) {
+const Source* HogFiles::open_angles() {
   const ImageFile& file = image(1);
   const std::string& path = sides_[1].path;
   // The directional RHT's angles are half a turn from the usual ones, which changes no orientation.
@@ -184,14 +169,14 @@ const Source* HogFiles::open_angles(Session& session) {
   }
   const std::string unit = card_in_lower_case(file, "BUNIT");
   if (unit.starts_with("deg")) {
-    return views_.emplace_back(std::make_unique<DegreesAsRadians>(file)).get();
+    return views_.emplace_back(std::make_unique<ScaledSource>(file, std::numbers::pi / 180)).get();
   }
   if (!unit.empty() && !unit.starts_with("rad")) {
     throw DataError(fmt::format("{} holds no angles: its BUNIT is '{}'", path, unit));
   }
   if (card_in_lower_case(file, "METHOD") != "juvela") return &file;
   // That method writes 0, not NaN, where its backprojection shows no filament.
-  return views_.emplace_back(std::make_unique<MaskedSource>(file, open_file(session, path, {})))
+  return views_.emplace_back(std::make_unique<MaskedSource>(file, keep(path, open_image(path))))
       .get();
 }
 

@@ -24,16 +24,18 @@ class HogFiles {
  private:
   struct SideFlags {
     std::string path;
+    std::string hdu;
     std::string mask;
     std::string noise;
     std::string channels;
   };
 
-  const ImageFile* open_file(Session& session, const std::string& path, const std::string& part);
+  /// Checks that a file, unless null, is on the grid of the others.
+  const ImageFile* keep(const std::string& path, std::unique_ptr<ImageFile> file);
   HogInput open_side(Session& session, int side);
   void open_second(Session& session);
   void describe_field(Session& session, HogInputs& inputs);
-  const Source* open_angles(Session& session);
+  const Source* open_angles();
   HogField stokes_convention(const ImageFile& stokes_u) const;
 
   std::array<SideFlags, 2> sides_;
@@ -41,7 +43,6 @@ class HogFiles {
   std::string vector_y_;
   std::string stokes_u_;
   std::string convention_;
-  std::string hdu2_;
   std::string hdu3_;
   bool angle_ = false;
   bool ignore_wcs_ = false;

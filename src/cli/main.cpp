@@ -23,6 +23,11 @@ std::string value_kind(const Parameter& parameter) {
   }
 }
 
+// A script's unset variable, as in --mask "$MASK", must not pass for a flag that was left out.
+CLI::Validator not_empty() {
+  return {[](const std::string& value) { return value.empty() ? "its value is empty" : ""; }, ""};
+}
+
 class Subcommand final : public Arguments, public Invocation {
  public:
   Subcommand(std::shared_ptr<CLI::App> parent, const CommandEntry& entry)
@@ -46,7 +51,7 @@ class Subcommand final : public Arguments, public Invocation {
       }
       return words;
     };
-    return {words_of(inputs_), words_of(values_)};
+    return {words_of(inputs_), words_of(outputs_), words_of(values_)};
   }
 
   Outcome run() override {
@@ -77,7 +82,12 @@ class Subcommand final : public Arguments, public Invocation {
 
   void repeated_option(const std::string& flags, const std::string& kind,
                        std::vector<std::string>& values, const std::string& help) override {
-    inputs_.push_back(app_->add_option(flags, values, help)->type_name(kind));
+    inputs_.push_back(app_->add_option(flags, values, help)->type_name(kind)->check(not_empty()));
+  }
+
+  void further_outputs(const std::string& flags, std::vector<std::string>& paths,
+                       const std::string& help) override {
+    outputs_.push_back(app_->add_option(flags, paths, help)->type_name("FILE")->check(not_empty()));
   }
 
   void list_option(const std::string& flags, std::vector<std::string>& values,
@@ -97,6 +107,11 @@ class Subcommand final : public Arguments, public Invocation {
     shared_option("--hdu", "N|NAME", flags_.hdu,
                   "The HDU, TIFF series or HDF5 dataset to read (default: the first image)");
     uses_cores();
+  }
+
+  void reads_masks() override {
+    shared_option("--mask-hdu", "N|NAME", flags_.mask_hdu,
+                  "The HDU of a mask (default: that of its image)");
   }
 
   void uses_cores() override {
@@ -125,7 +140,7 @@ class Subcommand final : public Arguments, public Invocation {
  private:
   const CLI::Option* shared_option(const std::string& flags, const std::string& kind,
                                    std::string& value, const std::string& help) {
-    return app_->add_option(flags, value, help)->type_name(kind);
+    return app_->add_option(flags, value, help)->type_name(kind)->check(not_empty());
   }
 
   void add_parameter(const Parameter& parameter) {
@@ -152,6 +167,7 @@ class Subcommand final : public Arguments, public Invocation {
   std::unique_ptr<Command> command_;
   SharedFlags flags_;
   std::vector<const CLI::Option*> inputs_;
+  std::vector<const CLI::Option*> outputs_;
   std::vector<const CLI::Option*> values_;
   bool writes_output_ = false;
 };

@@ -26,13 +26,14 @@ class RhtCommand final : public Command {
     arguments.writes_output("The result (default: IN's name with _rht.fits)");
     arguments.draws_preview("Filaments coloured by angle over the map");
     arguments.reads_images();
+    arguments.reads_masks();
     arguments.uses_device();
   }
 
   Outcome run(Session& session) override {
     validate(options_);
     const auto image = session.open(input_);
-    const auto mask = session.open_optional(mask_);
+    const auto mask = session.open_companion(mask_, session.flags().mask_hdu, session.flags().hdu);
     const auto file = session.create_output();
     RhtOutputs outputs = lay_out(*file, *image);
 

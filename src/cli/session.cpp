@@ -79,15 +79,23 @@ Session::~Session() {
   clear_progress();
 }
 
-std::unique_ptr<ImageFile> Session::open(const std::string& path) {
+std::unique_ptr<ImageFile> Session::open(const std::string& path, const std::string& part) {
   protect(path);
-  return open_image(path, flags_.hdu);
+  return open_image(path, part.empty() ? flags_.hdu : part);
 }
 
-std::unique_ptr<ImageFile> Session::open_optional(const std::string& path) {
+std::unique_ptr<ImageFile> Session::open_companion(const std::string& path, const std::string& part,
+                                                   const std::string& image_part) {
   if (path.empty()) return nullptr;
   protect(path);
-  return open_image(path);
+  if (!part.empty() || image_part.empty()) return open_image(path, part);
+  try {
+    return open_image(path, image_part);
+  } catch (const FileError& error) {
+    auto first = open_image(path);
+    warn(fmt::format("{}; its first image is used", error.what()));
+    return first;
+  }
 }
 
 void Session::protect(const std::string& path) {

@@ -18,6 +18,7 @@ struct SharedFlags {
   std::string output;
   std::string preview;
   std::string hdu;
+  std::string mask_hdu;
   std::string device = "auto";
   std::string memory;
   int threads = 0;
@@ -60,11 +61,14 @@ class Session {
   /// From the flags, with the progress bar and warnings attached.
   const Execution& execution() const { return execution_; }
 
-  /// Opens an input at --hdu.
-  std::unique_ptr<ImageFile> open(const std::string& path);
+  /// Opens an input at `part` or, if that is empty, at --hdu.
+  std::unique_ptr<ImageFile> open(const std::string& path, const std::string& part = {});
 
-  /// Opens a mask or its like at its first image. Null if `path` is empty.
-  std::unique_ptr<ImageFile> open_optional(const std::string& path);
+  /// Opens a mask or its like at `part`. Without one it follows `image_part`, that of the image
+  /// which it goes with, as a camera's files have an HDU for each detector. Null if `path` is
+  /// empty.
+  std::unique_ptr<ImageFile> open_companion(const std::string& path, const std::string& part,
+                                            const std::string& image_part);
 
   /// Notes a file that was opened in some other way, so that no output replaces it.
   void protect(const std::string& path);

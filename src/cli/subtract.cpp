@@ -2,18 +2,19 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <optional>
 
 #include "cli/command.hpp"
 #include "cli/subtract_catalog.hpp"
 #include "cli/subtract_kernel_file.hpp"
 #include "cli/subtract_preview.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "io/sky.hpp"
 #include "io/thumbnail.hpp"
 #include "subtract/options.hpp"
 #include "subtract/polynomial.hpp"
+#include "subtract/score.hpp"
 #include "subtract/scratch.hpp"
 
 namespace etendue::cli {
@@ -28,26 +29,19 @@ struct ExposureFiles {
   std::unique_ptr<ImageFile> mask;
   std::unique_ptr<ImageFile> variance;
 
-  Exposure open(Session& session) {
-    image = session.open(image_path);
-    mask = session.open_optional(mask_path);
-    variance = session.open_optional(variance_path);
-    return {*image, mask.get(), variance.get()};
-  }
-
-  // Fills in what no flag has set. Pipelines write 0 or less for "unknown".
-  void read_cards(std::optional<double>& gain, std::optional<double>& read_noise,
-                  std::optional<double>& saturation) const {
-    const auto read = [&](std::optional<double>& value,
-                          std::initializer_list<std::string_view> keywords) {
-      for (const std::string_view keyword : keywords) {
-        const double card = image->header().number(keyword).value_or(0);
-        if (!value && card > 0 && std::isfinite(card)) value = card;
+  Exposure open(Session& session, const std::string& hdu, const std::string& variance_hdu) {
+    const auto companion = [&](const std::string& path, const std::string& part, const char* flag) {
+      std::error_code ignored;
+      if ((part.empty() || part == hdu) && io::fs::equivalent(path, image_path, ignored)) {
+        throw ArgumentError(
+            fmt::format("{} is the image's own file: choose another HDU with {}", path, flag));
       }
+      return session.open_companion(path, part, hdu);
     };
-    read(gain, {"GAIN", "EGAIN", "CCDGAIN"});
-    read(read_noise, {"RDNOISE", "READNOIS", "RON"});
-    read(saturation, {"SATURATE", "SATLEVEL"});
+    image = session.open(image_path, hdu);
+    mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
+    variance = companion(variance_path, variance_hdu, "--variance-hdu");
+    return {*image, mask.get(), variance.get()};
   }
 };
 
@@ -95,10 +89,11 @@ class SubtractCommand final : public Command {
                     "The reference: on the same pixel grid, or see --align");
     arguments.flag("--align", align_,
                    "First bring REF onto SCI's grid, by their stars and any WCS");
-    arguments.repeated_option(
-        "--catalog", "FILE", catalog_paths_,
+    arguments.further_outputs(
+        "--catalog", catalog_paths_,
         "List transients and moving objects in a .csv, .fits or DS9 .reg file");
-    arguments.flag("--score", score_, "Add the signal-to-noise image SCORE, as --catalog does");
+    arguments.flag("--no-score", no_score_,
+                   "Leave out the signal-to-noise image SCORE, to save time");
     arguments.option("--positions", "FILE", positions_,
                      "Places to measure, and to keep out of the fit: x and y, or ra and dec");
     arguments.parameters(parameters_of(detect_options_));
@@ -115,6 +110,11 @@ class SubtractCommand final : public Command {
     arguments.draws_preview(
         "Science, reference and difference, and cut-outs of the best candidates");
     arguments.reads_images();
+    arguments.option("--reference-hdu", "N|NAME", reference_hdu_,
+                     "The HDU of REF (default: --hdu)");
+    arguments.reads_masks();
+    arguments.option("--variance-hdu", "N|NAME", variance_hdu_,
+                     "The HDU of a variance (default: that of its image)");
     arguments.uses_device();
   }
 
@@ -122,13 +122,12 @@ class SubtractCommand final : public Command {
     validate(options_);
     if (!positions_.empty() && catalog_paths_.empty())
       throw ArgumentError("--positions are measured into the catalogue: give --catalog too");
-    const Exposure science = science_.open(session);
-    const Exposure given = reference_.open(session);
+    const std::string& hdu = session.flags().hdu;
+    const Exposure science = science_.open(session, hdu, variance_hdu_);
+    const Exposure given =
+        reference_.open(session, reference_hdu_.empty() ? hdu : reference_hdu_, variance_hdu_);
     const Header& header = science_.image->header();
-    science_.read_cards(options_.science_gain, options_.science_read_noise,
-                        options_.science_saturation);
-    reference_.read_cards(options_.reference_gain, options_.reference_read_noise,
-                          options_.reference_saturation);
+    io::read_exposure_cards(header, reference_.image->header(), options_);
     const std::vector<Point> stamps = read_positions(session, stamps_, header);
     const std::vector<Point> forced = read_positions(session, positions_, header);
     const auto file = session.create_output();
@@ -137,8 +136,8 @@ class SubtractCommand final : public Command {
     const Execution& execution = session.execution();
     std::optional<AlignedReference> aligned;
     if (align_) {
-      alignment_ =
-          aligned.emplace(science, given, options_, execution, guess_from_wcs(session)).alignment();
+      const PixelMap guess = io::map_between(header, reference_.image->header(), execution.warn);
+      alignment_ = aligned.emplace(science, given, options_, execution, guess).alignment();
     }
     const Exposure reference = aligned ? aligned->exposure() : given;
     const KernelFit fit = fit_kernel(science, reference, options_, execution, stamps, forced);
@@ -150,16 +149,19 @@ class SubtractCommand final : public Command {
     if (session.wants_preview()) outputs.difference = &thumbnail.emplace(shape, outputs.difference);
     std::optional<subtraction::ScratchImage> kept;
     std::optional<TeeSink> tee;
-    if (score) {
+    const bool listing = !catalog_paths_.empty();
+    if (score || listing) {
       outputs.difference = &tee.emplace(*outputs.difference,
                                         kept.emplace(job, shape, nullptr, "the difference").sink());
     }
     const SubtractSummary summary = subtract(science, reference, fit, outputs, execution);
     std::vector<Candidate> candidates;
-    if (kept) {
+    if (listing) {
       candidates =
           detect(science, reference, fit, kept->source(), score, detect_options_, execution, forced)
               .candidates;
+    } else if (score) {
+      subtraction::write_score(job, {science, reference, fit}, fit, kept->source(), *score);
     }
 
     for (CatalogFile& catalog : catalogs) catalog.write(session, candidates, header, results(fit));
@@ -175,8 +177,6 @@ class SubtractCommand final : public Command {
   }
 
  private:
-  bool scoring() const { return score_ || !catalog_paths_.empty(); }
-
   std::vector<CatalogFile> start_catalogs(const Session& session) const {
     const auto resolved = [](const std::string& path) {
       return io::fs::weakly_canonical(io::fs::absolute(path));
@@ -190,15 +190,6 @@ class SubtractCommand final : public Command {
       catalogs.emplace_back(session, path);
     }
     return catalogs;
-  }
-
-  PixelMap guess_from_wcs(Session& session) const {
-    try {
-      return io::map_between(science_.image->header(), reference_.image->header());
-    } catch (const DataError& error) {
-      session.warn(fmt::format("aligning by the stars alone, as {}", error.what()));
-      return {};
-    }
   }
 
   Json report(Session& session, const KernelFit& fit, const SubtractSummary& summary,
@@ -285,16 +276,18 @@ class SubtractCommand final : public Command {
     outputs.mask = &file.add_image("MASK", axes, PixelType::uint8, header);
     write_kernel(file, fit.kernel, results(fit));
     return {outputs,
-            scoring() ? &file.add_image("SCORE", axes, PixelType::float32, unitless) : nullptr};
+            no_score_ ? nullptr : &file.add_image("SCORE", axes, PixelType::float32, unitless)};
   }
 
   ExposureFiles science_;
   ExposureFiles reference_;
+  std::string reference_hdu_;
+  std::string variance_hdu_;
   std::string stamps_;
   std::string positions_;
   std::vector<std::string> catalog_paths_;
   bool align_ = false;
-  bool score_ = false;
+  bool no_score_ = false;
   SubtractOptions options_;
   DetectOptions detect_options_;
   std::optional<Alignment> alignment_;

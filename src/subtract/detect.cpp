@@ -4,7 +4,6 @@
 
 #include <functional>
 
-#include "subtract/card.hpp"
 #include "subtract/options.hpp"
 #include "subtract/photometry.hpp"
 
@@ -150,13 +149,9 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   const PsfModel psf(job, roles, fit);
   ScorePlan plan(roles, fit, psf);
   plan.calibrate(job, fit, difference);
-  const auto pixels = static_cast<double>(shape.width * shape.height);
-  gpu::Context* context = choose_for(job, {pixels * 8e-9, pixels * 16},
-                                     {&science.image, &reference.image, &difference});
-  job.expect(static_cast<double>(shape.height));
-  const std::vector<Extreme> extremes =
-      score_frame(job, context, plan, difference, score,
-                  static_cast<float>(kScoreShortfall * options.threshold));
+  const FrameScore scored = score_frame(job, plan, difference, score,
+                                        static_cast<float>(kScoreShortfall * options.threshold));
+  const std::vector<Extreme>& extremes = scored.extremes;
 
   const Photometer photometer(job, plan, fit, psf, difference, options.threshold);
   const Index given = std::ssize(forced);
@@ -170,7 +165,7 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
                             : photometer.measure(site, nearby);
   });
 
-  Detections result{{}, gpu::device_of(context)};
+  Detections result{{}, scored.device};
   for (const std::optional<Candidate>& candidate : measured) {
     if (candidate) result.candidates.push_back(*candidate);
   }

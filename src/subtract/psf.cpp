@@ -237,7 +237,9 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit)
   const Index half = std::clamp<Index>(std::lround(4.3 * fwhm), 9, 32);
   std::vector<PsfStar> stars = measure_stars(job, roles, fit, half + kShiftRoom);
   if (stars.empty()) {
-    job.warn("no star is round and clean enough to show the PSF: fluxes assume a Gaussian one");
+    job.warn(
+        "no star is round and clean enough to show the PSF: the score and fluxes assume a Gaussian "
+        "one");
     planes_ = {gaussian_star(fwhm, half)};
     uncertainty_ = 0.2;
     return;

@@ -380,10 +380,24 @@ void ScorePlan::calibrate(const Job& job, const KernelFit& fit, const Source& di
   }
 }
 
-std::vector<Extreme> score_frame(const Job& job, gpu::Context* context, const ScorePlan& plan,
-                                 const Source& difference, Sink* score, float least) {
-  return context ? score_on_gpu(job, *context, plan, difference, score, least)
-                 : score_on_cpu(job, plan, difference, score, least);
+FrameScore score_frame(const Job& job, const ScorePlan& plan, const Source& difference, Sink* score,
+                       float least) {
+  const Shape shape = difference.shape();
+  const auto pixels = static_cast<double>(shape.width * shape.height);
+  gpu::Context* context =
+      choose_for(job, {pixels * 8e-9, pixels * 16},
+                 {&plan.roles.target.image, &plan.roles.source.image, &difference});
+  job.expect(static_cast<double>(shape.height));
+  return {context ? score_on_gpu(job, *context, plan, difference, score, least)
+                  : score_on_cpu(job, plan, difference, score, least),
+          gpu::device_of(context)};
+}
+
+void write_score(const Job& job, const Roles& roles, const KernelFit& fit, const Source& difference,
+                 Sink& score) {
+  ScorePlan plan(roles, fit, PsfModel(job, roles, fit));
+  plan.calibrate(job, fit, difference);
+  score_frame(job, plan, difference, &score, INFINITY);
 }
 
 }  // namespace etendue::subtraction

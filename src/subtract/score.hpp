@@ -47,10 +47,18 @@ struct Extreme {
   float score = 0;
 };
 
-/// Writes the score, if there is a sink, and returns its extremes of at least `least`, row by row.
-/// On the CPU if `context` is null.
-std::vector<Extreme> score_frame(const Job& job, gpu::Context* context, const ScorePlan& plan,
-                                 const Source& difference, Sink* score, float least);
+struct FrameScore {
+  std::vector<Extreme> extremes;  ///< Row by row.
+  Device device;
+};
+
+/// Writes the score, if there is a sink, and returns its extremes of at least `least`.
+FrameScore score_frame(const Job& job, const ScorePlan& plan, const Source& difference, Sink* score,
+                       float least);
+
+/// The score of a difference, as `detect` gives it, without the candidates.
+void write_score(const Job& job, const Roles& roles, const KernelFit& fit, const Source& difference,
+                 Sink& score);
 
 /// Part of the frame. Variances are relative; what lies outside counts as masked.
 struct ScoreInput {

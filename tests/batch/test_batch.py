@@ -103,6 +103,14 @@ def test_a_line_waits_for_a_default_name_or_a_pattern(night, batch):
     assert statuses(batch("--at-once", 3)) == [DONE] * 3
 
 
+def test_a_line_waits_for_a_catalogue(night, batch):
+    pair = "subtract sci.fits ref.fits"
+    first = f"{pair} -o d1.fits --catalog a.csv --threshold 3"
+    write_jobs(night, [first, f"{pair} -o d2.fits --catalog b.csv --positions a.csv"])
+    assert statuses(batch("--at-once", 2)) == [DONE, DONE]
+    assert statuses(batch()) == [SKIPPED, SKIPPED]
+
+
 def test_a_record_cut_short_anywhere_is_safe(night, batch):
     """As a kill leaves it: the outputs that it has entered may exist, and no others."""
     write_jobs(night, ["curvature a.fits -o out/c.fits --preview out/c.png"])

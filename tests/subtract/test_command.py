@@ -27,12 +27,14 @@ def pair(tmp_path):
 def test_the_output(cli, tmp_path, pair):
     flags = ["-o", "d.fits", "--preview", "d.png", "--json", "--device", "cpu"]
     summary = json.loads(cli("subtract", "sci.fits", "ref.fits", *flags).stdout)
-    expected = etendue.subtract(pair.science, pair.reference, device="cpu", **scenes.CARDS)
+    expected = etendue.subtract(
+        pair.science, pair.reference, catalog=True, device="cpu", **scenes.CARDS
+    )
     assert_valid_fits(tmp_path / "d.fits")
     with fits.open(tmp_path / "d.fits") as parts:
-        assert [part.name for part in parts] == ["PRIMARY", "VARIANCE", "MASK", "KERNEL"]
+        assert [part.name for part in parts] == ["PRIMARY", "VARIANCE", "MASK", "KERNEL", "SCORE"]
         arrays = expected.difference, expected.variance, expected.mask, expected.kernel.coefficients
-        for part, array in zip(parts, arrays, strict=True):
+        for part, array in zip(parts, (*arrays, expected.score), strict=True):
             assert_array_equal(part.data, array)
         header = parts[0].header
         assert (header["CRPIX1"], header["BUNIT"], parts["KERNEL"].header["KERNVER"]) == (
@@ -67,7 +69,7 @@ def test_from_unaligned_exposures_to_a_catalogue(cli, tmp_path):
     catalogs = ["--catalog", "c.csv", "c.fits", "--catalog", "c.reg"]
     summary = json.loads(cli("subtract", *flags, *catalogs, "sci.fits", "ref.fits").stdout)
 
-    names = {"science_header": headers[0], "reference_header": headers[1], **scenes.CARDS}
+    names = {"science_header": headers[0], "reference_header": headers[1]}  # With the gains.
     expected = etendue.subtract(science, reference, align=True, positions=sources[4, :2], **names)
     assert summary["alignment"]["stars"] == expected.alignment.stars
     assert summary["catalog"]["rows"] == len(expected.catalog) > len(sources)
@@ -89,9 +91,48 @@ def test_from_unaligned_exposures_to_a_catalogue(cli, tmp_path):
     assert width < 3 * height
 
 
-def test_the_score_alone(cli, tmp_path, pair):
-    cli("subtract", "sci.fits", "ref.fits", "--score", "-o", "d.fits")
+def test_the_score_alone(cli, tmp_path, pair, device):
+    cli("subtract", "sci.fits", "ref.fits", "-o", "d.fits", "--device", device)
     assert np.nanstd(fits.getdata(tmp_path / "d.fits", "SCORE")) == pytest.approx(1, abs=0.05)
+
+
+def test_a_catalogue_without_the_score(cli, tmp_path, pair):
+    fits.writeto(tmp_path / "sci.fits", scenes.added(pair, [(200, 100, 2e4)]), overwrite=True)
+    cli("subtract", "sci.fits", "ref.fits", "--no-score", "--catalog", "c.csv", "-o", "d.fits")
+    with fits.open(tmp_path / "d.fits") as parts:
+        assert parts[-1].name == "KERNEL"
+    found = np.loadtxt(tmp_path / "c.csv", delimiter=",", skiprows=1, ndmin=2)
+    assert_allclose(found[0, :2], (200, 100), atol=0.1)
+
+
+def test_python_reads_the_same_cards(pair):
+    header = fits.Header({"EGAIN": 1.5, "SATURATE": 9000})
+    result = etendue.subtract(pair.science, pair.reference, science_header=header)
+    assert (result.science.gain, result.science.saturation) == (1.5, 9000)
+
+
+def test_masks_and_variances_in_extensions(cli, tmp_path, pair):
+    def save(name, **parts):
+        hdus = [fits.ImageHDU(pixels, name=key) for key, pixels in parts.items()]
+        fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(tmp_path / name)
+
+    def masked(*arguments):
+        done = cli("subtract", *arguments, "--no-score", "-f", "-o", "d.fits")
+        return np.argwhere(fits.getdata(tmp_path / "d.fits", "MASK") & 1).tolist(), done.stderr
+
+    first, second = np.zeros((2, *pair.science.shape), np.uint8)
+    first[50, 60] = second[70, 80] = 1
+    save("camera.fits", N1=pair.science[::-1], N2=pair.science, DQ=second, VAR=pair.science / 1.5)
+    save("masks.fits", N1=first, N2=second)
+    fits.writeto(tmp_path / "one.fits", first)
+    files = ["camera.fits", "ref.fits", "--hdu", "N2", "--reference-hdu", 0]
+    assert masked(*files, "--science-mask", "masks.fits")[0] == [[70, 80]]
+    own = ["--science-mask", "camera.fits", "--science-variance", "camera.fits"]
+    assert masked(*files, *own, "--mask-hdu", "DQ", "--variance-hdu", "VAR")[0] == [[70, 80]]
+    assert_allclose(fits.getdata(tmp_path / "d.fits", "VARIANCE")[150, 170], 335, rtol=0.2)
+    places, messages = masked(*files, "--science-mask", "one.fits")
+    assert places == [[50, 60]]
+    assert "its first image is used" in messages
 
 
 @pytest.mark.parametrize(
@@ -101,10 +142,17 @@ def test_the_score_alone(cli, tmp_path, pair):
         ("--catalog d.fits -o d.fits", "two outputs"),
         ("--catalog ref.fits -f", "is an input"),
         ("--positions ref.fits", "--catalog"),
+        ("--science-variance sci.fits", "--variance-hdu"),
+        ("--reference-mask ./ref.fits", "--mask-hdu"),
     ],
 )
 def test_bad_usage(cli, pair, flags, words):
     assert_one_line(cli("subtract", "sci.fits", "ref.fits", *flags.split(), status=2), words)
+
+
+@pytest.mark.parametrize("flag", ["--science-mask", "--catalog", "-o", "--hdu"])
+def test_an_empty_value_is_not_taken_for_none(cli, pair, flag):
+    assert_one_line(cli("subtract", "sci.fits", "ref.fits", flag, "", status=2), flag, "empty")
 
 
 def test_a_stamp_list(cli, tmp_path, pair):
