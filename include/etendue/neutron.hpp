@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -78,13 +79,15 @@ struct NormalizeOptions {
 inline constexpr std::uint8_t kBadResponse = 1;  ///< Dead, or far from its neighbours in the flat.
 inline constexpr std::uint8_t kBadHot = 2;       ///< Far above its neighbours in every dark.
 
-/// What `calibrate` learns from flats and darks. It serves any number of calls to `normalize`.
+/// What `calibrate` learns from flats and darks. It serves any number of calls to `normalize`,
+/// and needs neither stack any more. Each map is one frame. `calibrate` keeps them in memory if
+/// they fit, and otherwise in nameless files in $TMPDIR.
 struct Calibration {
   NormalizeOptions options;
-  Image<float> dark;
-  Image<float> open;        ///< Flat minus dark; NaN where nothing is to be divided by it.
-  Image<std::uint8_t> bad;  ///< Empty if `bad_pixels` comes to `keep`.
-  double dose_scale = 1;    ///< The flats' mean dose over that of `open`.
+  std::shared_ptr<const Source> dark;
+  std::shared_ptr<const Source> open;  ///< Flat minus dark; NaN where it is to divide nothing.
+  std::shared_ptr<const Source> bad;   ///< uint8; null if `bad_pixels` comes to `keep`.
+  double dose_scale = 1;               ///< The flats' mean dose over that of `open`.
 };
 
 /// `darks` may be null, for a detector that has no offset.

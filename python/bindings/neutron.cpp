@@ -3,6 +3,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "binding.hpp"
+#include "core/rows.hpp"
 #include "neutron/options.hpp"
 #include "neutron/plan.hpp"
 
@@ -26,6 +27,12 @@ nb::tuple run_despeckle(const InputArray& frames, const nb::dict& keywords,
   return nb::make_tuple(summary.changed, summary.device.to_string());
 }
 
+// A calibration's map as a NumPy array, or None.
+nb::object array_of(const std::shared_ptr<const Source>& map) {
+  if (!map) return nb::none();
+  return copy_to_array(RowReader(*map, map->type()).read(0, {0, map->shape().height}));
+}
+
 nb::tuple run_normalize(const InputArray& frames, const InputArray& flats,
                         const std::optional<InputArray>& darks, const nb::dict& keywords,
                         const Execution& execution, const OutputArray& result) {
@@ -41,10 +48,8 @@ nb::tuple run_normalize(const InputArray& frames, const InputArray& flats,
     calibration = calibrate(*flat_source, dark_source.get(), options, execution);
     summary = normalize(*source, calibration, {sink.get(), nullptr, {}}, execution);
   }
-  return nb::make_tuple(
-      summary.changed, summary.dose,
-      calibration.bad.size() > 0 ? copy_to_array(calibration.bad.view()) : nb::none(),
-      summary.device.to_string());
+  return nb::make_tuple(summary.changed, summary.dose, array_of(calibration.bad),
+                        summary.device.to_string());
 }
 
 // A calibration that pickles, for Dask: the dark, the open beam, the bad pixels and the dose scale.
@@ -57,8 +62,7 @@ nb::tuple run_calibration(const InputArray& flats, const std::optional<InputArra
     const nb::gil_scoped_release released;
     made = calibrate(*sources[0], sources[1].get(), options, execution);
   }
-  return nb::make_tuple(copy_to_array(made.dark.view()), copy_to_array(made.open.view()),
-                        made.bad.size() > 0 ? copy_to_array(made.bad.view()) : nb::none(),
+  return nb::make_tuple(array_of(made.dark), array_of(made.open), array_of(made.bad),
                         made.dose_scale);
 }
 
@@ -68,19 +72,18 @@ using CalibrationTuple = std::tuple<CalibrationMap<float>, CalibrationMap<float>
                                     std::optional<CalibrationMap<std::uint8_t>>, double>;
 
 template <class T>
-Image<T> image_of(const CalibrationMap<T>& map) {
-  Image<T> image(map.shape(1), map.shape(0));
-  std::copy_n(map.data(), map.size(), image.data());
-  return image;
+std::shared_ptr<const Source> source_over(const CalibrationMap<T>& map) {
+  return std::make_shared<MemorySource>(View<const T>{map.data(), static_cast<Index>(map.shape(1)),
+                                                      static_cast<Index>(map.shape(0))});
 }
 
 nb::tuple run_normalize_by(const InputArray& frames, const CalibrationTuple& maps,
                            const nb::dict& keywords, const Execution& execution,
                            const OutputArray& result) {
   const auto& [dark, open, bad, dose_scale] = maps;
-  const Calibration calibration{completed(options_from<NormalizeOptions>(keywords)), image_of(dark),
-                                image_of(open), bad ? image_of(*bad) : Image<std::uint8_t>{},
-                                dose_scale};
+  const Calibration calibration{completed(options_from<NormalizeOptions>(keywords)),
+                                source_over(dark), source_over(open),
+                                bad ? source_over(*bad) : nullptr, dose_scale};
   const auto source = source_of(frames);
   const auto sink = sink_of(result);
   FrameSummary summary;

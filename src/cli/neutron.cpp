@@ -1,9 +1,11 @@
 // The commands despeckle, normalize and stats.
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cmath>
 
 #include "cli/neutron_frames.hpp"
+#include "core/rows.hpp"
 #include "core/text.hpp"
 #include "io/provenance.hpp"
 #include "io/thumbnail.hpp"
@@ -112,20 +114,30 @@ class NormalizeCommand final : public FrameCommand {
     std::error_code ignored;
     const bool kept = watch_ && !session.flags().force && io::fs::exists(map_path, ignored);
     const auto map = kept ? nullptr : inputs.create(map_path);
-    while (calibration_.open.size() == 0) {
+    while (!calibration_.open) {
       try {
         calibration_ = calibrate(*flats_, darks_.get(), options_, session.execution());
       } catch (const io::FrameError& error) {
         leave_out(error, error.stack == flats_.get() ? *flats_ : *darks_, inputs);
       }
     }
-    if (!map) return;
-    const Image<std::uint8_t>& bad = calibration_.bad;
+    if (calibration_.bad) take_bad_pixels(Job(session.execution()), map.get());
+  }
+
+  // Counts them, and writes them to `file` unless that is null.
+  void take_bad_pixels(const Job& job, OutputFile* file) {
+    const Shape shape = calibration_.bad->shape();
     Header header;
     io::record(header, "normalize", parameters_of(options_));
-    map->add_image({}, {bad.height(), bad.width()}, PixelType::uint8, header)
-        .write(0, 0, bad.view());
-    map->commit();
+    Sink* sink = file ? &file->add_image({}, {shape.height, shape.width}, PixelType::uint8, header)
+                      : nullptr;
+    for_each_chunk(job, {0, shape.height}, shape.width, [&](Rows rows, int /*worker*/) {
+      Image<std::uint8_t> bad(shape.width, rows.count);
+      calibration_.bad->read(0, rows.first, bad.view());
+      bad_count_ += bad.size() - std::count(bad.data(), bad.data() + bad.size(), 0);
+      if (sink) sink->write(0, rows.first, bad.view());
+    });
+    if (file) file->commit();
   }
 
   FrameSummary process(const Source& frames, const FrameOutputs& outputs,
@@ -136,10 +148,7 @@ class NormalizeCommand final : public FrameCommand {
   void add_to_summary(Json& summary) const override {
     summary["flats"] = flats_->shape().frames;
     summary["darks"] = darks_ ? darks_->shape().frames : 0;
-    const Image<std::uint8_t>& bad = calibration_.bad;
-    if (bad.size() > 0) {
-      summary["bad_pixels"] = bad.size() - std::count(bad.data(), bad.data() + bad.size(), 0);
-    }
+    if (calibration_.bad) summary["bad_pixels"] = bad_count_.load();
   }
 
   std::vector<std::string> flat_names_;
@@ -148,6 +157,7 @@ class NormalizeCommand final : public FrameCommand {
   std::unique_ptr<io::FileStack> flats_;
   std::unique_ptr<io::FileStack> darks_;
   Calibration calibration_;
+  std::atomic<Index> bad_count_ = 0;
 };
 
 class StatsCommand final : public Command {

@@ -34,6 +34,10 @@ class CpuEngine final : public Engine {
     }
     if (setup.plan && (setup.calibration || !writer_)) scratch_ = {type_, shape_.width, share.rows};
     if (outputs.spots) spots_ = {shape_.width, share.rows};
+    if (setup.calibration) {
+      dark_reader_.emplace(*setup.calibration->dark, PixelType::float32);
+      open_reader_.emplace(*setup.calibration->open, PixelType::float32);
+    }
   }
 
   void load(Index /*slot*/, Index frame, const Strip& strip) override {
@@ -74,15 +78,17 @@ class CpuEngine final : public Engine {
   }
 
   void sample_dose(Index /*slots*/, const Strip& strip) override {
-    const Calibration& calibration = *setup_.calibration;
+    load_maps(strip);
     for_each_band(area_.within(strip.own), [&](Rows band, int /*worker*/) {
       std::vector<float> samples(area_.width);
       for (Index y = band.first; y < band.end(); ++y) {
         read_cleaned(strip, area_.left, y, area_.width, samples.data());
+        const float* darks = dark_.row(y - strip.cleaned.first) + area_.left;
+        const float* opens = open_.row(y - strip.cleaned.first) + area_.left;
         std::array<double, 2> sums{};
         for (Index i = 0; i < area_.width; ++i) {
-          const float net = samples[i] - calibration.dark.row(y)[area_.left + i];
-          const float open = calibration.open.row(y)[area_.left + i];
+          const float net = samples[i] - darks[i];
+          const float open = opens[i];
           if (!std::isfinite(net) || std::isnan(open)) continue;
           sums[0] += std::max(net, setup_.floor());
           sums[1] += open;
@@ -105,14 +111,16 @@ class CpuEngine final : public Engine {
   void divide(Index /*slots*/, const Strip& strip) override {
     undefined_ = 0;
     if (!writer_) return;
+    load_maps(strip);
     const Calibration& calibration = *setup_.calibration;
     const View<float> out = writer_->begin(frame_, strip.own).as<float>();
     for_each_band(strip.own, [&](Rows band, int /*worker*/) {
       for (Index y = band.first; y < band.end(); ++y) {
         float* row = out.row(y - strip.own.first);
         Index undefined = transmit(strip, 0, y, shape_.width, calibration.options.log, row);
+        const float* open = open_.row(y - strip.cleaned.first);
         for (Index x = 0; x < shape_.width && undefined > 0 && setup_.fills(); ++x) {
-          if (!std::isnan(calibration.open.row(y)[x])) continue;
+          if (!std::isnan(open[x])) continue;
           row[x] = from_neighbours(strip, x, y);
           if (!std::isnan(row[x])) --undefined;
         }
@@ -132,6 +140,13 @@ class CpuEngine final : public Engine {
   }
 
  private:
+  // With one strip, once for all frames.
+  void load_maps(const Strip& strip) {
+    if (std::exchange(mapped_, &strip) == &strip) return;
+    dark_ = dark_reader_.value().read(setup_.job, 0, strip.cleaned).as<const float>();
+    open_ = open_reader_.value().read(setup_.job, 0, strip.cleaned).as<const float>();
+  }
+
   // Bands that run together lie far apart, so that threads do not wait on the same fresh page.
   void for_each_band(Rows rows, const std::function<void(Rows, int)>& task) const {
     const Index workers = std::ssize(tiles_);
@@ -164,8 +179,9 @@ class CpuEngine final : public Engine {
 
   Index transmit(const Strip& strip, Index x, Index y, Index count, bool log, float* to) const {
     read_cleaned(strip, x, y, count, to);
-    return divide_row(to, setup_.calibration->dark.row(y) + x, setup_.calibration->open.row(y) + x,
-                      count, {setup_.floor(), static_cast<float>(1 / dose_), log});
+    const Index row = y - strip.cleaned.first;
+    return divide_row(to, dark_.row(row) + x, open_.row(row) + x, count,
+                      {setup_.floor(), static_cast<float>(1 / dose_), log});
   }
 
   // From the smallest square that has a good pixel.
@@ -194,6 +210,11 @@ class CpuEngine final : public Engine {
   PixelType type_;
   DoseArea area_;
   RowReader reader_;
+  std::optional<RowReader> dark_reader_;
+  std::optional<RowReader> open_reader_;
+  const Strip* mapped_ = nullptr;  // Whose cleaned rows `dark_` and `open_` hold.
+  View<const float> dark_;
+  View<const float> open_;
   std::optional<RowWriter> writer_;
   AnyImage scratch_;
   Image<std::uint8_t> spots_;

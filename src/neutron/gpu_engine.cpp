@@ -1,5 +1,5 @@
 // Every plane on the device has one layout: a slot for each frame, which starts at the strip's
-// first row of input.
+// first row of input. The dark and the open beam have one slot.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -93,9 +93,9 @@ class GpuEngine final : public Engine {
         queue_.fill(samples_, 0);
       }
     }
-    if (const Calibration* calibration = setup.calibration) {
-      dark_ = upload(calibration->dark);
-      open_ = upload(calibration->open);
+    if (setup.calibration) {
+      dark_ = queue_.allocate<float>(stride_);
+      open_ = queue_.allocate<float>(stride_);
       result_ = queue_.allocate<float>(pixels);
       undefined_ = queue_.allocate<std::uint32_t>(share.slots);
       row_sums_ = queue_.allocate<double>(2 * share.slots * area_.rows.count);
@@ -157,6 +157,7 @@ class GpuEngine final : public Engine {
 
   void sample_dose(Index slots, const Strip& strip) override {
     const Rows rows = area_.within(strip.own);
+    load_maps(strip);
     queue_.launch(divide_program_, "sum_dose_rows", {{rows.count, slots}, {kGroup}},
                   {{"pixels", cleaned_},
                    {"dark", dark_},
@@ -186,6 +187,7 @@ class GpuEngine final : public Engine {
     const Index count = strip.own.count * shape_.width;
     queue_.fill(undefined_, 0);
     if (!setup_.outputs.frames) return;
+    load_maps(strip);
     queue_.launch(divide_program_, "divide",
                   {{ceil_div(count, kGroup * kPerThread), slots}, {kGroup}},
                   {{"pixels", cleaned_},
@@ -235,10 +237,11 @@ class GpuEngine final : public Engine {
   }
 
  private:
-  Buffer upload(const Image<float>& map) {
-    Buffer buffer = queue_.allocate<float>(map.size());
-    queue_.upload(buffer, map.data(), buffer.size());
-    return buffer;
+  // With one strip, once for all frames.
+  void load_maps(const Strip& strip) {
+    if (std::exchange(mapped_, &strip) == &strip) return;
+    queue_.upload_rows(dark_, *setup_.calibration->dark, 0, strip.input, PixelType::float32);
+    queue_.upload_rows(open_, *setup_.calibration->open, 0, strip.input, PixelType::float32);
   }
 
   Setup setup_;
@@ -257,6 +260,7 @@ class GpuEngine final : public Engine {
   Buffer window_;
   Buffer samples_;
   Buffer tables_;
+  const Strip* mapped_ = nullptr;  // Whose rows `dark_` and `open_` hold.
   Buffer dark_;
   Buffer open_;
   Buffer result_;

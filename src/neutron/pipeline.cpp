@@ -26,6 +26,16 @@ struct Crew {
   std::vector<std::unique_ptr<Engine>> engines;
 };
 
+// Bytes a pixel of the dark and the open beam, where those lie in memory as the CPU uses them.
+Index resident_map_bytes(const Setup& setup) {
+  if (!setup.calibration) return 0;
+  const auto bytes = [](const Source& map) {
+    const auto pixels = map.in_memory(0);
+    return pixels && pixels->type == PixelType::float32 ? 4 : 0;
+  };
+  return bytes(*setup.calibration->dark) + bytes(*setup.calibration->open);
+}
+
 // As many engines as are useful and have room for whole frames; failing that, one, in strips.
 Crew hire(const Setup& setup, gpu::Context* context, Index frames, Index budget) {
   const Shape shape{setup.source.shape().width, setup.source.shape().height, frames};
@@ -34,10 +44,14 @@ Crew hire(const Setup& setup, gpu::Context* context, Index frames, Index budget)
   const Index row_bytes =
       shape.width * (size_of(setup.source.type()) * (setup.plan ? 2 : 1) +
                      (setup.calibration ? 4 : 0) + (setup.outputs.spots ? 1 : 0));
-  const Index maps = setup.calibration ? shape.width * shape.height * 8 : 0;
+  // Engines share maps that lie in memory. Of others, each holds the rows that it is working on.
+  const Index resident = context ? 0 : resident_map_bytes(setup);
+  const Index map_row_bytes = setup.calibration ? shape.width * (8 - resident) : 0;
+  // More than half was made under another limit, or by the caller.
+  const Index maps = std::min(shape.width * shape.height * resident, budget / 2);
   const Index tiles = setup.plan ? Index{sizeof(Tile)} * setup.job.threads() : 0;
   const Index shared = context ? 0 : maps + tiles;
-  const Index each = context ? maps : 0;
+  const Index each = map_row_bytes * shape.height;
   const Index frame_bytes = row_bytes * shape.height;
 
   Crew crew;
@@ -50,7 +64,8 @@ Crew hire(const Setup& setup, gpu::Context* context, Index frames, Index budget)
         1);
     engines = std::min(engines, ceil_div(shape.frames, crew.slots));
   }
-  const StripCost cost{.per_row = row_bytes, .fixed = shared + each + 2 * halo * row_bytes};
+  const Index per_row = row_bytes + map_row_bytes;
+  const StripCost cost{.per_row = per_row, .fixed = shared + 2 * halo * per_row};
   const bool whole = shared + each + frame_bytes <= budget;
   const std::vector<Rows> parts =
       whole ? std::vector<Rows>{{0, shape.height}} : plan_strips(shape.height, cost, budget);
@@ -218,18 +233,20 @@ FrameSummary normalize(const Source& frames, const Calibration& calibration,
                        const FrameOutputs& outputs, const Execution& execution) {
   const Job job(execution);
   const Shape size{frames.shape().width, frames.shape().height};
-  for (const Image<float>* map : {&calibration.open, &calibration.dark}) {
-    if (const Shape found{map->width(), map->height()}; found != size) {
+  for (const Source* map : {calibration.open.get(), calibration.dark.get()}) {
+    if (!map) throw ArgumentError("a calibration needs a dark and an open beam");
+    if (const Shape found = map->shape(); found != size) {
       throw DataError(fmt::format("the frames are {} pixels, but the flats are {}", describe(size),
                                   describe(found)));
     }
   }
-  const NormalizeOptions options = completed(calibration.options);
+  Calibration complete = calibration;
+  complete.options = completed(calibration.options);
+  const NormalizeOptions& options = complete.options;
   neutron::DoseArea(options.dose_roi).require_inside(size);
   if (outputs.spots && !options.despeckle) throw ArgumentError("a spot mask needs despeckle");
   const neutron::Plan plan(options.spots);
-  const neutron::Setup setup{job, frames, outputs, options.despeckle ? &plan : nullptr,
-                             &calibration};
+  const neutron::Setup setup{job, frames, outputs, options.despeckle ? &plan : nullptr, &complete};
   FrameSummary summary = neutron::run_stack(setup);
   neutron::warn_of_heavy_change(setup, summary);
 

@@ -168,10 +168,21 @@ def test_cleaning_filling_and_dividing_in_one_pass(device, memory):
     assert_array_equal(result.changed, (cleaned[0] != frames).sum((1, 2)))
 
 
-def test_flats_that_do_not_fit_are_refused():
-    flat = np.ones((1000, 1000), np.uint16)
-    with pytest.raises(ValueError, match="allow at least 26M"):
-        etendue.normalize(flat, flat, despeckle=True, memory="20M")
+@pytest.mark.parametrize("combine", ["mean", "median"])
+@pytest.mark.parametrize("despeckle", [False, True])
+def test_flats_that_do_not_fit_in_memory_change_nothing(device, combine, despeckle):
+    frames, flats, darks = (s.astype("f4") for s in experiment(4, (1001, 131), frames=2))
+    flats[:, ::7, 50] = flats[1, 500:, 60] = np.nan
+    flats[:, :, 100] = 90
+    darks[:, ::3, 20] += 4000
+    options = {"combine": combine, "despeckle": despeckle, "dose_roi": (2, 5, 40, 900)}
+    options |= {"bad_pixels": "fill", "details": True, "device": device, "threads": 1}
+    whole = etendue.normalize(frames, flats, darks, **options)
+    assert whole.bad[:, 100].all() and (whole.bad[::3, 20] & 2).all()
+    for memory in ("1500K", "5M"):  # All on the disk; and only what calibrating needs for a while.
+        parts = etendue.normalize(frames, flats, darks, memory=memory, **options)
+        for name in ("frames", "changed", "dose", "bad"):
+            assert_array_equal(getattr(parts, name), getattr(whole, name))
 
 
 def test_values_that_cannot_be_had_are_nan_and_reported(device):

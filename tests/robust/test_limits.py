@@ -73,3 +73,17 @@ def test_many_threads_stay_within_the_memory(tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(0, 99, (3, 2500, 6000), "u1"))
     command = "stats a.npy --memory 128M --threads 16 --device cpu"
     assert peak_memory(*command.split(), cwd=tmp_path) < 128 << 20
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "normalize a.npy --flat a.npy --despeckle --dose-roi 0,0,4000,3000 --bad-map bad.npy",
+        "despeckle a.npy --spot-mask spots.npy",
+    ],
+)
+def test_frames_larger_than_the_memory(tmp_path, command):
+    scene = np.random.default_rng(0).normal(1000, 30, (100, 4000)).astype("f4")
+    np.save(tmp_path / "a.npy", np.tile(scene, (53, 1)))
+    flags = ["--memory", "80M", "--device", "cpu", "--threads", "2"]
+    assert peak_memory(*command.split(), *flags, cwd=tmp_path) < 80 << 20

@@ -33,6 +33,7 @@ CASES = {
     "blobs": "blobs science.fits --max-sigma 4 --num-sigma 4",
     "despeckle": "despeckle frames.fits",
     "normalize": "normalize scan.fits --flat flats.fits --despeckle",
+    "normalize-big": "normalize frames.fits --flat frames.fits --despeckle --combine median",
     "stats": "stats frames.fits",
 }
 

@@ -1,4 +1,5 @@
-// Dose and division. `open` is the flat less the dark, and NaN at bad pixels.
+// Dose and division. `open` is the flat less the dark, and NaN at bad pixels. Like the pixels, it
+// and `dark` start at row `input_first`.
 #include "neutron/kernels/common.cl"
 
 KERNEL THREADS(GROUP, 1) void sum_dose_rows(GLOBAL const PIXEL* pixels, GLOBAL const float* dark,
@@ -7,14 +8,15 @@ KERNEL THREADS(GROUP, 1) void sum_dose_rows(GLOBAL const PIXEL* pixels, GLOBAL c
                                             int top, int rows, float least, GLOBAL double* sums) {
   SHARED double partial[2 * GROUP];
   const i64 y = first + GROUP_X;
-  GLOBAL const PIXEL* row = pixels + GROUP_Y * stride + (y - input_first) * width;
+  const i64 start = (y - input_first) * width;
+  GLOBAL const PIXEL* row = pixels + GROUP_Y * stride + start;
   double sample = 0;
   double beam = 0;
   for (int x = left + THREAD_X; x < left + columns; x += GROUP) {
-    const float net = (float)row[x] - dark[y * width + x];
-    if (!known(net) || !known(open[y * width + x])) continue;
+    const float net = (float)row[x] - dark[start + x];
+    if (!known(net) || !known(open[start + x])) continue;
     sample += fmax(net, least);
-    beam += open[y * width + x];
+    beam += open[start + x];
   }
   sum_in_group(partial, sample, beam);
   if (THREAD_X > 0) return;
@@ -40,13 +42,14 @@ typedef struct {
   GLOBAL const PIXEL* pixels;
   GLOBAL const float* dark;
   GLOBAL const float* open;
-  i64 origin;  // Where the frame's first pixel would be in `pixels`.
+  i64 origin;      // Where the frame's first pixel would be in `pixels`,
+  i64 map_origin;  // and in `dark` and `open`.
   float least, factor;
 } Frame;
 
 FUNCTION float transmission(Frame frame, i64 i) {
-  const float net = (float)frame.pixels[frame.origin + i] - frame.dark[i];
-  const float value = fmax(net, frame.least) / frame.open[i] * frame.factor;
+  const float net = (float)frame.pixels[frame.origin + i] - frame.dark[frame.map_origin + i];
+  const float value = fmax(net, frame.least) / frame.open[frame.map_origin + i] * frame.factor;
   return known(net) && known(value) ? value : NAN_F;
 }
 
@@ -74,15 +77,15 @@ KERNEL THREADS(GROUP, 1) void divide(GLOBAL const PIXEL* pixels, GLOBAL const fl
                                      int own_first, int own_end, int per_thread, float least,
                                      int fill, int take_log, GLOBAL float* result,
                                      GLOBAL u32* undefined) {
-  const Frame frame = {pixels, dark,
-                       open,   GROUP_Y * stride - (i64)input_first * width,
-                       least,  (float)(1 / doses[GROUP_Y])};
+  const i64 origin = -(i64)input_first * width;
+  const Frame frame = {
+      pixels, dark, open, GROUP_Y * stride + origin, origin, least, (float)(1 / doses[GROUP_Y])};
   const i64 start = (i64)own_first * width + (i64)GROUP_X * GROUP * per_thread;
   const i64 end = min(start + GROUP * per_thread, (i64)own_end * width);
   u32 lost = 0;
   for (i64 i = start + THREAD_X; i < end; i += GROUP) {
     float value = transmission(frame, i);
-    if (fill && !known(open[i])) {
+    if (fill && !known(open[origin + i])) {
       value = from_neighbours(frame, (int)(i % width), (int)(i / width), width, height);
     }
     if (take_log) value = value > 0.0f ? 0.0f - log(value) : NAN_F;
