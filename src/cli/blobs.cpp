@@ -32,15 +32,16 @@ void draw_blob_ring(io::Picture& picture, double x, double y, double radius, io:
   }
 }
 
-io::Picture draw_blobs(const Job& job, const ImageFile& image, std::span<const Blob> list) {
+io::Picture draw_blobs(const Job& job, const ImageFile& image, std::span<const Blob> list,
+                       Index side) {
   constexpr io::Colour kBright = {1, 0.5F, 0.05F};
   constexpr io::Colour kDark = {0.1F, 0.7F, 1};
-  const Image<float> map = io::Thumbnail::of(job, image);
-  const Index zoom = io::zoom_for(map.width(), map.height());
+  const Image<float> map = io::Thumbnail::of(job, image, side);
+  const Index zoom = io::zoom_for(map.width(), map.height(), side);
   const bool flip = image.rows_run_upward();
   io::Picture picture = io::displayed(io::grey_picture(map.view()), zoom, flip);
-  const double scale =
-      static_cast<double>(zoom) / static_cast<double>(io::Thumbnail::shrink_for(image.shape()));
+  const double scale = static_cast<double>(zoom) /
+                       static_cast<double>(io::Thumbnail::shrink_for(image.shape(), side));
   for (const Blob& blob : list) {
     const double y = (blob.y_refined + 0.5) * scale - 0.5;
     draw_blob_ring(picture, (blob.x_refined + 0.5) * scale - 0.5,
@@ -87,7 +88,8 @@ class BlobsCommand final : public Command {
     const BlobSummary summary = blobs(*image, take, options_, session.execution());
     file->commit();
     if (session.wants_preview()) {
-      session.save_preview(draw_blobs(Job(session.execution()), *image, shown));
+      session.save_preview(
+          draw_blobs(Job(session.execution()), *image, shown, session.preview_side(1)));
     }
 
     const std::string output = session.output_path(kExtension);

@@ -70,14 +70,15 @@ class ConvolveCommand final : public Command {
     header.set("KERNRAD", Index{kernel.radius}, "Radius of the kernel in pixels");
     header.set("KERNORD", Index{kernel.order}, "Order of its variation over the image");
     Sink* result = &file->add_image({}, io::result_axes(model), PixelType::float32, header);
+    const Index side = session.preview_side(1);
     std::optional<io::Thumbnail> thumbnail;
-    if (session.wants_preview()) result = &thumbnail.emplace(image->shape(), result);
+    if (session.wants_preview()) result = &thumbnail.emplace(image->shape(), side, result);
     const Device device = convolve(*image, kernel, *result, minuend.get(), session.execution());
     file->commit();
     if (thumbnail) {
       const Image<float> pixels = thumbnail->pixels();
       session.save_preview(io::displayed(io::grey_picture(pixels.view()),
-                                         io::zoom_for(pixels.width(), pixels.height()),
+                                         io::zoom_for(pixels.width(), pixels.height(), side),
                                          image->rows_run_upward()));
     }
 

@@ -99,6 +99,7 @@ class CurvatureCommand final : public Command {
 
     CurvatureOutputs outputs;
     std::vector<std::string> names;
+    const Index side = session.preview_side(std::ssize(kinds));
     std::vector<std::unique_ptr<io::Thumbnail>> thumbnails;
     for (const CurvatureKind kind : kinds) {
       const std::string& name = names.emplace_back(name_of(kind));
@@ -108,7 +109,8 @@ class CurvatureCommand final : public Command {
         const auto reduce = kind == CurvatureKind::direction ? io::Thumbnail::Reduce::centre
                                                              : io::Thumbnail::Reduce::mean;
         sink =
-            thumbnails.emplace_back(std::make_unique<io::Thumbnail>(image->shape(), sink, reduce))
+            thumbnails
+                .emplace_back(std::make_unique<io::Thumbnail>(image->shape(), side, sink, reduce))
                 .get();
       }
       outputs[kind] = sink;
@@ -117,7 +119,7 @@ class CurvatureCommand final : public Command {
         curvature(*image, outputs, options_, session.execution()).device.to_string();
     file->commit();
     if (session.wants_preview()) {
-      session.save_preview(draw(kinds, thumbnails, image->rows_run_upward()));
+      session.save_preview(draw(kinds, thumbnails, side, image->rows_run_upward()));
     }
     session.note(fmt::format("wrote {}: {} ({}, {:.2f} s)", session.output_path(),
                              fmt::join(names, ", "), device, session.seconds()));
@@ -143,15 +145,15 @@ class CurvatureCommand final : public Command {
   }
 
   static io::Picture draw(const std::vector<CurvatureKind>& kinds,
-                          const std::vector<std::unique_ptr<io::Thumbnail>>& thumbnails,
+                          const std::vector<std::unique_ptr<io::Thumbnail>>& thumbnails, Index side,
                           bool flip) {
     const Index count = std::ssize(kinds);
     const auto across = static_cast<Index>(std::ceil(std::sqrt(count)));
     io::Picture sheet;
     for (Index i = 0; i < count; ++i) {
       const Image<float> map = thumbnails[i]->pixels();
-      const Index zoom =
-          std::max<Index>(io::zoom_for(map.width(), map.height()) / std::min<Index>(across, 2), 1);
+      const Index zoom = std::max<Index>(
+          io::zoom_for(map.width(), map.height(), side) / std::min<Index>(across, 2), 1);
       const io::Picture panel = curvature_panel(kinds[i], map.view(), zoom, flip);
       if (i == 0) {
         sheet = io::filled_picture(across * panel.width(), ceil_div(count, across) * panel.height(),

@@ -211,10 +211,11 @@ class StatsCommand final : public Command {
     Header header = io::result_header(*stack.open(0));
     io::record(header, "stats", {});
     header.set("NCOMBINE", stack.shape().frames, "Frames in the stack");
+    const Index side = session.preview_side(5);
     std::deque<io::Thumbnail> thumbnails;
     const auto map = [&](const char* name) {
       Sink* sink = &file.add_image(name, {size.height, size.width}, PixelType::float32, header);
-      return session.wants_preview() ? &thumbnails.emplace_back(size, sink) : sink;
+      return session.wants_preview() ? &thumbnails.emplace_back(size, side, sink) : sink;
     };
     const StatsOutputs outputs{map("MEAN"), map("DEVIATION"), map("MINIMUM"), map("MAXIMUM"),
                                map("MEDIAN")};
@@ -231,7 +232,7 @@ class StatsCommand final : public Command {
       return Panel{title, pixels, pixels};
     };
     session.save_preview(draw_panels(
-        {panel("mean", 0), panel("deviation", 1), panel("maximum", 3), panel("median", 4)},
+        {panel("mean", 0), panel("deviation", 1), panel("maximum", 3), panel("median", 4)}, side,
         stack.open(0)->rows_run_upward()));
     return result;
   }

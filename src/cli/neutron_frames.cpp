@@ -34,6 +34,7 @@ struct FrameCommand::Run {
   io::StackChoice choice;
   io::StackTarget frames;
   io::StackTarget spots;
+  Index preview_side = session.preview_side(2);
   std::optional<io::Thumbnail> thumbnail;
   bool middle_lost = false;
   bool begun = false;
@@ -111,7 +112,9 @@ FrameSummary FrameCommand::write_stack(Run& run, const io::FileStack& stack) {
   if (!std::exchange(run.begun, true)) begin(run.session, run.inputs);
 
   FrameOutputs outputs{&frames, spots ? &*spots : nullptr, {}};
-  if (run.session.wants_preview()) outputs.frames = &run.thumbnail.emplace(stack.shape(), &frames);
+  if (run.session.wants_preview()) {
+    outputs.frames = &run.thumbnail.emplace(stack.shape(), run.preview_side, &frames);
+  }
   outputs.unreadable = [&](Index frame, const FileError& error) {
     const bool blank = frames.abandon(frame);
     if (spots) spots->abandon(frame);
@@ -158,11 +161,13 @@ Outcome FrameCommand::run_once(Run& run) {
   if (run.thumbnail && run.middle_lost) {
     run.session.warn("there is no preview, as the middle frame is unreadable");
   } else if (run.thumbnail) {
-    const Image<float> before = io::Thumbnail::of(Job(run.session.execution()), *stack);
+    const Image<float> before =
+        io::Thumbnail::of(Job(run.session.execution()), *stack, run.preview_side);
     const Image<float> after = run.thumbnail->pixels();
     const Image<float>& stretch = run.frames.type ? before : after;
     run.session.save_preview(draw_panels(
         {{"before", before.view(), stretch.view()}, {"after", after.view(), after.view()}},
+        run.preview_side,
         stack->open(stack->member_of(stack->shape().frames / 2))->rows_run_upward()));
   }
   run.session.note(fmt::format("wrote {}: {}, {} despeckled ({}, {:.2f} s)", run.frames.path,

@@ -119,11 +119,11 @@ void write_frame_table(OutputFile& file, const FrameColumns& columns) {
   file.add_table("FRAMES", names, {}).append(values);
 }
 
-io::Picture draw_panels(const std::vector<Panel>& panels, bool rows_run_upward) {
+io::Picture draw_panels(const std::vector<Panel>& panels, Index side, bool rows_run_upward) {
   constexpr Index kGap = 8;
   constexpr Index kTitle = 2 * io::kTextHeight + 2 * kGap;
   const View<const float> first = panels.at(0).pixels;
-  const Index zoom = io::zoom_for(first.width, first.height);
+  const Index zoom = io::zoom_for(first.width, first.height, side);
   const Index width = first.width * zoom + kGap;
   const Index height = first.height * zoom + kTitle;
   const Index across = width > 3 * height / 2 ? 1 : 2;

@@ -54,6 +54,6 @@ struct Panel {
   View<const float> stretch;  ///< The pixels that choose black and white.
 };
 
-io::Picture draw_panels(const std::vector<Panel>& panels, bool rows_run_upward);
+io::Picture draw_panels(const std::vector<Panel>& panels, Index side, bool rows_run_upward);
 
 }  // namespace etendue::cli

@@ -37,21 +37,23 @@ class RhtCommand final : public Command {
     const auto file = session.create_output();
     RhtOutputs outputs = lay_out(*file, *image);
 
+    const Index side = session.preview_side(2);
     std::optional<io::Thumbnail> power;
     std::optional<io::Thumbnail> angle;
     if (session.wants_preview()) {
       constexpr auto kCentre = io::Thumbnail::Reduce::centre;
-      outputs.backprojection = &power.emplace(image->shape(), outputs.backprojection, kCentre);
-      outputs.angle = &angle.emplace(image->shape(), outputs.angle, kCentre);
+      outputs.backprojection =
+          &power.emplace(image->shape(), side, outputs.backprojection, kCentre);
+      outputs.angle = &angle.emplace(image->shape(), side, outputs.angle, kCentre);
     }
     const RhtSummary summary = rht(*image, outputs, options_, session.execution(), mask.get());
     file->commit();
     if (power && angle) {
       const Image<float> map = io::Thumbnail::of(
-          Job(session.execution()), MaskedSource(*image, mask.get(), options_.missing));
+          Job(session.execution()), MaskedSource(*image, mask.get(), options_.missing), side);
       session.save_preview(draw_filaments(map.view(), power->pixels().view(),
                                           angle->pixels().view(), options_.drht,
-                                          image->rows_run_upward()));
+                                          image->rows_run_upward(), side));
     }
 
     if (summary.listed == 0) {

@@ -31,7 +31,8 @@ void draw_key(io::Picture& picture, bool directional, bool rows_run_upward) {
 }  // namespace
 
 io::Picture draw_filaments(View<const float> map, View<const float> backprojection,
-                           View<const float> angle, bool directional, bool rows_run_upward) {
+                           View<const float> angle, bool directional, bool rows_run_upward,
+                           Index side) {
   constexpr float kMapBrightness = 0.75F;
   io::Picture picture = io::grey_picture(map);
   const float full =
@@ -47,7 +48,7 @@ io::Picture draw_filaments(View<const float> map, View<const float> backprojecti
       }
     }
   }
-  picture = io::displayed(picture, io::zoom_for(map.width, map.height), rows_run_upward);
+  picture = io::displayed(picture, io::zoom_for(map.width, map.height, side), rows_run_upward);
   draw_key(picture, directional, rows_run_upward);
   return picture;
 }

@@ -11,6 +11,7 @@
 
 #include "core/job.hpp"
 #include "core/text.hpp"
+#include "io/thumbnail.hpp"
 
 namespace etendue::cli {
 namespace {
@@ -135,6 +136,11 @@ void Session::start_preview() {
   if (!wants_preview() || preview_) return;
   refuse_if_input(flags_.preview);
   preview_ = std::make_unique<io::Draft>(flags_.preview, if_exists());
+}
+
+Index Session::preview_side(Index panels) const {
+  return io::Thumbnail::side_for(execution_.memory > 0 ? execution_.memory : machine_memory() / 2,
+                                 panels);
 }
 
 void Session::save_preview(const io::Picture& picture) {

@@ -84,6 +84,9 @@ class Session {
   /// For a command that has a preview but may have no output; `create_output` does it too.
   void start_preview();
   bool wants_preview() const { return !flags_.preview.empty(); }
+
+  /// The longest side that each of a preview's panels may have within --memory.
+  Index preview_side(Index panels) const;
   void save_preview(const io::Picture& picture);
 
   // On standard error, from any thread. --quiet silences notes only.

@@ -145,8 +145,11 @@ class SubtractCommand final : public Command {
     auto [outputs, score] = lay_out(*file, fit);
     const Shape shape = science.image.shape();
     const Job job(execution);
+    const Index side = session.preview_side(3);
     std::optional<io::Thumbnail> thumbnail;
-    if (session.wants_preview()) outputs.difference = &thumbnail.emplace(shape, outputs.difference);
+    if (session.wants_preview()) {
+      outputs.difference = &thumbnail.emplace(shape, side, outputs.difference);
+    }
     std::optional<subtraction::ScratchImage> kept;
     std::optional<TeeSink> tee;
     const bool listing = !catalog_paths_.empty();
@@ -168,10 +171,10 @@ class SubtractCommand final : public Command {
     file->commit();
     for (CatalogFile& catalog : catalogs) catalog.commit();
     if (thumbnail) {
-      session.save_preview(draw_subtraction(
-          job,
-          {*science_.image, reference.image, thumbnail->pixels(), kept ? &kept->source() : nullptr,
-           candidates, std::max(fit.science.fwhm, fit.reference.fwhm)}));
+      session.save_preview(
+          draw_subtraction(job, {*science_.image, reference.image, thumbnail->pixels(), side,
+                                 kept ? &kept->source() : nullptr, candidates,
+                                 std::max(fit.science.fwhm, fit.reference.fwhm)}));
     }
     return {report(session, fit, summary, candidates)};
   }

@@ -54,7 +54,7 @@ io::Picture cutout_picture(const subtraction::Cutout& cutout) {
 
 io::Picture draw_frames(const Job& job, const SubtractionViews& views) {
   const View<const float> difference = views.small_difference.view();
-  const Index zoom = io::zoom_for(2 * difference.width, difference.height);
+  const Index zoom = io::zoom_for(2 * difference.width, difference.height, views.side);
   const Index step = zoom * difference.width + kSheetGap;
   io::Picture sheet =
       io::filled_picture(3 * step - kSheetGap, kSheetTitle + zoom * difference.height, {});
@@ -63,14 +63,15 @@ io::Picture draw_frames(const Job& job, const SubtractionViews& views) {
               kSheetTitle);
     io::draw_text(sheet, title, slot * step + kSheetGap, kSheetGap, kSheetText);
   };
-  place(0, "science", io::grey_picture(io::Thumbnail::of(job, views.science).view()));
-  place(1, "reference", io::grey_picture(io::Thumbnail::of(job, views.reference).view()));
+  place(0, "science", io::grey_picture(io::Thumbnail::of(job, views.science, views.side).view()));
+  place(1, "reference",
+        io::grey_picture(io::Thumbnail::of(job, views.reference, views.side).view()));
   place(2, "difference", signed_picture(difference, usual_range(difference)));
   return sheet;
 }
 
 // Forced positions come first, then unflagged candidates. A moving object is shown once.
-std::vector<Index> best_rows(std::span<const Candidate> candidates) {
+std::vector<Index> best_rows(std::span<const Candidate> candidates, Index most) {
   std::vector<Index> rows(candidates.size());
   std::iota(rows.begin(), rows.end(), 0);
   std::erase_if(rows, [&](Index i) {
@@ -80,7 +81,7 @@ std::vector<Index> best_rows(std::span<const Candidate> candidates) {
   std::stable_partition(rows.begin(), rows.end(), [&](Index i) {
     return candidates[i].flags == 0 || (candidates[i].flags & Candidate::kForced) != 0;
   });
-  rows.resize(std::min(std::ssize(rows), kMostCutouts));
+  rows.resize(std::min(std::ssize(rows), most));
   return rows;
 }
 
@@ -96,7 +97,11 @@ io::Picture draw_cutouts(const Job& job, const SubtractionViews& views, Index wi
   const Index zoom = kPanel / (2 * half + 1);
   const Index step = 3 * (kPanel + 2) + 3 * kSheetGap;
   const Index columns = std::max<Index>(width / step, 3);
-  const std::vector<Index> rows = best_rows(views.candidates);
+  // What the frames leave of the preview's memory: a row of cut-outs costs as much as this many of
+  // a panel's pixels.
+  constexpr Index kRowPixels = 100'000;
+  const Index most = std::clamp<Index>(views.side * views.side / kRowPixels * 3, 3, kMostCutouts);
+  const std::vector<Index> rows = best_rows(views.candidates, most);
   std::vector<subtraction::Pixel> centres;
   centres.reserve(rows.size());
   for (const Index i : rows)

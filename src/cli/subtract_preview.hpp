@@ -11,6 +11,7 @@ struct SubtractionViews {
   const ImageFile& science;
   const Source& reference;
   const Image<float>& small_difference;
+  Index side;  ///< The most that a frame's panel may have.
 
   // For the sheet of cut-outs; the difference may be null if there are no candidates.
   const Source* difference;

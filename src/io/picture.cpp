@@ -56,9 +56,9 @@ Picture filled_picture(Index width, Index height, Colour colour) {
   return picture;
 }
 
-Index zoom_for(Index width, Index height) {
+Index zoom_for(Index width, Index height, Index side) {
   constexpr Index kComfortableSide = 1000;
-  return std::max<Index>(kComfortableSide / std::max({width, height, Index{1}}), 1);
+  return std::max<Index>(std::min(side, kComfortableSide) / std::max({width, height, Index{1}}), 1);
 }
 
 Picture displayed(const Picture& picture, Index zoom, bool flip) {

@@ -31,8 +31,8 @@ Picture grey_picture(View<const float> pixels);
 
 Picture filled_picture(Index width, Index height, Colour colour);
 
-/// The whole factor that brings a small picture to a comfortable size.
-Index zoom_for(Index width, Index height);
+/// The whole factor that brings a small picture to a comfortable size, of at most `side`.
+Index zoom_for(Index width, Index height, Index side);
 
 /// Each pixel as a square of side `zoom`, and upside down if `flip`.
 Picture displayed(const Picture& picture, Index zoom, bool flip);

@@ -8,22 +8,31 @@
 
 namespace etendue::io {
 
-Thumbnail::Thumbnail(const Shape& shape, Sink* next, Reduce reduce)
+Thumbnail::Thumbnail(const Shape& shape, Index side, Sink* next, Reduce reduce)
     : shape_(shape),
       next_(next),
       reduce_(reduce),
-      shrink_(shrink_for(shape)),
+      shrink_(shrink_for(shape, side)),
       width_(ceil_div(shape.width, shrink_)),
       sums_(width_ * ceil_div(shape.height, shrink_)),
       counts_(sums_.size()) {}
 
-Index Thumbnail::shrink_for(const Shape& shape) {
-  return ceil_div(std::max({shape.width, shape.height, Index{1}}), kLargestSide);
+// While the work runs, thumbnails take 12 bytes a pixel, from the part of the limit that a job
+// keeps back. Drawing comes afterwards and takes up to 64, beside what the command still holds.
+Index Thumbnail::side_for(Index memory, Index panels) {
+  constexpr Index kProgramBytes = Index{56} << 20;
+  constexpr Index kBytesPerPixel = 128;
+  const Index pixels = std::max<Index>(memory - kProgramBytes, 0) / kBytesPerPixel / panels;
+  return std::clamp<Index>(std::lround(std::sqrt(pixels)), 160, 1600);
 }
 
-Image<float> Thumbnail::of(const Job& job, const Source& source) {
+Index Thumbnail::shrink_for(const Shape& shape, Index side) {
+  return ceil_div(std::max({shape.width, shape.height, Index{1}}), side);
+}
+
+Image<float> Thumbnail::of(const Job& job, const Source& source, Index side) {
   const Shape shape = source.shape();
-  Thumbnail thumbnail(shape);
+  Thumbnail thumbnail(shape, side);
   for_each_chunk(job, {0, shape.height}, shape.width * 4, [&](Rows rows, int /*worker*/) {
     RowReader reader(source, PixelType::float32);
     thumbnail.write(shape.frames / 2, rows.first, reader.read(shape.frames / 2, rows));

@@ -14,15 +14,16 @@ class Thumbnail final : public Sink {
   /// What stands for a block of pixels. Angles and labels cannot be averaged.
   enum class Reduce { mean, centre };
 
-  static constexpr Index kLargestSide = 1600;
+  /// The longest side at which a preview of so many panels keeps within `memory`, the user's limit.
+  static Index side_for(Index memory, Index panels);
 
   /// Rows written here also go on to `next`, if given. Of a stack, the middle frame is kept.
-  explicit Thumbnail(const Shape& shape, Sink* next = nullptr, Reduce reduce = Reduce::mean);
+  Thumbnail(const Shape& shape, Index side, Sink* next = nullptr, Reduce reduce = Reduce::mean);
 
-  static Image<float> of(const Job& job, const Source& source);
+  static Image<float> of(const Job& job, const Source& source, Index side);
 
   /// Pixels of the frame to one of the thumbnail, each way.
-  static Index shrink_for(const Shape& shape);
+  static Index shrink_for(const Shape& shape, Index side);
 
   void write(Index frame, Index first_row, ConstAnyView rows) override;
 

@@ -87,3 +87,12 @@ def test_frames_larger_than_the_memory(tmp_path, command):
     np.save(tmp_path / "a.npy", np.tile(scene, (53, 1)))
     flags = ["--memory", "80M", "--device", "cpu", "--threads", "2"]
     assert peak_memory(*command.split(), *flags, cwd=tmp_path) < 80 << 20
+
+
+@pytest.mark.parametrize("command", ["stats", "curvature --kind mean,gaussian,k-max"])
+@pytest.mark.parametrize("side", [300, 1600])  # One would be enlarged, and one drawn as it is.
+def test_a_preview_stays_within_the_memory(tmp_path, command, side):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(0, 99, (side, side), "u1"))
+    flags = ["--memory", "80M", "--device", "cpu", "--preview", "a.png"]
+    assert peak_memory(*command.split(), "a.npy", *flags, cwd=tmp_path) < 80 << 20
+    assert etendue.read(tmp_path / "a.png").std() > 10
