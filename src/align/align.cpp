@@ -22,6 +22,7 @@ namespace {
 using namespace alignment;
 
 constexpr double kLargestUsualWcsError = 30;  // Pixels.
+constexpr double kLargestUsualScatter = 0.5;  // Pixels of the coarser image.
 
 // A reference has often been flat-fielded, stacked or resampled already, which leaves its
 // flat-topped stars somewhat below the level that its header gives.
@@ -94,6 +95,12 @@ Alignment match_surveys(const Job& job, const Shape& shape, const Survey& scienc
   result.scale = std::sqrt(std::abs(jacobian.determinant()));
   result.rotation = std::atan2(jacobian.per_x.y, jacobian.per_x.x) * 180 / std::numbers::pi;
   result.mirrored = jacobian.determinant() < 0;
+  if (result.rms > kLargestUsualScatter * std::max(result.scale, 1.0)) {
+    job.warn(fmt::format(
+        "a poor alignment: the {} stars scatter by {:.1f} pixels about it; they may be too few for "
+        "the distortion, which a WCS in both headers would describe",
+        result.stars, result.rms));
+  }
   return result;
 }
 

@@ -57,7 +57,7 @@ class BlobsCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.input("IN", input_, "A picture, or a stack to take frame by frame");
     arguments.parameters(parameters_of(options_));
-    arguments.writes_output("The table, .csv or .fits (default: IN's name with _blobs.csv)");
+    arguments.writes_output("The table: .csv, .fits or .h5 (default: IN's name with _blobs.csv)");
     arguments.draws_preview("A circle about each blob, over the image");
     arguments.reads_images();
     arguments.uses_device();

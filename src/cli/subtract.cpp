@@ -91,7 +91,7 @@ class SubtractCommand final : public Command {
                    "First bring REF onto SCI's grid, by their stars and any WCS");
     arguments.further_outputs(
         "--catalog", catalog_paths_,
-        "List transients and moving objects in a .csv, .fits or DS9 .reg file");
+        "List transients and moving objects in a .csv, .fits, .h5 or DS9 .reg file");
     arguments.flag("--no-score", no_score_,
                    "Leave out the signal-to-noise image SCORE, to save time");
     arguments.option("--positions", "FILE", positions_,

@@ -84,6 +84,12 @@ def test_distortion_saturation_and_defects():
     assert_finds(np.minimum(science, 20000) + 500, np.minimum(reference, 20000), truth)
 
 
+def test_a_distortion_that_the_stars_cannot_pin_down_is_a_warning():
+    science, reference, _, _ = pair(20, lambda p: p + 1e-4 * (p - 200) ** 2, stars=80)
+    with pytest.warns(UserWarning, match="a poor alignment"):
+        etendue.align(science, reference)
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
 def test_units_do_not_matter(scale):
     science, reference, _, _ = pair(21, similarity(5))
