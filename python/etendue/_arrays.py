@@ -53,6 +53,22 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
     return np.array(plain, dtype, order="C")
 
 
+def refuse_colour(shape: tuple[int, ...]) -> None:
+    """It would silently be taken for a stack of very narrow frames."""
+    if len(shape) > 2 and shape[-1] in (3, 4) and min(shape[-3:-1]) > 4:
+        raise ValueError(
+            f"an image of shape {shape} looks like colour: pass its luminance, "
+            "image[..., :3] @ [0.2126, 0.7152, 0.0722]"
+        )
+
+
+def grey_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """`as_frames`, for operations that are given pictures."""
+    frames = as_frames(array, name)
+    refuse_colour(np.shape(array))
+    return frames
+
+
 def optional_frames(array: ArrayLike | None, name: str) -> NDArray[Any] | None:
     """`as_frames`, passing None through."""
     return None if array is None else as_frames(array, name)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, dtype_of, new_frames
+from ._arrays import dtype_of, grey_frames, new_frames
 from ._operation import Result, execution, operation
 
 __all__ = ["BlobsResult", "CurvatureResult", "blobs", "curvature"]
@@ -90,7 +90,7 @@ def curvature(
     ndarray or CurvatureResult
         The float32 map if `kind` is a string that names one, or else a field for each.
     """
-    frames = _grey_frames(image)
+    frames = grey_frames(image)
     names = kind_names(kind)
     maps = [new_frames(frames) for _ in names]
     used = _native.curvature(frames, None, options, execution(device, threads, memory), names, maps)
@@ -131,7 +131,7 @@ def blobs(
     -------
     BlobsResult
     """
-    frames = _grey_frames(image)
+    frames = grey_frames(image)
     if options["full_scale"] is None and dtype_of(image) != frames.dtype:
         options["full_scale"] = _full_scale(dtype_of(image))
     table, counts, levels, candidates, used = _native.blobs(
@@ -150,17 +150,3 @@ def blobs(
 def _full_scale(dtype: np.dtype[Any]) -> float:
     """For booleans and masked integers, which reach the extension as another type."""
     return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
-
-
-def _grey_frames(image: ArrayLike) -> NDArray[Any]:
-    refuse_colour(np.shape(image))
-    return as_frames(image)
-
-
-def refuse_colour(shape: tuple[int, ...]) -> None:
-    """It would silently be taken for a stack of very narrow frames."""
-    if len(shape) > 2 and shape[-1] in (3, 4) and min(shape[-3:-1]) > 4:
-        raise ValueError(
-            f"an image of shape {shape} looks like colour: pass its luminance, "
-            "image[..., :3] @ [0.2126, 0.7152, 0.0722]"
-        )

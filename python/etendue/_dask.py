@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from . import _curvature, _native, _neutron, _rht
+from ._arrays import refuse_colour
 from ._chunks import Chunks, Own, block_frames, lazy_frames, matching_frames
 from ._dask_hog import hog as hog
 from ._operation import TaskSettings
@@ -105,7 +106,7 @@ def _curvature_block(
 
 def curvature(image: Any, kind: str | Sequence[str] = "mean", **keywords: Any) -> Any:
     settings = TaskSettings.of(**keywords)
-    _curvature.refuse_colour(image.shape)
+    refuse_colour(image.shape)
     names = _curvature.kind_names(kind)
     frames = lazy_frames(image)
     chunks = Chunks(frames, _native.curvature_reach(settings.options))

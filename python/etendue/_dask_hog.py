@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from . import _hog, _native
+from ._arrays import refuse_colour
 from ._chunks import Chunks, Own, block_frames, lazy_frames, matching_frames
 from ._operation import TaskSettings
 
@@ -164,6 +165,7 @@ def _over_chunks(
         return keywords.pop(name, None)
 
     one = lazy_frames(first, "first")
+    refuse_colour(one.shape)
     two, partner = _second_maps(second, field, one)
     grid = _hog._common_grid([take("header1"), take("header2")], one.shape, not take("ignore_wcs"))
     for name in ("ksz", "sigma"):

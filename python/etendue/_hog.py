@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, new_frames, optional_frames
+from ._arrays import as_frames, grey_frames, new_frames, optional_frames
 from ._card import CardArray, cosine, on_host
 from ._operation import Result, execution, operation
 
@@ -222,7 +222,7 @@ def hog(
     -------
     HogResult
     """
-    one = as_frames(first, "first")
+    one = grey_frames(first, "first")
     two, partner = _second_input(second, field)
     grid = _common_grid([header1, header2], one.shape, not ignore_wcs)
     for name, value in (("ksz", ksz), ("sigma", sigma)):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._align import Alignment, cards_of, figures_of
-from ._arrays import as_frames, as_points, new_frames, optional_frames
+from ._arrays import as_frames, as_points, grey_frames, new_frames, optional_frames
 from ._card import on_host
 from ._operation import Result, execution, operation
 
@@ -128,7 +128,7 @@ def convolve(
     """
     if not isinstance(kernel, VaryingKernel):
         kernel = VaryingKernel(on_host(kernel))
-    frames = as_frames(image)
+    frames = grey_frames(image)
     result = new_frames(frames)
     _native.convolve(
         frames,

@@ -93,6 +93,15 @@ def test_a_list_of_two_dask_frames_is_a_stack():
     assert_array_equal(etendue.curvature(list(da.from_array(stack))), etendue.curvature(stack))
 
 
+def test_colour_is_not_taken_for_a_stack():
+    picture = clouds(0, (3, 20, 30)).T
+    for given in (picture, da.from_array(picture)):
+        with pytest.raises(ValueError, match="colour"):
+            etendue.hog(given, given)
+    with pytest.raises(ValueError, match="colour"):
+        etendue.convolve(picture, np.ones((3, 3)))
+
+
 def test_units_are_honoured_or_refused():
     image, angles = clouds(0, (2, 50, 60))
     expected = etendue.hog(image, angles, field="angle").V
