@@ -127,7 +127,8 @@ class NormalizeCommand final : public FrameCommand {
   // Counts them, and writes them to `file` unless that is null.
   void take_bad_pixels(const Job& job, OutputFile* file) {
     const Shape shape = calibration_.bad->shape();
-    Header header;
+    Header header = io::result_header(*flats_->open(0));
+    header.erase("BUNIT");
     io::record(header, "normalize", parameters_of(options_));
     Sink* sink = file ? &file->add_image({}, {shape.height, shape.width}, PixelType::uint8, header)
                       : nullptr;

@@ -33,6 +33,14 @@ std::string_view first_line(std::string_view text) {
   return text.substr(0, text.find_first_of("\r\n", close));
 }
 
+// A spreadsheet's error in the first column makes no comment of its row.
+bool is_position_comment(std::string_view line) {
+  static constexpr std::array kErrors = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
+                                         "#NUM!", "#NAME?",  "#NULL!"};
+  return line.starts_with('#') &&
+         std::ranges::none_of(kErrors, [&](const char* error) { return line.starts_with(error); });
+}
+
 // The lines that hold more than blanks, separators and rules.
 std::vector<PositionLine> position_lines(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
@@ -45,7 +53,7 @@ std::vector<PositionLine> position_lines(std::string_view text) {
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
     if (line.find_first_not_of(" \t,;|\"-=+:#\x1a") == line.npos || line.starts_with("```"))
       continue;
-    const bool comment = trim(line).starts_with('#');
+    const bool comment = is_position_comment(trim(line));
     if (comment) line.remove_prefix(line.find('#') + 1);
     lines.push_back({number, line, comment});
   }

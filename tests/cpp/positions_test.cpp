@@ -40,6 +40,7 @@ TEST(Positions, ThatAreAmbiguousAreRefused) {
       {"", "no positions"},
       {"1 2\n3\n", "line 2"},
       {"x,y\n1,nan\n", "line 2"},
+      {"x,y\n1,2\n#N/A,3\n", "line 3"},
       {"x,y\n1,5,2,5\n", "4 fields"},
       {"x;y\n1,234;56\n", "thousands"},
       {"name x y\nSN 1 20 30\n", "4 fields"},

@@ -143,6 +143,11 @@ def test_normalize_from_folders_and_from_nxtomo(cli, tmp_path):
     assert_array_equal(tifffile.imread(sorted((tmp_path / "out").iterdir())), expected.frames)
     assert_array_equal(tifffile.imread(tmp_path / "bad.tif"), expected.bad)
     assert summary["bad_pixels"] == 1
+    flat = tmp_path / "flat.fits"
+    fits.writeto(flat, flats, fits.Header({"INSTRUME": "camera", "BUNIT": "adu"}))
+    cli("normalize", flat, "--flat", flat, "--despeckle", "--bad-map", "bad.fits")
+    header = fits.getheader(tmp_path / "bad.fits")
+    assert header["INSTRUME"] == "camera" and "BUNIT" not in header
     assert_allclose(summary["dose"], expected.dose)
 
     with h5py.File(tmp_path / "scan.nxs", "w") as file:
