@@ -81,4 +81,6 @@ std::string choose_hdf5_image(const File& file, hid_t root, const std::string& p
 /// Throws `FileError` if a source of a virtual dataset is missing. HDF5 would read it as blank.
 void require_hdf5_sources(const File& file, hid_t dataset);
 
+inline constexpr H5Z_filter_t kLzfFilter = 32000;
+
 }  // namespace etendue::io

@@ -7,8 +7,6 @@
 namespace etendue::io {
 namespace {
 
-constexpr H5Z_filter_t kLzfFilter = 32000;
-
 // Takes the place of the chunk at `*buffer`. h5py's third setting is a chunk's size in bytes.
 std::size_t lzf_filter(unsigned flags, std::size_t count, const unsigned* settings,
                        std::size_t bytes, std::size_t* capacity, void** buffer) {

@@ -100,7 +100,8 @@ class Hdf5Image final : public RasterFile {
         fail(fmt::format("it needs HDF5's filter {} ({}): put that plugin in HDF5_PLUGIN_PATH",
                          filter, name.data()));
       }
-      own_chunks_ = own_chunks_ && (filter == H5Z_FILTER_DEFLATE || filter == H5Z_FILTER_SHUFFLE);
+      own_chunks_ = own_chunks_ && (filter == H5Z_FILTER_DEFLATE || filter == H5Z_FILTER_SHUFFLE ||
+                                    filter == kLzfFilter);
       filters_.push_back(filter);
     }
     if (!own_chunks_) return;
@@ -221,6 +222,11 @@ class Hdf5Image final : public RasterFile {
     if (filter == H5Z_FILTER_DEFLATE) {
       return inflate_block(std::span(from.data(), from.size()), std::span(to.data(), to.size())) ==
              to.size();
+    }
+    if (filter == kLzfFilter) {
+      const auto size = static_cast<std::size_t>(to.size());
+      return unpack_lzf(std::span(reinterpret_cast<const std::uint8_t*>(from.data()), from.size()),
+                        {reinterpret_cast<std::uint8_t*>(to.data()), size}) == size;
     }
     if (from.size() != to.size()) return false;
     unshuffle(from.data(), to.data(), to.size() / size_of(type()), size_of(type()));

@@ -45,11 +45,13 @@ class StackOnThreads : public testing::Test {
     return all;
   }
 
-  std::vector<float> normalized(const std::string& name, Execution execution) const {
+  std::vector<float> normalized(const std::string& name, Execution execution,
+                                bool despeckle = true) const {
     execution.device = {Backend::cpu};
     const io::FileStack raw = open("raw", execution.threads);
     NormalizeOptions options;
-    options.despeckle = true;
+    options.despeckle = despeckle;
+    options.bad_pixels = BadPixels::fill;
     options.dose_roi = {2, 2, 20, 20};
     io::StackTarget target;
     target.path = folder_ / name;
@@ -79,6 +81,12 @@ TEST_F(StackOnThreads, GivesTheSameFramesInAFolderOrOneFile) {
   EXPECT_EQ(normalized("many", on_threads(5)), expected);
   EXPECT_EQ(normalized("all.fits", on_threads(16)), expected);
   EXPECT_EQ(normalized("all.h5", on_threads(3)), expected);
+}
+
+TEST_F(StackOnThreads, GivesTheSameFramesWithTheFlatOnTheDisk) {
+  const std::vector<float> expected = normalized("one", on_threads(1), false);
+  EXPECT_EQ(normalized("whole", on_threads(4, 270 << 10), false), expected);
+  EXPECT_EQ(normalized("strips", on_threads(4, 100 << 10), false), expected);
 }
 
 TEST_F(StackOnThreads, GoesOnPastFramesThatVanish) {

@@ -136,3 +136,12 @@ def test_the_latest_layout_is_read_or_named(path):
         assert_reads(path, pixels("u2"))
     except OSError as error:
         assert "cannot open x" in str(error) and "libver" in str(error)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_lzf_chunks_that_shrank_and_that_did_not(path, shuffle):
+    image = pixels(">i4", (2, 37, 53))
+    image[:, :20] //= 1 << 28
+    with h5py.File(path, "w") as file:
+        file.create_dataset("a", data=image, chunks=(1, 16, 20), compression="lzf", shuffle=shuffle)
+    assert_reads(path, image)
