@@ -3,6 +3,7 @@
 
 #include "align/warp.hpp"
 #include "core/math.hpp"
+#include "core/sinks.hpp"
 #include "filters/lanczos.hpp"
 #include "subtract/card.hpp"
 #include "subtract/defects.hpp"
@@ -217,6 +218,8 @@ Device resample(const Source& reference, const PixelMap& to_reference, const Sha
   if (reference.shape().frames != 1 || shape.frames != 1) {
     throw DataError("only single images can be aligned, not stacks");
   }
+  if (!to_reference) throw ArgumentError("resampling needs a map to the reference");
+  check_sinks(shape, {&result}, {&reference});
   const Job job(execution);
   gpu::Context* context = choose_for_resampling(job, reference, shape);
   resample_exposure(job, context, {reference}, {.noise = 1, .gain = 1, .saturation = INFINITY},

@@ -9,6 +9,13 @@ namespace etendue {
 namespace {
 
 Shape split_into_frames(ConstAnyView pixels, Index frames) {
+  if (pixels.width < 0 || pixels.height < 0) {
+    throw ArgumentError(
+        fmt::format("a view cannot be {} x {} pixels", pixels.width, pixels.height));
+  }
+  if (!pixels.data && pixels.width > 0 && pixels.height > 0) {
+    throw ArgumentError("a view's data is null");
+  }
   if (frames < 1 || pixels.height % frames != 0) {
     throw ArgumentError(fmt::format("{} rows do not make {} frames", pixels.height, frames));
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/math.hpp"
+#include "core/sinks.hpp"
 #include "curvature/filter_simd.hpp"
 #include "curvature/gpu_filter.hpp"
 #include "curvature/maps_simd.hpp"
@@ -268,6 +269,9 @@ CurvatureSummary surface::map_part(const Source& image, const Source* sample,
 
 CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
                            const CurvatureOptions& options, const Execution& execution) {
+  std::vector<Sink*> sinks;
+  for (const auto& [kind, sink] : outputs) sinks.push_back(sink);
+  check_sinks(image.shape(), sinks, {&image});
   return map_part(image, nullptr, outputs, options, execution);
 }
 
