@@ -78,6 +78,12 @@ def as_points(places: ArrayLike, name: str) -> NDArray[np.float64]:
     """Rows of (x, y) in pixels, as a new array."""
     if str(getattr(places, "unit", "")) not in ("", "pix"):
         raise ValueError(f"{name} must be in pixels: convert them with the image's WCS")
+    table: Any = places
+    names = getattr(getattr(table, "dtype", None), "names", None) or getattr(table, "columns", [])
+    if any(isinstance(each, str) for each in names):
+        if not {"x", "y"} <= set(names):
+            raise ValueError(f"{name} must have the columns x and y, or be a plain array")
+        places = np.column_stack([table["x"], table["y"]])
     rows = np.array(on_host(places), np.float64, order="C", ndmin=2)
     if rows.shape[1:] != (2,) or rows.size == 0:
         raise ValueError(f"{name} must be rows of (x, y), but its shape is {np.shape(places)}")

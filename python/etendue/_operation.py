@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from ._card import card_of
+from ._labels import check_labels
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -114,8 +115,12 @@ def operation(
         def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
             for name in keywords.keys() - signature.parameters.keys():
                 raise TypeError(f"{function.__name__}() has no parameter {name!r}")
+            if function.__name__ != "align" and not keywords.get("align"):
+                check_labels((*args, *keywords.values()))
             for name, default in usual.items():
                 value = keywords.get(name, default)
+                if isinstance(value, np.ndarray) and hasattr(value, "unit"):
+                    raise TypeError(f"{name} must be given without a unit, not as {value}")
                 keywords[name] = (
                     value.tolist() if isinstance(value, np.generic | np.ndarray) else value
                 )

@@ -70,7 +70,7 @@ class BlobsCommand final : public Command {
     if (!options_.full_scale) options_.full_scale = image->white();
     const auto file = session.create_output(kExtension);
     const Index frames = image->shape().frames;
-    TableSink& table = add_table(*file, frames > 1);
+    TableSink& table = add_table(*file, *image);
 
     std::vector<Blob> shown;  // Of a stack, the middle frame's.
     std::vector<double> thresholds;
@@ -108,14 +108,18 @@ class BlobsCommand final : public Command {
  private:
   static constexpr std::string_view kExtension = ".csv";
 
-  TableSink& add_table(OutputFile& file, bool stack) {
+  TableSink& add_table(OutputFile& file, const ImageFile& image) {
     std::vector<Column> columns;
     for (const auto& [name, column] : blob_columns({})) {
       columns.push_back(
           {name, column.type, 1, name == std::string_view("response") ? "" : "pixel"});
     }
-    if (stack) columns.push_back({"frame", PixelType::int64, 1, {}});
+    if (image.shape().frames > 1) columns.push_back({"frame", PixelType::int64, 1, {}});
+    // An image's WCS and units would be wrong in a table.
     Header header;
+    for (const char* keyword : {"OBJECT", "DATE-OBS", "TELESCOP", "INSTRUME", "FILTER"}) {
+      if (const auto text = image.header().text(keyword)) header.set(keyword, *text);
+    }
     io::record(header, "blobs", parameters_of(options_));
     header.add_comment("Coordinates are zero-based: x is the column and y the row.");
     return file.add_table("BLOBS", columns, header);

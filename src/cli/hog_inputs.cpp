@@ -128,6 +128,13 @@ void HogFiles::describe_field(Session& session, HogInputs& inputs) {
   const std::string path = vector_y_ + stokes_u_;
   const ImageFile* partner = path.empty() ? nullptr : keep(path, session.open(path, hdu3_));
   inputs.partner = partner;
+  if (std::error_code ignored; std::filesystem::equivalent(path, sides_[1].path, ignored) &&
+                               (hdu3_.empty() || hdu3_ == sides_[1].hdu)) {
+    throw ArgumentError(
+        fmt::format("{} is given for both maps of the vector field: choose two HDUs with "
+                    "--hdu2 and --hdu3, or save a cube's planes apart",
+                    path));
+  }
   if (!vector_y_.empty()) {
     inputs.field = HogField::components;
   } else if (partner) {

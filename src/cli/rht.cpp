@@ -10,6 +10,7 @@
 #include "core/masked_source.hpp"
 #include "io/provenance.hpp"
 #include "io/thumbnail.hpp"
+#include "io/wcs.hpp"
 #include "rht/options.hpp"
 
 namespace etendue::cli {
@@ -34,6 +35,12 @@ class RhtCommand final : public Command {
     validate(options_);
     const auto image = session.open(input_);
     const auto mask = session.open_companion(mask_, session.flags().mask_hdu, session.flags().hdu);
+    if (const auto difference =
+            mask ? io::grid_difference(image->header(), mask->header(), image->shape())
+                 : std::nullopt) {
+      session.warn(fmt::format("the mask is taken pixel by pixel, but is not on the map's grid: {}",
+                               *difference));
+    }
     const auto file = session.create_output();
     RhtOutputs outputs = lay_out(*file, *image);
 

@@ -82,7 +82,29 @@ Session::~Session() {
 
 std::unique_ptr<ImageFile> Session::open(const std::string& path, const std::string& part) {
   protect(path);
-  return open_image(path, part.empty() ? flags_.hdu : part);
+  auto image = open_image(path, part.empty() ? flags_.hdu : part);
+  if (command_ != "info") warn_of_odd_frames(path, *image);
+  return image;
+}
+
+void Session::warn_of_odd_frames(const std::string& path, const ImageFile& image) {
+  const Shape shape = image.shape();
+  if ((shape.width == 3 || shape.width == 4) && std::min(shape.height, shape.frames) > 4) {
+    warn(
+        fmt::format("{} is taken as {} frames, {} pixels wide: if that axis is colour, save the "
+                    "picture as PNG or TIFF",
+                    path, shape.frames, shape.width));
+  }
+  // Some surveys put velocity first.
+  const auto type_of = [&](int axis) {
+    return upper_case(trim(image.header().text(fmt::format("CTYPE{}", axis)).value_or("")));
+  };
+  const std::string third = type_of(3).substr(0, 4);
+  if (shape.frames > 1 && std::ssize(image.axes()) > 2 && image.axes().back() > 1 &&
+      (third == "RA--" || third == "DEC-" || third == "GLON" || third == "GLAT")) {
+    warn(fmt::format("the frames of {} are {} against {}, not the sky: put the sky's axes first",
+                     path, type_of(2), type_of(1)));
+  }
 }
 
 std::unique_ptr<ImageFile> Session::open_companion(const std::string& path, const std::string& part,

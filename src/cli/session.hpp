@@ -64,6 +64,9 @@ class Session {
   /// Opens an input at `part` or, if that is empty, at --hdu.
   std::unique_ptr<ImageFile> open(const std::string& path, const std::string& part = {});
 
+  /// For a file whose last two axes are unlikely to be the frame that its owner has in mind.
+  void warn_of_odd_frames(const std::string& path, const ImageFile& image);
+
   /// Opens a mask or its like at `part`. Without one it follows `image_part`, that of the image
   /// which it goes with, as a camera's files have an HDU for each detector. Null if `path` is
   /// empty.

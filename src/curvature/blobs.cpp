@@ -8,6 +8,7 @@
 #include "curvature/noise.hpp"
 #include "curvature/prune.hpp"
 #include "curvature/search.hpp"
+#include "filters/glance.hpp"
 
 namespace etendue {
 namespace {
@@ -118,6 +119,11 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
     for (Blob& blob : list) blob.response /= full_scale;
     for (Index i = 0; i < std::ssize(levels); ++i) levels[i] = sieve.level(i) / full_scale;
     if (found) found({frame, list, levels});
+  }
+  if (filters::looks_zero_padded(image)) {
+    job.warn(
+        "the image seems to be padded with zeros, whose edge gives false blobs: crop it, or set "
+        "them to NaN");
   }
   warn_of_limits(job, shape.frames, noiseless_frames, watched.has_missing());
   return summary;

@@ -8,6 +8,8 @@
 #include <numbers>
 
 #include "core/math.hpp"
+#include "core/sinks.hpp"
+#include "filters/glance.hpp"
 #include "hog/statistics.hpp"
 
 namespace etendue {
@@ -167,6 +169,23 @@ void add_tile(Totals& totals, Index cell, std::span<const double> sums) {
 
 }  // namespace gradients
 
+namespace {
+
+void warn_of_doubtful_inputs(const Job& job, const HogInputs& inputs) {
+  const Source& second = *inputs.second.image;
+  if (inputs.field == HogField::angle && filters::looks_like_degrees(second)) {
+    job.warn("the angles are taken as radians, but most are over 2 pi: are they in degrees?");
+  }
+  if (inputs.field == HogField::image && filters::looks_zero_padded(*inputs.first.image) &&
+      filters::looks_zero_padded(second)) {
+    job.warn(
+        "both inputs seem to be padded with zeros, and an edge that they share raises V: set the "
+        "padding to NaN");
+  }
+}
+
+}  // namespace
+
 double HogResult::at(std::string_view name, Index channel1, Index channel2) const {
   if (channel1 >= 0 && channel1 < channels1 && channel2 >= 0 && channel2 < channels2) {
     for (const HogStatistic& each : statistics) {
@@ -188,6 +207,11 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
   if (angles.wanted() && !plan.is_pair()) {
     throw ArgumentError("angle maps and histograms are of one pair: choose one channel of each");
   }
+  const auto& [first, second, field, partner, weight, weight_map] = inputs;
+  check_sinks({first.image->shape().width, plan.height}, {outputs.phi, outputs.cos2phi},
+              {first.image, first.mask, first.noise_map, second.image, second.mask,
+               second.noise_map, partner, weight_map});
+  warn_of_doubtful_inputs(job, inputs);
   gpu::Context* context = gpu::choose(job, cost_of(plan));
   result.sigma = plan.sigma;
   result.device = gpu::device_of(context);

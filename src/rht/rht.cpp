@@ -9,6 +9,8 @@
 #include <numbers>
 
 #include "core/masked_source.hpp"
+#include "core/sinks.hpp"
+#include "filters/glance.hpp"
 #include "gpu/queue.hpp"
 #include "gpu/team.hpp"
 #include "rht/bitmap_simd.hpp"
@@ -297,11 +299,22 @@ Peaks filaments::survey_part(const Source& image, const RhtOptions& options,
 RhtSummary filaments::transform_part(const Source& image, const RhtOutputs& outputs,
                                      const RhtOptions& options, const Execution& execution,
                                      const Source* mask, Peaks peaks) {
-  return Walk(Job(execution), image, outputs, options, mask).transform(std::move(peaks));
+  const Job job(execution);
+  const Walk walk(job, image, outputs, options, mask);
+  const bool zeros_count = options.method == RhtMethod::clark && options.missing != 0.0 && !mask;
+  if (zeros_count && filters::looks_zero_padded(image)) {
+    job.warn(
+        "the map seems to be padded with zeros, and their edge counts as a filament: set missing "
+        "to 0");
+  }
+  return walk.transform(std::move(peaks));
 }
 
 RhtSummary rht(const Source& image, const RhtOutputs& outputs, const RhtOptions& options,
                const Execution& execution, const Source* mask) {
+  check_sinks(image.shape(),
+              {outputs.backprojection, outputs.angle, outputs.q, outputs.u, outputs.flags},
+              {&image, mask});
   return transform_part(image, outputs, options, execution, mask, {});
 }
 
@@ -330,6 +343,8 @@ void rht_cube(const Source& image, View<double> cube, const RhtOptions& options,
                                     shape.width * shape.height, plan.angles()));
   }
   if (mask) require_matching_shape(image, *mask, "the mask");
+  MemorySink result(cube);
+  check_sinks({cube.width, cube.height}, {&result}, {&image, mask});
 
   // Discs are symmetric, so mirroring the image mirrors its bitmap too.
   const Index border = plan.radius + options.smr;

@@ -181,7 +181,8 @@ def test_vector_fields(cli, tmp_path, save, maps):
         assert found["V"] == pytest.approx(expected.V, abs=1e-4)
         assert_allclose(fits.getdata(tmp_path / "phi.fits", "COS2PHI"), expected.cos2phi, atol=1e-5)
     save("turned.fits", a, CROTA2=20.0)
-    flags = "turned.fits turned.fits --stokes-u turned.fits --convention iau"
+    save("turned_u.fits", -a, CROTA2=20.0)
+    flags = "turned.fits turned.fits --stokes-u turned_u.fits --convention iau"
     assert_one_line(cli("hog", *flags.split()), "warning", "north")
 
 

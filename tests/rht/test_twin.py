@@ -85,6 +85,7 @@ def test_types_and_ties(device, dtype):
     assert check((levels + top).astype(dtype), device, **SMALL).listed.any()
 
 
+@pytest.mark.filterwarnings("ignore:the map seems to be padded")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_flat_areas_and_ramps(device, dtype):
     image = clouds(3, (160, 200)).astype(dtype)

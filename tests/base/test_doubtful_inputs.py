@@ -1,0 +1,140 @@
+"""Inputs that would give a plausible but wrong answer. Each must get a warning or an error."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from astropy import units
+from astropy.io import fits
+from astropy.table import Table
+from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter
+
+import etendue
+from etendue._arrays import as_points
+
+SKY = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": 50.0, "CRVAL2": 30.0}
+SKY |= {"CRPIX1": 20.0, "CRPIX2": 25.0, "CDELT1": -0.01, "CDELT2": 0.01}
+SMALL = {"wlen": 9, "smr": 3}
+
+
+def cloud(seed):
+    return 5 + gaussian_filter(np.random.default_rng(seed).normal(size=(96, 96)), 1)
+
+
+def padded(image, fill=0):
+    y, x = np.indices(image.shape)
+    return np.where(abs(x - 48) + abs(y - 48) < 60, image, fill)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, pixels, **cards):
+        fits.writeto(tmp_path / name, pixels, fits.Header(SKY | cards))
+        return name
+
+    return write
+
+
+@pytest.fixture
+def warnings_of(cli):
+    def run(*arguments):
+        return " ".join(json.loads(cli(*arguments, "-f", "--json").stdout).get("warnings", []))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda fill: etendue.rht(padded(cloud(0), fill), **SMALL),
+        lambda fill: etendue.hog(padded(cloud(0), fill), padded(cloud(1), fill)),
+        lambda fill: etendue.blobs(padded(cloud(0), fill), max_sigma=2),
+    ],
+)
+def test_padding_with_zeros(operation):
+    with pytest.warns(UserWarning, match="padded with zeros"):
+        operation(0)
+    operation(5)
+
+
+def test_zeros_that_do_no_harm():
+    etendue.rht(padded(cloud(0)), missing=0, **SMALL)
+    etendue.rht(np.random.default_rng(0).poisson(0.05, (96, 96)), **SMALL)
+    etendue.hog(padded(cloud(0)), cloud(1))
+
+
+def test_angles_in_degrees():
+    angles = np.random.default_rng(0).uniform(0, 180, (96, 96))
+    with pytest.warns(UserWarning, match="degrees"):
+        etendue.hog(cloud(0), angles, field="angle")
+    etendue.hog(cloud(0), 2 * np.radians(angles), field="angle")
+
+
+def test_one_file_for_both_maps_of_a_field(cli, tmp_path):
+    hdus = [fits.PrimaryHDU(cloud(0)), fits.ImageHDU(cloud(1)), fits.ImageHDU(cloud(2))]
+    fits.HDUList(hdus).writeto(tmp_path / "iqu.fits")
+    command = ["hog", "iqu.fits", "iqu.fits", "--stokes-u", "iqu.fits", "--convention", "iau"]
+    for flags in ([], ["--hdu2", 1], ["--hdu2", 1, "--hdu3", 1]):
+        assert "both maps" in cli(*command, *flags, status=2).stderr
+    cli(*command, "--hdu2", 1, "--hdu3", 2)
+
+
+def test_a_mask_on_another_grid(save, warnings_of):
+    command = ["rht", save("a.fits", cloud(0)), "-w", 9, "-s", 3, "--mask"]
+    assert "grid" in warnings_of(*command, save("far.fits", np.ones((96, 96)), CRVAL1=51.0))
+    assert not warnings_of(*command, save("near.fits", np.ones((96, 96))))
+
+
+def test_frames_that_are_not_the_picture(tmp_path, save, warnings_of):
+    np.save(tmp_path / "rgb.npy", np.dstack([cloud(0)] * 3))
+    assert "colour" in warnings_of("curvature", "rgb.npy")
+    axes = {"CTYPE1": "VELO-LSR", "CTYPE2": "GLON-CAR", "CTYPE3": "GLAT-CAR"}
+    cube = save("vlb.fits", np.array([cloud(0), cloud(1)]), **axes)
+    assert "not the sky" in warnings_of("rht", cube, "-w", 9, "-s", 3)
+
+
+def test_a_table_of_blobs_names_its_observation(cli, tmp_path, save):
+    cli("blobs", save("a.fits", cloud(0), OBJECT="M 31"), "--max-sigma", 2, "-o", "b.fits")
+    assert fits.getheader(tmp_path / "b.fits", 1)["OBJECT"] == "M 31"
+
+
+def test_a_parameter_with_a_unit():
+    with pytest.raises(TypeError, match="spacing must be given without a unit"):
+        etendue.curvature(cloud(0), spacing=2 * units.um)
+
+
+def test_a_table_of_positions_goes_by_its_names():
+    table = Table({"y": [1.0, 3.0], "x": [2.0, 4.0]})
+    for places in (table, table.as_array()):
+        assert_array_equal(as_points(places, "stamps"), [[2, 1], [4, 3]])
+    with pytest.raises(ValueError, match="columns x and y"):
+        as_points(Table({"ra": [1.0], "dec": [2.0]}), "stamps")
+
+
+class Labelled(np.ndarray):
+    """As much of xarray's DataArray as the package looks at."""
+
+    @classmethod
+    def of(cls, pixels, *dims, **indexes):
+        array = pixels.view(cls)
+        array.dims, array.indexes = dims, indexes
+        return array
+
+    def squeeze(self):
+        return self
+
+
+def test_labels_that_disagree_with_positions(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xarray", SimpleNamespace(DataArray=Labelled))
+    rows = np.arange(96)
+    image = Labelled.of(cloud(0), "y", "x", y=rows)
+    assert etendue.hog(image, image).V == etendue.hog(cloud(0), cloud(0)).V
+    with pytest.raises(ValueError, match="transpose one"):
+        etendue.hog(image, Labelled.of(cloud(0).T, "x", "y"))
+    with pytest.raises(ValueError, match="sortby"):
+        etendue.hog(image, Labelled.of(cloud(0), "y", "x", y=rows[::-1]))
+    with pytest.raises(ValueError, match="taken for a frame"):
+        etendue.stats(Labelled.of(np.ones((9, 9, 9)), "y", "x", "time"))
