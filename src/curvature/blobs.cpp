@@ -125,6 +125,12 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
         "the image seems to be padded with zeros, whose edge gives false blobs: crop it, or set "
         "them to NaN");
   }
+  if (summary.count == 0 && options.threshold > 0.0 && !options.full_scale && full_scale > 65535) {
+    job.warn(fmt::format(
+        "nothing passed the threshold, which for {} is a fraction of {:.3g}: a full scale of 1 "
+        "makes it counts",
+        name_of(image.type()), full_scale));
+  }
   warn_of_limits(job, shape.frames, noiseless_frames, watched.has_missing());
   return summary;
 }

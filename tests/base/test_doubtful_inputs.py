@@ -66,6 +66,13 @@ def test_zeros_that_do_no_harm():
     etendue.hog(padded(cloud(0)), cloud(1))
 
 
+def test_a_threshold_on_wide_integers():
+    counts = (1000 * cloud(0)).astype(np.int64)
+    with pytest.warns(UserWarning, match="full scale"):
+        etendue.blobs(counts, max_sigma=2, threshold=10)
+    assert len(etendue.blobs(counts, max_sigma=2, threshold=10, full_scale=1)) > 0
+
+
 def test_angles_in_degrees():
     angles = np.random.default_rng(0).uniform(0, 180, (96, 96))
     with pytest.warns(UserWarning, match="degrees"):
