@@ -119,7 +119,7 @@ def curvature(image: Any, kind: str | Sequence[str] = "mean", **keywords: Any) -
 
 def _lazy_stack(array: Any, name: str) -> Any:
     frames = lazy_frames(array, name)
-    return frames.reshape(np.shape(array)) if np.ndim(array) == 3 else frames
+    return frames.reshape(_neutron.stack_shape(np.shape(array), name, name != "frames"))
 
 
 def _despeckle_block(

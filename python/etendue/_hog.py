@@ -21,7 +21,7 @@ Channels = int | Sequence[int] | None
 
 # In the order of the library's HogField.
 _FIELDS = ["image", "components", "stokes_iau", "stokes_healpix", "angle"]
-_WCS_KEYWORD = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)[12]|(PC|CD)[12]_[12]|EQUINOX")
+_WCS_KEYWORD = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)[12]|(PC|CD)[12]_[12]|EQUINOX|EPOCH")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,5 +1,6 @@
 """Radiographs: gamma spots, normalisation, and statistics of a stack."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import as_frames, new_frames
+from ._arrays import as_frames, frame_shape, new_frames, refuse_colour
 from ._operation import Result, execution, operation
 
 __all__ = ["DespeckleResult", "NormalizeResult", "StatsResult", "despeckle", "normalize", "stats"]
@@ -53,12 +54,23 @@ class StatsResult(Result):
     device: str
 
 
-def _as_stack(array: ArrayLike, name: str) -> NDArray[Any]:
-    """As `as_frames`, but the last two axes are the frame even if it has one row or column."""
+def stack_shape(shape: tuple[int, ...], name: str, combined: bool) -> tuple[int, ...]:
+    """As `frame_shape`, but a stack's last two axes are the frame even if it has one row."""
+    refuse_colour(shape)
+    if combined and sum(length > 1 for length in shape) > 3:
+        warnings.warn(
+            f"{name} has shape {shape}, and all its planes are combined: if one axis is channels, "
+            "pass one at a time",
+            stacklevel=5,
+        )
+    grey_picture = shape[-1] == 1 and min(shape[:-1]) > 4
+    return shape if len(shape) == 3 and not grey_picture else frame_shape(shape)
+
+
+def _as_stack(array: ArrayLike, name: str, combined: bool = False) -> NDArray[Any]:
     frames = as_frames(array, name)
-    if np.ndim(array) == 3 and isinstance(frames, np.ndarray):
-        return frames.reshape(np.shape(array))
-    return frames
+    shape = stack_shape(tuple(np.shape(array)), name, combined)
+    return frames.reshape(shape) if isinstance(frames, np.ndarray) else frames
 
 
 @operation(_native.despeckle_parameters())
@@ -132,8 +144,8 @@ def normalize(
     result = new_frames(stack)
     changed, dose, bad, used = _native.normalize(
         stack,
-        _as_stack(flat, "flat"),
-        None if dark is None else _as_stack(dark, "dark"),
+        _as_stack(flat, "flat", combined=True),
+        None if dark is None else _as_stack(dark, "dark", combined=True),
         options,
         execution(device, threads, memory),
         result,
@@ -164,7 +176,7 @@ def stats(
     -------
     StatsResult
     """
-    stack = _as_stack(frames, "frames")
+    stack = _as_stack(frames, "frames", combined=True)
     first = _as_stack(stack.reshape(stack.shape)[:1], "frames")
     maps = [new_frames(first) for _ in range(5)]
     means, used = _native.stats(stack, execution(device, threads, memory), maps)

@@ -95,6 +95,9 @@ class CurvatureCommand final : public Command {
     if (kinds_.empty()) kinds_ = {"mean"};
     const std::vector<CurvatureKind> kinds = parse_curvature_kinds(kinds_);
     const auto image = session.open(input_);
+    if (options_.spacing.size() == 1) {
+      session.warn_of_oblong_pixels(*image, "but are taken as square: give --spacing X,Y");
+    }
     const auto file = session.create_output();
 
     CurvatureOutputs outputs;

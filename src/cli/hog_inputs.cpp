@@ -139,6 +139,7 @@ void HogFiles::describe_field(Session& session, HogInputs& inputs) {
     inputs.field = HogField::components;
   } else if (partner) {
     inputs.field = stokes_convention(*partner);
+    session.warn_of_oblong_pixels(with_grid(), "but gradients take them as square: reproject");
     if (!io::north_is_up_and_east_left(with_grid().header())) {
       session.warn(
           "Q and U are taken to have north along +y and east along -x, but the WCS has them "

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "cli/neutron_doubts.hpp"
 #include "cli/neutron_frames.hpp"
 #include "core/rows.hpp"
 #include "core/text.hpp"
@@ -33,6 +34,13 @@ class DespeckleCommand final : public FrameCommand {
     };
   }
 
+  void examine(Session& session, const io::FileStack& frames) override {
+    const auto first = frames.open(0);
+    const std::string& path = frames.members().front().path;
+    session.warn_of_odd_frames(path, *first);
+    if (first->white()) session.warn(path + " is in colour: the result is its luminance");
+  }
+
   FrameSummary process(const Source& frames, const FrameOutputs& outputs,
                        const Execution& execution) override {
     return despeckle(frames, outputs, options_, execution);
@@ -55,7 +63,7 @@ class NormalizeCommand final : public FrameCommand {
   void declare(Arguments& arguments) override {
     declare_inputs(arguments);
     arguments.repeated_option("--flat", "PATH", flat_names_,
-                              "Open beams, named as IN is (default: those of an NXtomo IN)");
+                              "Open beams, named as IN is (default: those in an HDF5 IN)");
     arguments.repeated_option("--dark", "PATH", dark_names_, "Dark frames, likewise");
     arguments.parameters(parameters_of(options_));
     arguments.option("--bad-map", "FILE", other_outputs_.front(),
@@ -74,11 +82,14 @@ class NormalizeCommand final : public FrameCommand {
       throw ArgumentError("--bad-map needs --bad-pixels fill or nan");
     }
     flats_ = open_role(inputs, flat_names_, io::FrameKey::flat, std::nullopt);
-    if (!flats_) throw ArgumentError("no open beams: give --flat, or an NXtomo file that has some");
+    if (!flats_)
+      throw ArgumentError(
+          "no open beams: give --flat, or an NXtomo or Data Exchange file that has some");
     choice.size = Shape{flats_->shape().width, flats_->shape().height};
     choice.key = io::FrameKey::projection;
     darks_ = open_role(inputs, dark_names_, io::FrameKey::dark, choice.size);
     if (!darks_) session.warn("there are no darks, so the camera's offset is taken to be zero");
+    check_calibration_files(session, *flats_, darks_.get());
     target.type = PixelType::float32;
     target.describe = [this](Header& header) { describe_result(header); };
   }
@@ -98,6 +109,10 @@ class NormalizeCommand final : public FrameCommand {
     if (!flats_ && !stack->rejections().empty())
       throw FileError(stack->rejections().front().message);
     return nullptr;
+  }
+
+  void examine(Session& session, const io::FileStack& samples) override {
+    compare_with_calibration(session, samples, *flats_, darks_.get(), !options_.dose_roi.empty());
   }
 
   void describe_result(Header& header) {
@@ -176,6 +191,7 @@ class StatsCommand final : public Command {
     StackInputs inputs(session);
     const auto stack = inputs.require(io::list_images(inputs_),
                                       {{}, io::FrameKey::projection, false, {}}, "frames");
+    warn_of_mixed_axes(session, *stack);
     std::string path = session.flags().output;
     if (path.empty()) path = default_stack_name(inputs_, "stats") + ".fits";
     require_distinct_outputs({path, table_, session.flags().preview});

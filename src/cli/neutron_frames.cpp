@@ -38,6 +38,7 @@ struct FrameCommand::Run {
   std::optional<io::Thumbnail> thumbnail;
   bool middle_lost = false;
   bool begun = false;
+  bool examined = false;
   Index written = 0;
   Index skipped = 0;
   Index changed = 0;
@@ -109,6 +110,7 @@ FrameSummary FrameCommand::write_stack(Run& run, const io::FileStack& stack) {
   io::StackOutput frames(stack, run.frames);
   std::optional<io::StackOutput> spots;
   if (!spot_mask_.empty()) spots.emplace(stack, run.spots);
+  if (!std::exchange(run.examined, true)) examine(run.session, stack);
   if (!std::exchange(run.begun, true)) begin(run.session, run.inputs);
 
   FrameOutputs outputs{&frames, spots ? &*spots : nullptr, {}};

@@ -21,6 +21,8 @@ class FrameCommand : public Command {
   /// Checks the options, opens other inputs, and says which frames to take and how to store them.
   virtual void prepare(Session& session, StackInputs& inputs, io::StackChoice& choice,
                        io::StackTarget& target) = 0;
+  /// A look at the first stack to be taken.
+  virtual void examine(Session& /*session*/, const io::FileStack& /*frames*/) {}
   /// Slow work that comes once, after the outputs' names have been checked.
   virtual void begin(Session& /*session*/, StackInputs& /*inputs*/) {}
   virtual FrameSummary process(const Source& frames, const FrameOutputs& outputs,

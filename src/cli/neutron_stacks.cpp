@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cli/neutron_doubts.hpp"
 #include "core/job.hpp"
 #include "io/text.hpp"
 
@@ -56,6 +57,7 @@ std::unique_ptr<io::FileStack> StackInputs::require(const std::vector<std::strin
         fmt::format("none of the {} can be used: {}", what, rejections.front().message));
   }
   for (const auto& rejection : rejections) report(rejection.message + "; it is left out");
+  warn_of_strays(session_, *stack);
   return stack;
 }
 

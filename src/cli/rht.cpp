@@ -41,6 +41,7 @@ class RhtCommand final : public Command {
       session.warn(fmt::format("the mask is taken pixel by pixel, but is not on the map's grid: {}",
                                *difference));
     }
+    session.warn_of_oblong_pixels(*image, "but windows and angles take them as square: regrid");
     const auto file = session.create_output();
     RhtOutputs outputs = lay_out(*file, *image);
 

@@ -12,6 +12,7 @@
 #include "core/job.hpp"
 #include "core/text.hpp"
 #include "io/thumbnail.hpp"
+#include "io/wcs.hpp"
 
 namespace etendue::cli {
 namespace {
@@ -85,6 +86,13 @@ std::unique_ptr<ImageFile> Session::open(const std::string& path, const std::str
   auto image = open_image(path, part.empty() ? flags_.hdu : part);
   if (command_ != "info") warn_of_odd_frames(path, *image);
   return image;
+}
+
+void Session::warn_of_oblong_pixels(const ImageFile& image, std::string_view consequence) {
+  if (const auto ratio = io::oblong_pixels(image.header())) {
+    warn(fmt::format("the header's pixels are {:.4g} times as high as wide, {}", *ratio,
+                     consequence));
+  }
 }
 
 void Session::warn_of_odd_frames(const std::string& path, const ImageFile& image) {

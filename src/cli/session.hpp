@@ -64,6 +64,9 @@ class Session {
   /// Opens an input at `part` or, if that is empty, at --hdu.
   std::unique_ptr<ImageFile> open(const std::string& path, const std::string& part = {});
 
+  /// If the header says that pixels are not square. `consequence` ends the message.
+  void warn_of_oblong_pixels(const ImageFile& image, std::string_view consequence);
+
   /// For a file whose last two axes are unlikely to be the frame that its owner has in mind.
   void warn_of_odd_frames(const std::string& path, const ImageFile& image);
 

@@ -131,7 +131,7 @@ class Hdu {
   std::atomic<std::uint64_t> data_sum_ = 0;
 };
 
-class ImageHdu final : public Hdu, public Sink {
+class ImageHdu final : public Hdu, public SizedSink {
  public:
   ImageHdu(bool primary, const std::string& name, const Axes& axes, PixelType type,
            const Header& metadata)
@@ -156,6 +156,7 @@ class ImageHdu final : public Hdu, public Sink {
   }
 
   bool grows() const override { return false; }
+  Shape size() const override { return shape_; }
 
   void write(Index frame, Index first_row, ConstAnyView rows) override {
     const Index start = locate_rows(shape_, frame, first_row, rows) * size_of(type_);

@@ -23,4 +23,7 @@ bool has_hdf5_extension(const fs::path& path);
 /// For a writer to throw: "a.npy cannot hold `what`: use `remedy`".
 ArgumentError cannot_hold(const File& output, std::string_view what, std::string_view remedy);
 
+/// The dataset of flats, or else of darks, that Data Exchange keeps beside `image`. Empty if none.
+std::string data_exchange_part(const ImageFile& image, bool flats);
+
 }  // namespace etendue::io

@@ -230,6 +230,7 @@ std::string choose_hdf5_image(const File& file, hid_t root, const std::string& p
   if (paths.size() != 1) {
     if (std::string signal = nexus_signal(root); is_image_dataset(root, signal)) return signal;
   }
+  if (paths.empty() && is_image_dataset(root, "exchange/data")) return "exchange/data";
   if (paths.empty()) paths = all_image_datasets(root);
   if (paths.empty()) throw failure(cause_of_no_image(root));
   if (paths.size() > 1) {

@@ -24,6 +24,8 @@ class Hdf5Image final : public RasterFile {
     provide_lzf();
     const Hdf5Id root(check(H5Fopen(file_->name().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)));
     const std::string path = choose_hdf5_image(*file_, root, part);
+    if (H5Lexists(root, (path + "_white").c_str(), H5P_DEFAULT) > 0) flats_ = path + "_white";
+    if (H5Lexists(root, (path + "_dark").c_str(), H5P_DEFAULT) > 0) darks_ = path + "_dark";
     dataset_ = Hdf5Id(check(H5Dopen2(root, path.c_str(), H5P_DEFAULT)));
     set_layout(hdf5_axes(dataset_), read_type(path));
     header_ = hdf5_metadata(dataset_);
@@ -52,6 +54,7 @@ class Hdf5Image final : public RasterFile {
   }
 
   std::vector<int> frame_keys() const override { return keys_; }
+  const std::string& beside(bool flats) const { return flats ? flats_ : darks_; }
 
  private:
   template <class Status>
@@ -235,6 +238,8 @@ class Hdf5Image final : public RasterFile {
 
   Hdf5Id dataset_;
   std::vector<int> keys_;
+  std::string flats_;
+  std::string darks_;
   bool ordinary_ = false;  // The stored type is `type()`, but perhaps for its byte order.
   bool big_endian_ = false;
 
@@ -251,6 +256,11 @@ class Hdf5Image final : public RasterFile {
 
 std::unique_ptr<ImageFile> open_hdf5(std::unique_ptr<File> file, const std::string& dataset) {
   return std::make_unique<Hdf5Image>(std::move(file), dataset);
+}
+
+std::string data_exchange_part(const ImageFile& image, bool flats) {
+  const auto* dataset = dynamic_cast<const Hdf5Image*>(&image);
+  return dataset ? dataset->beside(flats) : std::string();
 }
 
 }  // namespace etendue::io

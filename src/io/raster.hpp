@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/pixels.hpp"
+#include "core/sinks.hpp"
 #include "io/file.hpp"
 
 namespace etendue::io {
@@ -77,11 +78,12 @@ class RasterFile : public ImageFile {
 Index output_bytes(const Axes& axes, PixelType type);
 
 /// An array that lies little-endian and in C order from `offset` bytes into a file.
-class PlainSink final : public Sink {
+class PlainSink final : public SizedSink {
  public:
   PlainSink(const File& file, Index offset, const Axes& axes, PixelType type)
       : file_(file), offset_(offset), shape_(shape_of(axes)), type_(type) {}
 
+  Shape size() const override { return shape_; }
   void write(Index frame, Index first_row, ConstAnyView rows) override;
 
  private:

@@ -10,6 +10,7 @@
 #include "core/pixels.hpp"
 #include "core/pool.hpp"
 #include "core/text.hpp"
+#include "io/formats.hpp"
 
 namespace etendue::io {
 namespace {
@@ -141,9 +142,18 @@ FileStack::FileStack(const std::vector<std::string>& paths, StackChoice choice, 
 }
 
 FileStack::Member FileStack::survey(const std::string& path) const {
-  const auto file = open_image(path, choice_.part);
-  Member member{path, file->shape(), file->type(), 0, {}};
-  const std::vector<int> keys = file->frame_keys();
+  auto file = open_image(path, choice_.part);
+  std::string part = choice_.part;
+  std::vector<int> keys = file->frame_keys();
+  if (choice_.key && *choice_.key != FrameKey::projection && keys.empty()) {
+    if (auto beside = data_exchange_part(*file, *choice_.key == FrameKey::flat); !beside.empty()) {
+      part = std::move(beside);
+      file = open_image(path, part);
+      keys.assign(file->shape().frames, static_cast<int>(*choice_.key));
+    }
+  }
+  Member member{path, part, file->shape(), file->type(), 0, {}, !keys.empty(), {}};
+  member.made_by = file->header().text("ETENDUE").value_or("");
   for (Index frame = 0; frame < member.shape.frames; ++frame) {
     const bool wanted = keys.empty()
                             ? !choice_.keyed_only
@@ -196,7 +206,7 @@ std::shared_ptr<const ImageFile> FileStack::open(Index member) const {
   const std::lock_guard lock(slot->mutex);
   if (!slot->file) {
     const Member& wanted = members_.at(member);
-    auto file = open_image(wanted.path, choice_.part);
+    auto file = open_image(wanted.path, wanted.part);
     if (file->shape() != wanted.shape) throw file_error("read", wanted.path, "it has changed size");
     slot->file = std::move(file);
   }

@@ -44,10 +44,13 @@ class FileStack final : public Source {
  public:
   struct Member {
     std::string path;
+    std::string part;
     Shape shape;
     PixelType type = PixelType::uint8;
     Index first = 0;            ///< In the stack.
     std::vector<Index> frames;  ///< In the file.
+    bool keyed = false;         ///< The file itself says which frames are flats and darks.
+    std::string made_by;        ///< The command whose result it is, if any.
   };
 
   struct Rejection {

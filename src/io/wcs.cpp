@@ -24,6 +24,11 @@ std::optional<double> axis_number(const Header& header, std::string_view stem, i
   return header.number(fmt::format("{}{}", stem, axis));
 }
 
+bool is_latitude(const Header& header, int axis) {
+  const std::string type = upper_case(axis_text(header, "CTYPE", axis)).substr(0, 4);
+  return type.starts_with("DEC") || type.ends_with("LAT");
+}
+
 std::optional<double> degrees_in(std::string_view unit) {
   std::string name = lower_case(trim(unit));
   if (name.ends_with('s') && name != "mas") name.pop_back();
@@ -65,7 +70,7 @@ struct FrameGrid {
       value.at(i) = axis_number(header, "CRVAL", i + 1).value_or(0) * scale;
       for (int j = 0; j < 2; ++j) matrix.at(i).at(j) = matrix_element(header, i + 1, j + 1) * scale;
     }
-    equinox = system == "RA" ? header.number("EQUINOX") : std::nullopt;
+    if (system == "RA") equinox = header.number(header.contains("EQUINOX") ? "EQUINOX" : "EPOCH");
   }
 
   bool celestial() const { return system == "RA" || system.ends_with("LON"); }
@@ -154,6 +159,10 @@ std::optional<std::string> grid_difference(const Header& first, const Header& se
     return fmt::format("CTYPE1 is '{}' in one and '{}' in the other", axis_text(first, "CTYPE", 1),
                        axis_text(second, "CTYPE", 1));
   }
+  if (one.celestial() && is_latitude(first, 2) != is_latitude(second, 2)) {
+    return fmt::format("CTYPE2 is '{}' in one and '{}' in the other", axis_text(first, "CTYPE", 2),
+                       axis_text(second, "CTYPE", 2));
+  }
   if (one.equinox && two.equinox && *one.equinox != *two.equinox) {
     return fmt::format("EQUINOX is {} in one and {} in the other", *one.equinox, *two.equinox);
   }
@@ -176,8 +185,22 @@ std::optional<std::string> grid_difference(const Header& first, const Header& se
 
 bool north_is_up_and_east_left(const Header& header) {
   const FrameGrid grid(header);
-  if (!has_grid(header) || !grid.celestial()) return true;
+  if (!has_grid(header)) return true;
+  if (!grid.celestial()) return !is_latitude(header, 1);
   return grid.matrix[0][0] < 0 && grid.matrix[1][1] > std::cos(kRadiansPerDegree) * grid.step(1);
+}
+
+std::optional<double> oblong_pixels(const Header& header) {
+  double ratio = header.number("XRESOL").value_or(0) / header.number("YRESOL").value_or(0);
+  if (has_grid(header)) {
+    const FrameGrid grid(header);
+    const std::string unit = axis_text(header, "CUNIT", 1);
+    const bool alike = grid.celestial() ? is_latitude(header, 2)
+                                        : !unit.empty() && unit == axis_text(header, "CUNIT", 2);
+    if (alike) ratio = grid.step(1) / grid.step(0);
+  }
+  const bool oblong = std::isfinite(ratio) && ratio > 0 && std::abs(ratio - 1) > 0.01;
+  return oblong ? std::optional(ratio) : std::nullopt;
 }
 
 ChannelAxis channel_axis(const ImageFile& cube) {

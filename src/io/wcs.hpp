@@ -24,6 +24,9 @@ std::optional<std::string> grid_difference(const Header& first, const Header& se
 /// False if a celestial WCS says that north is not along +y, or east not along -x.
 bool north_is_up_and_east_left(const Header& header);
 
+/// A pixel's height over its width, if the WCS or the resolution puts that over 1% from 1.
+std::optional<double> oblong_pixels(const Header& header);
+
 /// A linear scale for the frames of a cube.
 struct ChannelAxis {
   std::string type = "CHANNEL";

@@ -132,6 +132,25 @@ class Calibrator {
     return bad;
   }
 
+  // A clipped open beam makes the transmission too high. Only 8 and 16 bits show their ceiling.
+  void warn_of_saturation(const Source& open, const Source& dark, PixelType type) const {
+    if (type != PixelType::uint8 && type != PixelType::uint16) return;
+    const float ceiling = 0.999F * (type == PixelType::uint8 ? 255.0F : 65535.0F);
+    const Index rows = std::min<Index>(shape_.height, 16);  // A sample is enough.
+    Index clipped = 0;
+    for (Index i = 0; i < rows; ++i) {
+      const Rows row{(2 * i + 1) * shape_.height / (2 * rows), 1};
+      const Image<float> beam = rows_of<float>(open, row);
+      const Image<float> offset = rows_of<float>(dark, row);
+      for (Index x = 0; x < shape_.width; ++x) {
+        const float net = beam.data()[x];
+        if (net > ceiling / 2 && net + offset.data()[x] >= ceiling) ++clipped;
+      }
+    }
+    if (100 * clipped < rows * shape_.width) return;
+    job_.warn("the flats are saturated over part of the frame, where T comes out too high");
+  }
+
   // Applies the floor, and puts NaN where nothing is to be divided. False if there is no beam.
   bool make_divisor(HeldStack& open, const Source* bad) const {
     const auto floor = static_cast<float>(options_.floor.value_or(0));
@@ -278,6 +297,7 @@ Calibration calibrate(const Source& flats, const Source* darks, const NormalizeO
   }
   const auto open =
       calibrator.combine(flats, options.combine, *result.dark, area, result.dose_scale);
+  calibrator.warn_of_saturation(*open, *result.dark, flats.type());
   if (result.options.bad_pixels != BadPixels::keep) result.bad = calibrator.find_bad(*open, darks);
   if (!calibrator.make_divisor(*open, result.bad.get())) {
     throw DataError("the flats are nowhere above the darks: are they swapped?");

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "core/math.hpp"
+#include "core/sinks.hpp"
 #include "gpu/queue.hpp"
 #include "gpu/team.hpp"
 #include "neutron/engine.hpp"
@@ -189,6 +190,7 @@ void run_frames(const Setup& setup, gpu::Context* context, Rows frames, std::mut
 FrameSummary run_stack(const Setup& setup) {
   const Shape shape = setup.source.shape();
   if (shape.width * shape.height * shape.frames == 0) throw DataError("the stack has no pixels");
+  check_sinks(shape, {setup.outputs.frames, setup.outputs.spots}, {&setup.source});
   // Noise and dose are a whole frame's, so devices take whole frames.
   const gpu::Team team(setup.job, cost_of(setup), shape, shape.height);
   FrameSummary summary{std::vector<Index>(shape.frames), {}, 0, team.device()};

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/math.hpp"
+#include "core/sinks.hpp"
 #include "etendue/neutron.hpp"
 #include "gpu/queue.hpp"
 #include "neutron/rows_simd.hpp"
@@ -169,6 +170,9 @@ StatsSummary stats(const Source& frames, const StatsOutputs& outputs, const Exec
   const Shape shape = frames.shape();
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   if (pixels == 0) throw DataError("the stack has no pixels");
+  check_sinks({shape.width, shape.height},
+              {outputs.mean, outputs.deviation, outputs.minimum, outputs.maximum, outputs.median},
+              {&frames});
   gpu::Context* context = gpu::choose(job, {pixels * (outputs.median ? 3e-9 : 1e-9),
                                             pixels * static_cast<double>(size_of(frames.type()))});
   const auto attempt = [&](Index budget) {

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 from astropy import units
 from astropy.io import fits
 from astropy.table import Table
@@ -93,6 +94,25 @@ def test_a_mask_on_another_grid(save, warnings_of):
     command = ["rht", save("a.fits", cloud(0)), "-w", 9, "-s", 3, "--mask"]
     assert "grid" in warnings_of(*command, save("far.fits", np.ones((96, 96)), CRVAL1=51.0))
     assert not warnings_of(*command, save("near.fits", np.ones((96, 96))))
+
+
+def test_pixels_that_are_not_square(tmp_path, save, warnings_of):
+    tifffile.imwrite(tmp_path / "a.tif", cloud(0).astype("f4"), imagej=True, resolution=(10, 4))
+    assert "2.5 times as high" in warnings_of("curvature", "a.tif")
+    assert not warnings_of("curvature", "a.tif", "--spacing", "0.1,0.25")
+    assert "2 times as high" in warnings_of("rht", save("a.fits", cloud(0), CDELT2=0.02), "-s", 3)
+    assert not warnings_of("curvature", save("lv.fits", cloud(0), CTYPE2="VELO-LSR", CDELT2=500))
+
+
+@pytest.mark.parametrize("cards", [{"EPOCH": 1950.0}, {"CTYPE2": "VELO-LSR"}])
+def test_grids_that_differ_in_kind(cli, save, cards):
+    maps = save("a.fits", cloud(0), EQUINOX=2000.0), save("b.fits", cloud(1), **cards)
+    assert "not on one grid" in cli("hog", *maps, status=1).stderr
+
+
+def test_stokes_on_swapped_axes(save, warnings_of):
+    maps = [save(f"{i}.fits", cloud(i), CTYPE1="DEC--TAN", CTYPE2="RA---TAN") for i in range(3)]
+    assert "north" in warnings_of("hog", *maps[:2], "--stokes-u", maps[2], "--convention", "iau")
 
 
 def test_frames_that_are_not_the_picture(tmp_path, save, warnings_of):

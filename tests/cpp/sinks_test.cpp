@@ -10,6 +10,7 @@
 #include "etendue/curvature.hpp"
 #include "etendue/error.hpp"
 #include "etendue/hog.hpp"
+#include "etendue/io.hpp"
 #include "etendue/neutron.hpp"
 #include "etendue/rht.hpp"
 
@@ -50,6 +51,13 @@ std::map<std::string, MapOperation> map_operations() {
     resample(
         image, [](std::span<Point> /*places*/) {}, image.shape(), sink);
   };
+  all["despeckle"] = [](const Source& image, Sink& sink) {
+    despeckle(image, {&sink, nullptr, {}});
+  };
+  all["normalize"] = [](const Source& image, Sink& sink) {
+    normalize(image, calibrate(image, nullptr), {&sink, nullptr, {}});
+  };
+  all["stats"] = [](const Source& image, Sink& sink) { stats(image, {&sink}); };
   return all;
 }
 
@@ -105,6 +113,17 @@ TEST(Sinks, OfAnotherSizeAreRefused) {
                                     {nullptr, kMapWidth, kMapHeight}}) {
       EXPECT_THROW(run_on_views(operation, image.view(), wrong), ArgumentError) << name;
     }
+  }
+}
+
+TEST(Sinks, InAFileOfAnotherSizeAreRefused) {
+  const Image<float> image = noise_map();
+  for (const std::string extension : {".fits", ".tif", ".h5", ".npy"}) {
+    const auto file = create_output(testing::TempDir() + "etendue-never-committed" + extension);
+    Sink& sink = file->add_image({}, {2, kMapHeight, kMapWidth}, PixelType::float32, {});
+    EXPECT_THROW(curvature(MemorySource(image.view()), {{CurvatureKind::mean, &sink}}),
+                 ArgumentError)
+        << extension;
   }
 }
 
