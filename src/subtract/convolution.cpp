@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/math.hpp"
+#include "core/sinks.hpp"
 #include "etendue/error.hpp"
 #include "gpu/team.hpp"
 
@@ -165,6 +166,7 @@ Device convolve(const Source& image, const VaryingKernel& kernel, Sink& result,
   const Shape shape = image.shape();
   check_kernel(kernel, shape);
   if (subtract_from) require_matching_shape(image, *subtract_from, "the image to subtract from");
+  check_sinks(shape, {&result}, {&image, subtract_from});
   if (std::min(shape.width, shape.height) <= 2 * kernel.radius) {
     job.warn("the kernel is larger than the image, so every pixel of the result is NaN");
   }

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "core/sinks.hpp"
 #include "subtract/options.hpp"
 #include "subtract/photometry.hpp"
 
@@ -135,6 +136,9 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   check_shapes(science, reference);
   check_kernel(fit.kernel, shape);
   require_matching_shape(science.image, difference, "the difference");
+  check_sinks(shape, {score},
+              {&difference, &science.image, science.mask, science.variance, &reference.image,
+               reference.mask, reference.variance});
 
   const auto outside = std::ranges::count_if(forced, [&](Point place) {
     const Pixel at = pixel_near(place, shape);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <limits>
 
+#include "core/sinks.hpp"
 #include "gpu/team.hpp"
 #include "subtract/card.hpp"
 #include "subtract/kernel_shape.hpp"
@@ -154,6 +155,9 @@ SubtractSummary subtract(const Exposure& science, const Exposure& reference, con
   const Job job(execution);
   const Shape shape = science.image.shape();
   check_shapes(science, reference);
+  check_sinks(shape, {outputs.difference, outputs.variance, outputs.mask},
+              {&science.image, science.mask, science.variance, &reference.image, reference.mask,
+               reference.variance});
   check_kernel(fit.kernel, shape);
   const Roles roles(science, reference, fit);
   const double noise = roles.target_model.noise;

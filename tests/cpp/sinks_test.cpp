@@ -8,6 +8,7 @@
 
 #include "etendue/align.hpp"
 #include "etendue/curvature.hpp"
+#include "etendue/detect.hpp"
 #include "etendue/error.hpp"
 #include "etendue/hog.hpp"
 #include "etendue/io.hpp"
@@ -25,6 +26,15 @@ Image<float> noise_map(Index width = kMapWidth, Index height = kMapHeight) {
   std::mt19937 generator(width);
   std::generate_n(map.data(), map.size(), [&] { return 100 + generator() % 50; });
   return map;
+}
+
+KernelFit plain_fit() {
+  KernelFit fit;
+  fit.kernel.coefficients = {0, 0.1, 0, 0.1, 0.6, 0.1, 0, 0.1, 0};
+  fit.kernel_sum = 1;
+  fit.science = {.sky = 125, .noise = 15, .gain = 1, .saturation = INFINITY, .fwhm = 3};
+  fit.reference = fit.science;
+  return fit;
 }
 
 using MapOperation = std::function<void(const Source&, Sink&)>;
@@ -58,6 +68,12 @@ std::map<std::string, MapOperation> map_operations() {
     normalize(image, calibrate(image, nullptr), {&sink, nullptr, {}});
   };
   all["stats"] = [](const Source& image, Sink& sink) { stats(image, {&sink}); };
+  all["convolve"] = [](const Source& image, Sink& sink) {
+    convolve(image, plain_fit().kernel, sink);
+  };
+  all["subtract"] = [](const Source& image, Sink& sink) {
+    subtract({image}, {image}, plain_fit(), {&sink});
+  };
   return all;
 }
 
@@ -125,6 +141,15 @@ TEST(Sinks, InAFileOfAnotherSizeAreRefused) {
                  ArgumentError)
         << extension;
   }
+}
+
+TEST(Sinks, AScoreCannotReplaceItsDifference) {
+  const Image<float> image = noise_map();
+  Image<float> difference = noise_map();
+  const MemorySource source(image.view());
+  MemorySink score(difference.view());
+  EXPECT_THROW(detect({source}, {source}, plain_fit(), MemorySource(difference.view()), &score),
+               ArgumentError);
 }
 
 TEST(Sinks, CannotTakeTwoResults) {
