@@ -65,7 +65,8 @@ def test_results_of_hog_count_against_the_memory(tmp_path):
 
 def test_a_wide_field_under_a_wide_kernel_stays_within_the_memory(tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(0, 99, (560, 8000), "u1"))
-    command = "hog a.npy a.npy --stokes-u a.npy --convention iau --sigma 60 --memory 130M"
+    np.save(tmp_path / "q.npy", np.load(tmp_path / "a.npy"))
+    command = "hog a.npy q.npy --stokes-u a.npy --convention iau --sigma 60 --memory 130M"
     assert peak_memory(*command.split(), "--device", "cpu", cwd=tmp_path) < 130 << 20
 
 
