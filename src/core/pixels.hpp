@@ -39,6 +39,14 @@ constexpr bool is_float(PixelType type) {
   return type == PixelType::float32 || type == PixelType::float64;
 }
 
+/// `View::columns`, for a type known only at run time.
+template <class Byte>
+BasicAnyView<Byte> columns_of(BasicAnyView<Byte> rows, Index first, Index count) {
+  rows.data += first * size_of(rows.type);
+  rows.width = count;
+  return rows;
+}
+
 /// Copies `from` to `to`, which has the same size. Conversion to an integer type rounds to
 /// nearest and saturates, and makes NaN zero.
 void convert(ConstAnyView from, AnyView to);

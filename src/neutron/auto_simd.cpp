@@ -38,6 +38,7 @@ void list_candidates(const Plan& plan, const NoiseTable& table, Tile& tile, Tile
   const Floats sigmas = all(plan.sigmas);
   const Floats least = all(*std::min_element(table.cells.begin(), table.cells.end()));
   for (int y = 0; y < tile.height; ++y) {
+    tile.look_ahead();
     for (int x = 0; x < tile.width; x += kLanes) {
       const float* centre = tile.pixels.at(x, y);
       const auto at = [centre](int dx, int dy)

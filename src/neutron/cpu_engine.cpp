@@ -17,6 +17,20 @@ T as_pixel(float value) {
   return value >= static_cast<float>(kLargest) ? kLargest : static_cast<T>(value);
 }
 
+// Some rows of a frame.
+template <class Byte>
+struct Plane {
+  // What they have of the tile that starts in column `x`, and of `halo` pixels round it.
+  BasicAnyView<Byte> tile(Index x, Rows band, Index halo = 0) const {
+    const Rows across = Rows{x, kTileWidth}.grown(halo, pixels.width);
+    const Rows down = Rows{band.first - rows.first, band.count}.grown(halo, rows.count);
+    return columns_of(pixels.rows(down.first, down.count), across.first, across.count);
+  }
+
+  BasicAnyView<Byte> pixels;
+  Rows rows;
+};
+
 class CpuEngine final : public Engine {
  public:
   CpuEngine(const Setup& setup, const Share& share)
@@ -62,11 +76,18 @@ class CpuEngine final : public Engine {
     for_each_band(strip.cleaned, [&](Rows band, int worker) {
       if (!tiles_[worker]) tiles_[worker] = std::make_unique<Tile>();
       const Index first = band.first - strip.cleaned.first;
-      convert(input_.rows(band.first - strip.input.first, band.count), out.rows(first, band.count));
       if (spots_.data()) std::memset(spots_.row(first), 0, band.count * shape_.width);
+      const Plane<const std::byte> before{input_, strip.input};
+      const Plane<std::byte> after{out, strip.cleaned};
       for (Index x = 0; x < shape_.width; x += kTileWidth) {
         Tile& tile = *tiles_[worker];
         tile.load(input_, strip.input.first, shape_.height, x, band);
+        convert(before.tile(x, band), after.tile(x, band));
+        const bool last = x + kTileWidth >= shape_.width;
+        const Index next_x = last ? 0 : x + kTileWidth;
+        const Rows next = last ? Rows{band.end(), kTileHeight} : band;
+        tile.next = {Lookahead(before.tile(next_x, next, kHalo)),
+                     Lookahead(after.tile(next_x, next))};
         if (setup_.plan->method == DespeckleMethod::automatic) {
           find_spots_by_noise(*setup_.plan, noise_, tile);
         } else {
@@ -173,8 +194,8 @@ class CpuEngine final : public Engine {
   }
 
   void read_cleaned(const Strip& strip, Index x, Index y, Index count, float* to) const {
-    const std::byte* from = cleaned_.row(y - strip.cleaned.first) + x * size_of(type_);
-    convert({from, type_, count, 1}, View<float>{to, count, 1});
+    convert(columns_of(cleaned_.rows(y - strip.cleaned.first, 1), x, count),
+            View<float>{to, count, 1});
   }
 
   Index transmit(const Strip& strip, Index x, Index y, Index count, bool log, float* to) const {

@@ -1,5 +1,8 @@
 // The methods with fixed thresholds: a dense pass lists pixels, and only those get medians.
 // Sums are in the order of kernels/adaptive.cl and never fused, so every back end agrees.
+#include <span>
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "neutron/thresholds_simd.cpp"
 #include <hwy/foreach_target.h>
@@ -52,6 +55,7 @@ void respond(const Plan& plan, int ring, Tile& tile) {
   const int count = tile.width + ring - left;
   const Tile::Span rows = tile.rows(ring);
   for (int y = rows.first - 4; y < rows.end + 4; ++y) {
+    tile.look_ahead();
     float* line = recent[(y + kTaps) % kTaps][0];
     const float* in = tile.pixels.at(left, y);
     for (int x = 0; x < count; x += kLanes) {
@@ -116,103 +120,107 @@ HWY_INLINE Floats least_median(const Triple& a, const Triple& b, const Triple& c
                  hn::Min(hn::Max(a.centre, c.centre), hn::Max(b.left, b.right)));
 }
 
-HWY_INLINE void store_class(const std::array<float, 3>& thresholds, Floats value,
-                            std::uint8_t* to) {
-  Ints bits = hn::Zero(kInts);
-  for (int i = 0; i < 3; ++i) {
-    const auto passes = hn::RebindMask(kInts, hn::Ge(value, all(thresholds[i])));
-    bits = hn::Or(bits, hn::IfThenElseZero(passes, hn::Set(kInts, 1 << i)));
+// Gives the response a border of its own edge's values, for the medians there.
+void extend_response(Tile& tile) {
+  const Tile::Span rows = tile.rows(3);
+  const Tile::Span columns = tile.columns(3);
+  TilePlane<float>& response = tile.response;
+  for (int y = rows.first; y < rows.end; ++y) {
+    *response.at(columns.first - 1, y) = *response.at(columns.first, y);
+    *response.at(columns.end, y) = *response.at(columns.end - 1, y);
   }
-  const hn::Rebind<std::uint8_t, IntTag> bytes;
-  hn::StoreU(hn::DemoteTo(bytes, bits), bytes, to);
+  const int left = columns.first - 1;
+  const int count = columns.end + 1 - left;
+  std::copy_n(response.at(left, rows.first), count, response.at(left, rows.first - 1));
+  std::copy_n(response.at(left, rows.end - 1), count, response.at(left, rows.end));
 }
 
-// Li's classes, from the response less its 3x3 median. A missing pixel spoils a 9x9 block of the
-// response, so it spoils a corner of any 3x3 window that it spoils at all.
-void classify_li(const Plan& plan, Tile& tile) {
-  const std::array<float, 3> thresholds = plan.thresholds;
-  const Tile::Span known = tile.rows(3);
-  const Tile::Span ends = tile.columns(3);
-  for (int y = known.first; y < known.end; ++y) {
-    *tile.response.at(ends.first - 1, y) = *tile.response.at(ends.first, y);
-    *tile.response.at(ends.end, y) = *tile.response.at(ends.end - 1, y);
-  }
-  const Tile::Span rows = tile.rows(2);
-  const Tile::Span columns = tile.columns(2);
+// Lists the vectors, within `ring` of the tile, in which a pixel may reach `threshold`. They come
+// at random, so a branch would cost more than the test.
+template <bool kLi>
+void list_hopeful(float threshold, int ring, Tile& tile, TileList& list) {
+  const Tile::Span rows = tile.rows(ring);
+  const Tile::Span columns = tile.columns(ring);
+  int count = 0;
   for (int x = columns.first; x < columns.end; x += kLanes) {
-    Triple a(tile.response.at(x, std::max(rows.first - 1, known.first)));
+    Triple a(tile.response.at(x, rows.first - 1));
     Triple b(tile.response.at(x, rows.first));
     for (int y = rows.first; y < rows.end; ++y) {
-      const Triple c(tile.response.at(x, std::min(y + 1, known.end - 1)));
-      const Floats most = hn::Sub(b.centre, least_median(a, b, c));
-      if (!hn::AllFalse(kFloats, hn::Ge(most, all(thresholds[0])))) {
-        const Floats excess = hn::Sub(b.centre, median_of(a, b, c));
-        store_class(thresholds, hn::Add(excess, hn::Add(a.taint(), c.taint())),
-                    tile.classes.at(x, y));
-      }
+      const Triple c(tile.response.at(x, y + 1));
+      const Floats most = kLi ? hn::Sub(b.centre, least_median(a, b, c)) : b.centre;
+      list.places[count] = y * kTilePitch + x;
+      count += hn::AllFalse(kFloats, hn::Ge(most, all(threshold))) ? 0 : 1;
       a = b;
       b = c;
     }
   }
+  list.count = count;
 }
 
-void classify_schock(const Plan& plan, int ring, Tile& tile) {
+// The response or, for Li, the response less its 3x3 median; NaN near a missing pixel. That spoils
+// a 9x9 block of the response, so it spoils a corner of any 3x3 window that it spoils at all.
+template <bool kLi>
+HWY_INLINE Floats value_to_test(const float* response) {
+  if (!kLi) return hn::Add(load(response), hn::Mul(load(response), all(0)));
+  const Triple a(response - kTilePitch);
+  const Triple b(response);
+  const Triple c(response + kTilePitch);
+  return hn::Add(hn::Sub(b.centre, median_of(a, b, c)), hn::Add(a.taint(), c.taint()));
+}
+
+Offset position_of(int place) {
+  const int cell = place + kHalo * kTilePitch + kHalo;
+  return {cell % kTilePitch - kHalo, cell / kTilePitch - kHalo};
+}
+
+// Sets the classes of the pixels within `ring` of the tile, and lists those that have one.
+template <bool kLi>
+void classify(const Plan& plan, int ring, Tile& tile) {
   const std::array<float, 3> thresholds = plan.thresholds;
-  const Tile::Span rows = tile.rows(ring);
-  const Tile::Span columns = tile.columns(ring);
-  for (int y = rows.first; y < rows.end; ++y) {
-    for (int x = columns.first; x < columns.end; x += kLanes) {
-      const Floats value = load(tile.response.at(x, y));
-      store_class(thresholds, hn::Add(value, hn::Mul(value, all(0))), tile.classes.at(x, y));
-    }
-  }
-}
-
-// Calls `visit(x, y)` for the pixels within `ring` of the tile whose class has any of `bits`.
-template <class Visit>
-HWY_INLINE void for_each_of_class(Tile& tile, int ring, std::uint8_t bits, const Visit& visit) {
-  constexpr Wide<std::uint8_t> kBytes;
-  const Tile::Span rows = tile.rows(ring);
-  const Tile::Span columns = tile.columns(ring);
-  for (int y = rows.first; y < rows.end; ++y) {
-    for (int x = columns.first; x < columns.end; x += hn::MaxLanes(kBytes)) {
-      const auto classes = hn::And(hn::LoadU(kBytes, tile.classes.at(x, y)), hn::Set(kBytes, bits));
-      auto found = bits_of(kBytes, hn::Ne(classes, hn::Zero(kBytes)), columns.end - x);
-      for (; found != 0; found &= found - 1) visit(x + std::countr_zero(found), y);
+  const float least = std::ranges::min(thresholds);
+  const int end = tile.columns(ring).end;
+  TileList& vectors = tile.lists[0];
+  list_hopeful<kLi>(least, ring, tile, vectors);
+  for (const int first : std::span(vectors.places).first(std::exchange(vectors.count, 0))) {
+    float values[kLanes];
+    const Floats tested = value_to_test<kLi>(tile.response.at() + first);
+    hn::StoreU(tested, kFloats, values);
+    auto bits = bits_of(kFloats, hn::Ge(tested, all(least)), end - position_of(first).x);
+    for (; bits != 0; bits &= bits - 1) {
+      const int lane = std::countr_zero(bits);
+      const float value = values[lane];
+      tile.classes.at()[first + lane] = (value >= thresholds[0] ? kSmall : 0) |
+                                        (value >= thresholds[1] ? kMedium : 0) |
+                                        (value >= thresholds[2] ? kLarge : 0);
+      tile.classified.add(first + lane);
     }
   }
 }
 
 void grow_large_spots(bool only_in_company, Tile& tile) {
-  const Tile::Span rows = tile.rows(2);
-  for (int y = rows.first; y < rows.end; ++y) *tile.classes.at(tile.columns(2).end, y) = 0;
   constexpr int kBeside[] = {-kTilePitch - 1, -kTilePitch, 1 - kTilePitch, -1, 1,
                              kTilePitch - 1,  kTilePitch,  kTilePitch + 1};
-  for_each_of_class(tile, 1, kLarge, [&](int x, int y) {
-    std::uint8_t* centre = tile.classes.at(x, y);
+  TileList& list = tile.classified;
+  for (const int place : std::span(list.places).first(list.count)) {
+    std::uint8_t* centre = tile.classes.at() + place;
     int company = only_in_company ? 0 : kLarge;
     for (const int step : kBeside) company |= centre[step];
-    if ((company & kLarge) == 0) return;
-    for (const int step : kBeside) centre[step] |= kGrown;
-  });
+    if ((*centre & company & kLarge) == 0) continue;
+    for (const int step : kBeside) {
+      list.places[list.count] = place + step;
+      list.count += centre[step] == 0 ? 1 : 0;
+      centre[step] |= kGrown;
+    }
+  }
 }
 
-void find_adaptive(const Plan& plan, Tile& tile) {
-  const bool li = plan.method == DespeckleMethod::li;
-  const int ring = li ? 3 : plan.dilate ? 1 : 0;
-  tile.extend(li ? Border::zero : Border::replicate);
-  respond(plan, ring, tile);
-  tile.classes.cells.fill(0);
-  if (li) {
-    tile.extend(Border::replicate);
-    classify_li(plan, tile);
-  } else {
-    classify_schock(plan, ring, tile);
-  }
-  if (ring > 0) grow_large_spots(li, tile);
-
-  for_each_of_class(tile, 0, kSmall | kMedium | kLarge | kGrown, [&](int x, int y) {
-    const std::uint8_t bits = *tile.classes.at(x, y);
+// Deals the tile's own classified pixels to the list of each window, and clears the classes.
+void sort_by_window(bool li, Tile& tile) {
+  TileList& list = tile.classified;
+  for (const int place : std::span(list.places).first(std::exchange(list.count, 0))) {
+    const std::uint8_t bits = std::exchange(tile.classes.at()[place], 0);
+    const auto [x, y] = position_of(place);
+    if (x < 0 || x >= tile.width || y < 0 || y >= tile.height) continue;
     int size = (bits >= kMedium ? 1 : 0) + (bits >= kLarge ? 1 : 0);
     const Index column = tile.left + x;
     const Index row = tile.top + y;
@@ -220,30 +228,55 @@ void find_adaptive(const Plan& plan, Tile& tile) {
                                   std::min(row, tile.frame.height - 1 - row));
     // Li's program has no room for its larger windows at the frame's edge.
     if (li && margin <= size && size > 0) {
-      if (size == 1 || (bits & kSmall) == 0) return;
+      if (size == 1 || (bits & kSmall) == 0) continue;
       size = 0;
     }
-    tile.lists[size].add(y * kTilePitch + x);
-  });
+    tile.lists[size].add(place);
+  }
+}
+
+void find_adaptive(const Plan& plan, Tile& tile) {
+  const bool li = plan.method == DespeckleMethod::li;
+  const int ring = li ? 3 : plan.dilate ? 1 : 0;
+  tile.extend(li ? Border::zero : Border::replicate);
+  respond(plan, ring, tile);
+  if (li) {
+    tile.extend(Border::replicate);
+    extend_response(tile);
+    classify<true>(plan, ring - 1, tile);
+  } else {
+    classify<false>(plan, ring, tile);
+  }
+  if (ring > 0) grow_large_spots(li, tile);
+  sort_by_window(li, tile);
   for (int size = 0; size < 3; ++size) replace_listed(plan.windows[size], tile.lists[size], tile);
 }
 
 // A pixel is far above the median just if it is far above most of the window.
 void find_outliers(const Plan& plan, Tile& tile) {
+  constexpr int kVectors = 4;
   tile.extend(plan.border);
   const Window& window = plan.windows[0];
   const Floats dif = all(plan.thresholds[0]);
-  const Floats half = all(static_cast<float>(window.offsets.size()) / 2);
+  const Ints half = hn::Set(kInts, static_cast<int>(window.offsets.size() / 2));
   for (int y = 0; y < tile.height; ++y) {
-    for (int x = 0; x < tile.width; x += kLanes) {
-      const Floats pixel = load(tile.pixels.at(x, y));
-      Floats below = all(0);
+    tile.look_ahead();
+    for (int x = 0; x < tile.width; x += kVectors * kLanes) {
+      const float* own = tile.pixels.at(x, y);
+      Ints below[kVectors];
+      for (Ints& count : below) count = hn::Zero(kInts);
       for (const Offset offset : window.offsets) {
-        const Floats other = load(tile.pixels.at(x + offset.x, y + offset.y));
-        below = hn::Add(below, hn::IfThenElseZero(hn::Ge(hn::Sub(pixel, other), dif), all(1)));
+        const float* other = own + (offset.y * kTilePitch + offset.x);
+        for (Index v = 0; v < kVectors; ++v) {
+          const Flags far = hn::Ge(hn::Sub(load(own + v * kLanes), load(other + v * kLanes)), dif);
+          below[v] = hn::Sub(below[v], hn::VecFromMask(kInts, hn::RebindMask(kInts, far)));
+        }
       }
-      list_flagged(hn::And(hn::Gt(below, half), hn::Lt(pixel, all(kMissing))), tile, x, y,
-                   tile.lists[0]);
+      for (Index v = 0; v < kVectors && x + v * kLanes < tile.width; ++v) {
+        const Flags known = hn::Lt(load(own + v * kLanes), all(kMissing));
+        list_flagged(hn::And(hn::RebindMask(kFloats, hn::Gt(below[v], half)), known), tile,
+                     static_cast<int>(x + v * kLanes), y, tile.lists[0]);
+      }
     }
   }
   replace_listed(window, tile.lists[0], tile);

@@ -17,10 +17,8 @@ void Tile::load(ConstAnyView source, Index first_row, Index frame_height, Index 
   const Span down = rows(kHalo);
   const View<float> known{pixels.at(across.first, down.first), across.end - across.first,
                           down.end - down.first, kTilePitch};
-  ConstAnyView part = source.rows(top + down.first - first_row, known.height);
-  part.data += (left + across.first) * size_of(part.type);
-  part.width = known.width;
-  convert_for_filters(part, known);
+  const ConstAnyView band = source.rows(top + down.first - first_row, known.height);
+  convert_for_filters(columns_of(band, left + across.first, known.width), known);
 }
 
 void Tile::extend(Border border) {

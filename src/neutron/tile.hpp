@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "core/lookahead.hpp"
 #include "core/simd.hpp"
 #include "neutron/noise.hpp"
 #include "neutron/plan.hpp"
@@ -15,22 +16,24 @@ inline constexpr int kTileWidth = 256;
 inline constexpr int kTileHeight = 64;
 inline constexpr int kTilePitch = kTileWidth + 3 * kMaxLanes;  ///< Room for whole vectors.
 
+inline constexpr Index kTileCells = Index{kTilePitch} * (kTileHeight + 2 * kHalo);
+
 /// A value for each pixel of a tile and its halo. Pixel (x, y) is at()[y * kTilePitch + x].
 template <class T>
 struct TilePlane {
   T* at(int x = 0, int y = 0) { return &cells[(y + kHalo) * kTilePitch + kMaxLanes + x]; }
 
-  alignas(64) std::array<T, Index{kTilePitch} * (kTileHeight + 2 * kHalo)> cells{};
+  alignas(64) std::array<T, kTileCells> cells{};
 };
 
-/// Pixels of a tile, as y * kTilePitch + x.
+/// Pixels of a tile or its halo, as y * kTilePitch + x.
 struct TileList {
   void add(int place) { places[count++] = place; }
 
   /// Fills the last vector with a pixel that is safe to read.
   void pad() { std::fill_n(&places[count], kMaxLanes, 0); }
 
-  std::array<std::int32_t, Index{kTileWidth} * kTileHeight + kMaxLanes> places;
+  std::array<std::int32_t, kTileCells> places;
   int count = 0;
 };
 
@@ -51,6 +54,11 @@ struct Tile {
   /// Sets the part of the halo that is outside the frame.
   void extend(Border border);
 
+  /// A method calls this for each row of its dense pass.
+  void look_ahead() {
+    for (Lookahead& pixels_of_next : next) pixels_of_next.fetch_row();
+  }
+
   /// A pixel that changes, and its new value.
   struct Fix {
     std::int32_t place;
@@ -64,10 +72,12 @@ struct Tile {
   int height = 0;
   TilePlane<float> pixels;
   std::vector<Fix> fixes;
+  std::array<Lookahead, 2> next;  ///< The next tile's input and output.
 
   // Scratch space.
   TilePlane<float> response;
-  TilePlane<std::uint8_t> classes;
+  TilePlane<std::uint8_t> classes;  ///< Zero between tiles.
+  TileList classified;
   std::array<TileList, 3> lists;
 
  private:

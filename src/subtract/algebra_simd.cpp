@@ -18,25 +18,27 @@ namespace {
 constexpr Wide<double> kDoubles;
 constexpr Index kDoubleStep = hn::MaxLanes(kDoubles);
 
-// Three rows by four at a time. Past the last row, it is repeated.
+// As many rows by four at a time as the registers hold. Past the last row, it is repeated.
 void dot_rows(View<const double> a, View<const double> b, View<double> out) {
-  for (Index i = 0; i < a.height; i += 3) {
+  constexpr int kDown = kDoubleStep == 8 ? subtraction::kRowsDottedAtOnce : 3;
+  for (Index i = 0; i < a.height; i += kDown) {
     for (Index j = 0; j < b.height; j += 4) {
       const auto row_a = [&](Index p) { return std::min(i + p, a.height - 1); };
       const auto row_b = [&](Index q) { return std::min(j + q, b.height - 1); };
-      hn::Vec<Wide<double>> sums[12];
-#pragma GCC unroll 12
+      hn::Vec<Wide<double>> sums[4 * kDown];
+#pragma GCC unroll 24
       for (auto& sum : sums) sum = hn::Zero(kDoubles);
       for (Index k = 0; k < a.width; k += kDoubleStep) {
-#pragma GCC unroll 12
-        for (int n = 0; n < 12; ++n) {
-          sums[n] = hn::MulAdd(hn::LoadU(kDoubles, a.row(row_a(n % 3)) + k),
-                               hn::LoadU(kDoubles, b.row(row_b(n / 3)) + k), sums[n]);
+#pragma GCC unroll 24
+        for (int n = 0; n < 4 * kDown; ++n) {
+          sums[n] = hn::MulAdd(hn::LoadU(kDoubles, a.row(row_a(n % kDown)) + k),
+                               hn::LoadU(kDoubles, b.row(row_b(n / kDown)) + k), sums[n]);
         }
       }
-#pragma GCC unroll 12
-      for (int n = 0; n < 12; ++n) {
-        out.row(row_a(n % 3))[row_b(n / 3)] = hn::GetLane(hn::SumOfLanes(kDoubles, sums[n]));
+#pragma GCC unroll 24
+      for (int n = 0; n < 4 * kDown; ++n) {
+        out.row(row_a(n % kDown))[row_b(n / kDown)] =
+            hn::GetLane(hn::SumOfLanes(kDoubles, sums[n]));
       }
     }
   }

@@ -12,6 +12,9 @@ namespace etendue::subtraction {
 /// Lengths given to these functions are multiples of this.
 inline constexpr Index kDoubleLanes = 8;
 
+/// `dot_products` is quickest if `a` has a multiple of this many rows.
+inline constexpr int kRowsDottedAtOnce = 6;
+
 /// out[i][j] = row i of `a` . row j of `b`.
 void dot_products(View<const double> a, View<const double> b, View<double> out);
 

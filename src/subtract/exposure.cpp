@@ -45,9 +45,8 @@ std::vector<std::vector<T>> cut_source(const Job& job, const Source& source,
         std::optional<RowReader>& reader = readers[worker];
         rows = (reader ? *reader : reader.emplace(source, source.type())).read(0, band);
       }
-      ConstAnyView from = rows->rows(down.first, down.count);
-      from.data += across.first * size_of(from.type);
-      from.width = across.count;
+      const ConstAnyView from =
+          columns_of(rows->rows(down.first, down.count), across.first, across.count);
       convert(from, View<T>{squares[i].data(), side, side}
                         .rows(band.first + down.first - corner.y, down.count)
                         .columns(across.first - corner.x, across.count));

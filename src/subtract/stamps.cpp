@@ -133,8 +133,8 @@ class StampProducts {
       for (Index k = 0; k < side_ * side_; ++k) row[k] *= stamp.root_weight[k];
       std::fill(row + side_ * side_, row + design_.width(), 0.0);
     }
-    for (Index i = 0; i < design_.height(); i += 3) {
-      const Index rows = std::min<Index>(3, design_.height() - i);
+    for (Index i = 0; i < design_.height(); i += kRowsDottedAtOnce) {
+      const Index rows = std::min<Index>(kRowsDottedAtOnce, design_.height() - i);
       dot_products(design_.view().rows(i, rows), design_.view().rows(0, i + rows),
                    products.rows(i, rows));
     }
