@@ -55,7 +55,7 @@ gpu::Program despeckle_program(const Plan& plan, PixelType type, const gpu::Cont
   }
   if (plan.windows[1].offsets.empty()) return program.define("METHOD_OUTLIER", 1);
   for (int i = 0; i <= 4; ++i) {
-    program.define(fmt::format("SMOOTH{}", i), exact(plan.smooth.at(i)));
+    if (i > 0) program.define(fmt::format("SMOOTH{}", i), exact(plan.smooth.at(i)));
     program.define(fmt::format("CURVE{}", i), exact(plan.curve.at(i)));
   }
   for (const int size : {1, 2}) {

@@ -1,5 +1,5 @@
 // The methods with fixed thresholds: a dense pass lists pixels, and only those get medians.
-// Sums are in the order of kernels/adaptive.cl and never fused, so every back end agrees.
+// Sums are in the order of kernels/adaptive.cl and always fused, so every back end agrees.
 #include <span>
 #include <utility>
 
@@ -13,6 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace etendue::neutron::HWY_NAMESPACE {
 namespace {
+
+using Taps = decltype(Plan::smooth);
 
 // Bits of a pixel's class: the thresholds that it passes, and whether a large spot is beside it.
 constexpr std::uint8_t kSmall = 1;
@@ -45,45 +47,70 @@ void replace_listed(const Window& window, TileList& list, Tile& tile) {
   list.count = 0;
 }
 
-// The response, for the tile and `ring` pixels round it: along rows, and then down columns.
-void respond(const Plan& plan, int ring, Tile& tile) {
-  const std::array<float, 5> smooth = plan.smooth;
-  const std::array<float, 5> curve = plan.curve;
-  constexpr int kTaps = 9;
-  HWY_ALIGN float recent[kTaps][2][kTilePitch];
-  const int left = ring > 0 ? -kHalo : 0;
-  const int count = tile.width + ring - left;
-  const Tile::Span rows = tile.rows(ring);
-  for (int y = rows.first - 4; y < rows.end + 4; ++y) {
-    tile.look_ahead();
-    float* line = recent[(y + kTaps) % kTaps][0];
-    const float* in = tile.pixels.at(left, y);
-    for (int x = 0; x < count; x += kLanes) {
-      Floats smoothed = load(in + x);  // smooth[0] is 1.
-      Floats curved = hn::Mul(all(curve[0]), load(in + x));
-      for (int i = 1; i <= 4; ++i) {
-        const Floats pair = hn::Add(load(in + x - i), load(in + x + i));
-        smoothed = hn::Add(smoothed, hn::Mul(all(smooth[i]), pair));
-        curved = hn::Add(curved, hn::Mul(all(curve[i]), pair));
-      }
-      hn::Store(smoothed, kFloats, line + x);
-      hn::Store(curved, kFloats, line + kTilePitch + x);
-    }
-    if (y < rows.first + 4) continue;
+// a * b + c, rounded once on every target. Through double it is so in all but one case in 10^8.
+HWY_INLINE Floats fused(Floats a, Floats b, Floats c) {
+#if HWY_NATIVE_FMA
+  return hn::MulAdd(a, b, c);
+#else
+  float lanes[3][kLanes];
+  hn::StoreU(a, kFloats, lanes[0]);
+  hn::StoreU(b, kFloats, lanes[1]);
+  hn::StoreU(c, kFloats, lanes[2]);
+  for (Index i = 0; i < kLanes; ++i) {
+    lanes[2][i] = static_cast<float>(double{lanes[0][i]} * lanes[1][i] + lanes[2][i]);
+  }
+  return load(lanes[2]);
+#endif
+}
 
-    const float* lines[kTaps];
-    for (int i = 0; i < kTaps; ++i) lines[i] = recent[(y + 1 + i) % kTaps][0];
-    float* out = tile.response.at(left, y - 4);
-    for (int x = 0; x < count; x += kLanes) {
-      const int z = x + kTilePitch;
-      Floats sum = hn::Add(hn::Mul(all(curve[0]), load(lines[4] + x)), load(lines[4] + z));
-      for (int i = 1; i <= 4; ++i) {
-        const Floats smoothed = hn::Add(load(lines[4 - i] + x), load(lines[4 + i] + x));
-        const Floats curved = hn::Add(load(lines[4 - i] + z), load(lines[4 + i] + z));
-        sum = hn::Add(sum,
-                      hn::Add(hn::Mul(all(curve[i]), smoothed), hn::Mul(all(smooth[i]), curved)));
+// Nine values in a line, as the centre and the sums of the pairs round it.
+struct Folded {
+  template <class At>
+  explicit HWY_INLINE Folded(const At& at) : centre(at(0)) {
+    for (int i = 0; i < 4; ++i) pairs[i] = hn::Add(at(-1 - i), at(1 + i));
+  }
+
+  HWY_INLINE Floats smoothed(const Taps& smooth) const { return plus_pairs(centre, smooth); }
+  HWY_INLINE Floats curved(const Taps& curve) const {
+    return plus_pairs(hn::Mul(all(curve[0]), centre), curve);
+  }
+
+  HWY_INLINE Floats plus_pairs(Floats sum, const Taps& taps) const {
+    for (int i = 0; i < 4; ++i) sum = fused(all(taps[i + 1]), pairs[i], sum);
+    return sum;
+  }
+
+  Floats centre;
+  Floats pairs[4];
+};
+
+// The response, for the tile and `ring` pixels round it. Going down a column of vectors keeps the
+// last nine rows, filtered along x both ways, in registers.
+void respond(const Plan& plan, int ring, Tile& tile) {
+  const Taps smooth = plan.smooth;  // smooth[0] is 1.
+  const Taps curve = plan.curve;
+  const Tile::Span rows = tile.rows(ring);
+  for (int x = ring > 0 ? -kHalo : 0; x < tile.width + ring; x += kLanes) {
+    Floats smoothed[9];
+    Floats curved[9];
+    for (int i = 0; i < 9; ++i) smoothed[i] = curved[i] = all(0);
+    const float* in = tile.pixels.at(x, rows.first - 4);
+    float* out = tile.response.at(x, rows.first);
+    for (int y = rows.first - 8; y < rows.end; ++y, in += kTilePitch) {
+      if (y % (kTileWidth / kLanes) == 0) tile.look_ahead();
+#pragma GCC unroll 8
+      for (int i = 0; i < 8; ++i) {
+        smoothed[i] = smoothed[i + 1];
+        curved[i] = curved[i + 1];
       }
-      hn::StoreU(sum, kFloats, out + x);
+      const Folded row([in](int i) HWY_ATTR { return load(in + i); });
+      smoothed[8] = row.smoothed(smooth);
+      curved[8] = row.curved(curve);
+      if (y < rows.first) continue;
+      const Folded first([&](int i) HWY_ATTR { return smoothed[4 + i]; });
+      const Folded second([&](int i) HWY_ATTR { return curved[4 + i]; });
+      hn::StoreU(hn::Add(first.curved(curve), second.smoothed(smooth)), kFloats, out);
+      out += kTilePitch;
     }
   }
 }

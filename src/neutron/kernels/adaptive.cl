@@ -25,6 +25,16 @@ FUNCTION float median_of_triples(Triple a, Triple b, Triple c) {
                 fmin(fmin(a.high, b.high), c.high));
 }
 
+// The two filters, of a centre and the sums of the pairs round it. The first smooths with a
+// centre of weight 1.
+FUNCTION float smoothed(float centre, float p1, float p2, float p3, float p4) {
+  return fma(SMOOTH4, p4, fma(SMOOTH3, p3, fma(SMOOTH2, p2, fma(SMOOTH1, p1, centre))));
+}
+
+FUNCTION float curved(float centre, float p1, float p2, float p3, float p4) {
+  return fma(CURVE4, p4, fma(CURVE3, p3, fma(CURVE2, p2, fma(CURVE1, p1, CURVE0 * centre))));
+}
+
 // The response down this thread's run.
 FUNCTION void respond(IN_SHARED const float* span, float* response) {
   float s[RUN + 8];
@@ -33,15 +43,14 @@ FUNCTION void respond(IN_SHARED const float* span, float* response) {
   for (int i = 0; i < RUN + 8; ++i) {
     IN_SHARED const float* p = span + (THREAD_Y * RUN + i - 4) * SIDE + THREAD_X;
     const float p1 = p[-1] + p[1], p2 = p[-2] + p[2], p3 = p[-3] + p[3], p4 = p[-4] + p[4];
-    s[i] = SMOOTH0 * p[0] + SMOOTH1 * p1 + SMOOTH2 * p2 + SMOOTH3 * p3 + SMOOTH4 * p4;
-    c[i] = CURVE0 * p[0] + CURVE1 * p1 + CURVE2 * p2 + CURVE3 * p3 + CURVE4 * p4;
+    s[i] = smoothed(p[0], p1, p2, p3, p4);
+    c[i] = curved(p[0], p1, p2, p3, p4);
     if (i < 8) continue;
     const int m = i - 4;
-    response[i - 8] = (CURVE0 * s[m] + SMOOTH0 * c[m]) +
-                      (CURVE1 * (s[m - 1] + s[m + 1]) + SMOOTH1 * (c[m - 1] + c[m + 1])) +
-                      (CURVE2 * (s[m - 2] + s[m + 2]) + SMOOTH2 * (c[m - 2] + c[m + 2])) +
-                      (CURVE3 * (s[m - 3] + s[m + 3]) + SMOOTH3 * (c[m - 3] + c[m + 3])) +
-                      (CURVE4 * (s[m - 4] + s[m + 4]) + SMOOTH4 * (c[m - 4] + c[m + 4]));
+    response[i - 8] = curved(s[m], s[m - 1] + s[m + 1], s[m - 2] + s[m + 2], s[m - 3] + s[m + 3],
+                             s[m - 4] + s[m + 4]) +
+                      smoothed(c[m], c[m - 1] + c[m + 1], c[m - 2] + c[m + 2], c[m - 3] + c[m + 3],
+                               c[m - 4] + c[m + 4]);
   }
 }
 
