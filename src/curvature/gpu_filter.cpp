@@ -6,13 +6,23 @@ namespace etendue::surface {
 namespace {
 
 constexpr Index kFilterGroup = 128;
-constexpr Index kDownBlock = 12;  // Taps for which the first pass loads pixels at once.
+constexpr Index kDownBlock = 10;  // Taps for which the first pass loads pixels at once.
 
-// As many as shared memory holds. An odd number keeps rows off each other's banks.
-constexpr Index kFusedQuads = 93;
-
-// Beyond this, a fused group would repeat too much of its neighbours' first pass.
+// A fused group's lines hold a step and its halo, which about fills shared memory. An odd number of
+// quads keeps rows off each other's banks.
+constexpr Index kFusedStep = 2 * kFilterGroup;
 constexpr Index kMostFusedRadius = 48;
+constexpr Index kFusedQuads = (kFusedStep + 2 * kMostFusedRadius) / 4 + 1;
+
+// Columns for each fused group: equal shares that fill the device a whole number of times.
+Index share_of(Index columns, const gpu::Properties& device) {
+  constexpr Index kLongShare = 4096;  // Beyond it, neighbouring bands no longer meet in the cache.
+  constexpr Index kGroupsPerUnit = 16;  // Four at a time, four times over.
+  constexpr Index kWarp = 32;
+  const Index groups =
+      round_up(ceil_div(columns, kLongShare), kGroupsPerUnit * device.compute_units);
+  return std::max(round_up(ceil_div(columns, groups), kWarp), kFusedStep);
+}
 
 // Room on each side of a line for the second pass's whole blocks of taps.
 Index line_margin(Index radius) {
@@ -82,17 +92,17 @@ void GpuFilter::apply(const Weights& weights, const gpu::Buffer& plane, const gp
   const Index corner = source_.margin() - border_;
   const Index origin = (kDownBlock + corner) * source_.pitch() + corner;
   if (fused) {
-    const Index room = 4 * kFusedQuads - round_up(radius, 4) - radius;
-    const Index columns = room / 32 * 32;  // Whole warps.
-    return queue_.launch(program, "filter", grid(ceil_div(pitch_, columns)),
+    const Index columns = rows_ / kRun * pitch_;
+    const Index share = share_of(columns, queue_.context().properties());
+    return queue_.launch(program, "filter", {{ceil_div(columns, share)}, {kFilterGroup}},
                          {{"pixels", pixels_},
                           {"origin", origin},
                           {"pitch", source_.pitch()},
                           {"down", weights.down},
                           {"across", weights.across},
                           {"radius", radius},
-                          {"columns", columns},
-                          {"groups_across", ceil_div(pitch_, columns)},
+                          {"all_columns", columns},
+                          {"share", share},
                           {"plane", plane},
                           {"plane_pitch", pitch_},
                           {"sizes", sizes}});

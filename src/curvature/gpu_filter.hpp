@@ -39,7 +39,7 @@ class GpuFilter {
   /// Takes the image's rows `strip`, from `copy` if the host already has them with their margins.
   void load(Index frame, Rows strip, const Image<float>* copy = nullptr);
 
-  /// A Laplacian needs `sizes`.
+  /// A Laplacian needs `sizes`, and its plane is not in rows: see kernels/filter.cl.
   void apply(const Weights& weights, const gpu::Buffer& plane, const gpu::Buffer& sizes = {});
 
  private:

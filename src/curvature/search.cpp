@@ -170,7 +170,8 @@ class GpuSearch final : public Search {
   }
 
  private:
-  static constexpr Index kGroup = 256;
+  static constexpr Index kGroup = 128;
+  static constexpr Index kSpan = 4;                     // Runs for each thread.
   static constexpr Index kMostPixels = Index{1} << 31;  // The count of peaks is one word.
   static constexpr Index kPeaksPerTask = 64;
   static_assert(sizeof(Peak) == 14 * sizeof(float));
@@ -190,13 +191,15 @@ class GpuSearch final : public Search {
       return i >= 0 && i < std::ssize(setup_.scales) ? planes_.at(i % 3) : gpu::Buffer{};
     };
     constexpr Index kRun = GpuFilter::kRun;
-    const gpu::Program program =
-        gpu::Program{"curvature/kernels/peaks.cl"}.define("GROUP", kGroup).define("RUN", kRun);
-    const Index across = ceil_div(filter_.pitch(), kGroup);
+    const gpu::Program program = gpu::Program{"curvature/kernels/peaks.cl"}
+                                     .define("GROUP", kGroup)
+                                     .define("RUN", kRun)
+                                     .define("SPAN", kSpan);
     const Index bands =
         ceil_div(rows.end() + kPlaneBorder, kRun) - (rows.first + kPlaneBorder) / kRun;
     queue_.fill(count_, 0);
-    queue_.launch(program, "find_peaks", {{across * bands}, {kGroup}},
+    queue_.launch(program, "find_peaks",
+                  {{ceil_div(bands * filter_.pitch(), kGroup * kSpan)}, {kGroup}},
                   {{"finer", plane(scale - 1)},
                    {"plane", plane(scale)},
                    {"coarser", plane(scale + 1)},
@@ -205,7 +208,6 @@ class GpuSearch final : public Search {
                    {"width", setup_.shape.width},
                    {"first_row", rows.first},
                    {"end_row", rows.end()},
-                   {"groups_across", across},
                    {"finer_level", rule.finer_level},
                    {"coarser_level", rule.coarser_level},
                    {"bright_level", rule.bright ? rule.level : INFINITY},

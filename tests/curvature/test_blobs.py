@@ -58,6 +58,17 @@ def test_back_ends_agree_to_the_bit(gpu):
         assert_array_equal(getattr(ours, name), getattr(cpu, name))
 
 
+def test_groups_that_take_several_steps_along_a_band(gpu):
+    """They do so once an image has 65536 pixels for each of the device's compute units."""
+    card = any(d.available and d.device.startswith("cuda") for d in etendue.devices())
+    shape = (3001, 3100) if card else (150, 1510)
+    image = np.random.default_rng(4).standard_normal(shape, np.float32)
+    scales = {"min_sigma": 1, "max_sigma": 12, "num_sigma": 3, "threshold": 0.03, "overlap": 1}
+    ours, cpu = (etendue.blobs(image, device=d, **scales) for d in (gpu, "cpu"))
+    assert np.count_nonzero(cpu.sigma == 12) > 3
+    assert_array_equal(rows_of(ours), rows_of(cpu))
+
+
 def test_wide_scales(device):
     """On a GPU the two passes are one kernel up to a radius of 48, and two beyond."""
     image = hills(7, (90, 700))

@@ -1,11 +1,14 @@
 // A separable filter: down columns, and then along rows. The sums are those of filter_simd.cpp, bit
-// for bit. A thread makes a run of RUN pixels, and a group works on one band of RUN rows.
+// for bit. A thread makes a run of RUN pixels, and a group works on a band of RUN rows.
 //
 // Between the passes a band is LINES lines of RUN rows: smoothed, and for a LAPLACIAN also
 // differentiated twice. If the filter is FUSED, a group keeps LINE_QUADS * 4 columns of them in
 // shared memory.
 //
-// Taps are taken in blocks, so some weights and pixels past the last are read but not used.
+// Only peaks.cl reads a LAPLACIAN's plane, so it is laid out for neighbouring threads to write
+// whole cache lines: a band holds its first quad of every row, then its second, and so on.
+//
+// Taps are taken in blocks, so some weights and pixels beyond the radius are read but not used.
 #include "gpu/kernels/quads.cl"
 
 #define LINES (1 + LAPLACIAN)
@@ -23,38 +26,44 @@
 #endif
 #define QUAD_AT(lines, x) ((lines) + (i64)((x) >> 2) * QUAD_STEP)
 
-// A bit for each of the next `count` taps. Given comparisons in its place, compilers move each
-// load down to its tap, where the thread then waits for it.
-FUNCTION u32 next_taps(int count) {
-  return (1u << min(count, 31)) - 1;
-}
-
-// The first pass, from `first` down into column `x` of the lines. `weights` are those of Taps.
+// The first pass, from `first` down into column `x` of the lines. `weights` are those of Taps, two
+// to a quad.
 FUNCTION void filter_column(GLOBAL const float* RESTRICT first, int pitch,
-                            GLOBAL const float2* RESTRICT weights, int radius,
+                            GLOBAL const float4* RESTRICT weights, int radius,
                             IN_LINES float4* lines, int x) {
   float smooth[RUN] = {0};
   float second[RUN] = {0};
+  // Two windows slide inward. Each block of taps keeps the inner part of the last one's.
+  float low[RUN + DOWN_BLOCK - 1];
+  float high[RUN + DOWN_BLOCK - 1];
   int reach = radius;
+  GLOBAL const float* before = first - (i64)radius * pitch;
+  GLOBAL const float* after = first + (i64)(radius + RUN - 1) * pitch;
+  UNROLL for (int i = 0; i < RUN - 1; ++i, before += pitch, after -= pitch) {
+    low[DOWN_BLOCK + i] = *before;
+    high[DOWN_BLOCK + i] = *after;
+  }
 #pragma unroll 1
   do {
-    float low[RUN + DOWN_BLOCK - 1];
-    float high[RUN + DOWN_BLOCK - 1];
-    GLOBAL const float* before = first - (i64)reach * pitch;
-    GLOBAL const float* after = first + (i64)(reach + RUN - 1) * pitch;
-    UNROLL for (int i = 0; i < RUN + DOWN_BLOCK - 1; ++i, before += pitch, after -= pitch) {
+    UNROLL for (int i = 0; i < RUN - 1; ++i) {
+      low[i] = low[DOWN_BLOCK + i];
+      high[i] = high[DOWN_BLOCK + i];
+    }
+    UNROLL for (int i = RUN - 1; i < RUN + DOWN_BLOCK - 1; ++i, before += pitch, after -= pitch) {
       low[i] = *before;
       high[i] = *after;
     }
-    float2 w[DOWN_BLOCK];
-    UNROLL for (int t = 0; t < DOWN_BLOCK; ++t) w[t] = *weights++;
-    const u32 taps = next_taps(reach + 1);
+    float w[2 * DOWN_BLOCK];
+    UNROLL for (int q = 0; q < DOWN_BLOCK / 2; ++q) unpack(*weights++, w + 4 * q);
+    // A bit for each tap that is left. Given comparisons in its place, compilers move each load
+    // down to its tap, where the thread then waits for it.
+    const u32 taps = (1u << min(reach + 1, 31)) - 1;
     UNROLL for (int t = 0; t < DOWN_BLOCK; ++t) {
       if (t > 0 && !(taps >> t & 1)) continue;
       UNROLL for (int i = 0; i < RUN; ++i) {
         const float pair = low[t + i] + high[t + RUN - 1 - i];
-        smooth[i] = fma(pair, w[t].x, smooth[i]);
-        second[i] = fma(pair, w[t].y, second[i]);
+        smooth[i] = fma(pair, w[2 * t], smooth[i]);
+        second[i] = fma(pair, w[2 * t + 1], second[i]);
       }
     }
   } while ((reach -= DOWN_BLOCK) >= 0);
@@ -80,21 +89,26 @@ FUNCTION void add_line(IN_LINES const float4* first, GLOBAL const float4* RESTRI
     }
     float w[RUN];
     UNROLL for (int q = 0; q < RUN / 4; ++q) unpack(weights[(nearest >> 2) + q], w + 4 * q);
-    const u32 taps = next_taps(radius + 1 - nearest);
-    UNROLL for (int t = RUN - 1; t >= 0; --t) {
-      if (t > 0 && !(taps >> t & 1)) continue;
-      UNROLL for (int i = 0; i < RUN; ++i) {
-        sums[i] = fma(low[RUN + i - t] + high[i + t], w[t], sums[i]);
-      }
+    // One jump to the first tap costs less than a test at each.
+#define TAP(t)                                     \
+  case t:                                          \
+    UNROLL for (int i = 0; i < RUN; ++i) sums[i] = \
+        fma(low[RUN + i - t] + high[i + t], w[t], sums[i]);
+    // clang-format off
+    switch (min(radius - nearest, RUN - 1)) {
+      TAP(15) TAP(14) TAP(13) TAP(12) TAP(11) TAP(10) TAP(9) TAP(8)
+      TAP(7) TAP(6) TAP(5) TAP(4) TAP(3) TAP(2) TAP(1) default: TAP(0)
     }
+    // clang-format on
   } while ((nearest -= RUN) >= 0);
   UNROLL for (int i = 0; i < RUN; ++i) totals[i] += sums[i];
 }
 
 // The second pass, for the run of row `y` from column `x`. `weights` has a table of whole runs for
-// each line. Returns the largest size of a result.
+// each line. The run goes to `column` of the plane's `band`. Returns the largest size of a result.
 FUNCTION float filter_run(IN_LINES const float4* lines, int x, int y,
-                          GLOBAL const float4* RESTRICT weights, int radius, GLOBAL float* out) {
+                          GLOBAL const float4* RESTRICT weights, int radius, GLOBAL float* band,
+                          int column, int pitch) {
   float run[RUN];
   UNROLL for (int i = 0; i < RUN; ++i) run[i] = -0.0f;
 #pragma unroll 1
@@ -107,32 +121,65 @@ FUNCTION float filter_run(IN_LINES const float4* lines, int x, int y,
     run[i] = fma(run[i], 0.0f, run[i]);  // Infinity becomes NaN.
     size = fmax(size, fabs(run[i]));
   }
-  UNROLL for (int i = 0; i < RUN; i += 4) * (GLOBAL float4*)(out + i) = pack(run + i);
+  GLOBAL float* out = band + (LAPLACIAN ? (i64)column * RUN + 4 * y : (i64)y * pitch + column);
+  UNROLL for (int i = 0; i < RUN; i += 4) {
+    *(GLOBAL float4*)(out + i * (LAPLACIAN ? RUN : 1)) = pack(run + i);
+  }
   return size;
 }
 
 // In each kernel, pixels[origin] lies under the first pixel of `plane`.
 #if FUSED
-// A group makes `columns` of a band.
-KERNEL THREADS(GROUP, 1) void filter(GLOBAL const float* RESTRICT pixels, i64 origin, int pitch,
-                                     GLOBAL const float2* RESTRICT down,
-                                     GLOBAL const float4* RESTRICT across, int radius, int columns,
-                                     int groups_across, GLOBAL float* RESTRICT plane,
-                                     int plane_pitch, GLOBAL float* RESTRICT sizes) {
+#define STEP (2 * GROUP)
+
+// Moves the columns that two steps share to the front of the lines. Each is moved by the thread
+// that will overwrite it, as twice the radius is at most GROUP.
+FUNCTION void carry_halo(IN_SHARED float4* lines, int radius) {
+  const int x = STEP + radius - GROUP + THREAD_X;
+  if (x < STEP - radius) return;
+  IN_SHARED float* column = (IN_SHARED float*)QUAD_AT(lines, x) + (x & 3);
+  UNROLL for (int i = 0; i < LINES * RUN; ++i) {
+    column[4 * ROW_STEP * i - STEP] = column[4 * ROW_STEP * i];
+  }
+}
+
+// The bands, end to end, have `all_columns`. A group takes a `share` of them, STEP at a time, and
+// so repeats little of another's first pass.
+KERNEL THREADS_AND_GROUPS(GROUP, 4) void filter(GLOBAL const float* RESTRICT pixels, i64 origin,
+                                                int pitch, GLOBAL const float4* RESTRICT down,
+                                                GLOBAL const float4* RESTRICT across, int radius,
+                                                i64 all_columns, int share,
+                                                GLOBAL float* RESTRICT plane, int plane_pitch,
+                                                GLOBAL float* RESTRICT sizes) {
   SHARED float4 room[LINES * RUN * LINE_QUADS + 2 * RUN / 4];
   IN_SHARED float4* lines = room + (RUN + radius + 3) / 4;
-  const i64 band = (u32)GROUP_X / (u32)groups_across;
-  const int left = (u32)GROUP_X % (u32)groups_across * columns;
-  columns = min(columns, plane_pitch - left);
-  for (int x = THREAD_X - radius; x < columns + radius; x += GROUP) {
-    filter_column(pixels + (origin + band * RUN * pitch + left) + x, pitch, down, radius, lines, x);
-  }
-  BARRIER();
-  const int y = (u32)THREAD_X % RUN;
-  for (int x = THREAD_X - y; x < columns; x += GROUP) {
-    GLOBAL float* out = plane + (band * RUN + y) * plane_pitch + left + x;
-    const float size = filter_run(lines, x, y, across, radius, out);
-    if (LAPLACIAN) sizes[band * plane_pitch + left + x + y] = size;
+  const i64 first = (i64)GROUP_X * share;
+  int band = first / plane_pitch;
+  int left = first % plane_pitch;
+  int rest = all_columns - first < share ? all_columns - first : share;
+  bool fresh = true;
+#pragma unroll 1
+  while (rest > 0) {
+    const int columns = min(min(rest, plane_pitch - left), STEP);
+    if (!fresh) carry_halo(lines, radius);
+#pragma unroll 1
+    for (int x = THREAD_X + (fresh ? -radius : radius); x < columns + radius; x += GROUP) {
+      filter_column(pixels + (origin + (i64)band * RUN * pitch + left) + x, pitch, down, radius,
+                    lines, x);
+    }
+    BARRIER();
+    const int y = (u32)THREAD_X % RUN;
+#pragma unroll 1
+    for (int x = THREAD_X - y; x < columns; x += GROUP) {
+      const float size = filter_run(lines, x, y, across, radius,
+                                    plane + (i64)band * RUN * plane_pitch, left + x, plane_pitch);
+      if (LAPLACIAN) sizes[(i64)band * plane_pitch + left + x + y] = size;
+    }
+    BARRIER();
+    rest -= columns;
+    fresh = left + columns == plane_pitch;
+    left = fresh ? 0 : left + columns;
+    band += fresh;
   }
 }
 #else
@@ -140,7 +187,7 @@ KERNEL THREADS(GROUP, 1) void filter(GLOBAL const float* RESTRICT pixels, i64 or
 #define LINES_OF(band) QUAD_AT(lines, (band) * (plane_pitch + 2 * margin) + margin)
 
 KERNEL THREADS(GROUP, 1) void filter_down(GLOBAL const float* RESTRICT pixels, i64 origin,
-                                          int pitch, GLOBAL const float2* RESTRICT down, int radius,
+                                          int pitch, GLOBAL const float4* RESTRICT down, int radius,
                                           int groups_across, GLOBAL float4* RESTRICT lines,
                                           int margin, int plane_pitch) {
   const i64 band = (u32)GROUP_X / (u32)groups_across;
@@ -157,8 +204,8 @@ KERNEL THREADS(GROUP, 1) void filter_across(GLOBAL const float4* RESTRICT lines,
   const int y = (u32)THREAD_X % RUN;
   const int x = (u32)GROUP_X % (u32)groups_across * GROUP + THREAD_X - y;
   if (x >= plane_pitch) return;
-  GLOBAL float* out = plane + (band * RUN + y) * plane_pitch + x;
-  const float size = filter_run(LINES_OF(band), x, y, across, radius, out);
+  const float size = filter_run(LINES_OF(band), x, y, across, radius,
+                                plane + band * RUN * plane_pitch, x, plane_pitch);
   if (LAPLACIAN) sizes[band * plane_pitch + x + y] = size;
 }
 #endif

@@ -2,72 +2,113 @@
 // GpuFilter, with a border of one pixel.
 #include "gpu/kernels/quads.cl"
 
-FUNCTION bool beaten_by(GLOBAL const float* RESTRICT rival, int pitch, float sign, float bar) {
+// Where a pixel lies in a plane, counting from its border; filter.cl gives the layout.
+FUNCTION i64 place_of(u32 x, u32 y, int pitch) {
+  return ((i64)(y / RUN) * pitch + x / 4 * 4) * RUN + (y % RUN * 4 + x % 4);
+}
+
+FUNCTION bool beaten_by(GLOBAL const float* RESTRICT rival, const i64* places, float sign,
+                        float bar) {
   bool beaten = false;
 #pragma unroll
-  for (int i = 0; i < 9; ++i) beaten |= sign * rival[(i / 3 - 1) * pitch + i % 3 - 1] > bar;
+  for (int i = 0; i < 9; ++i) beaten |= sign * rival[places[i]] > bar;
   return beaten;
 }
 
-// Searches rows [first_row, end_row), with a thread for each run of the squares that hold them.
-// `count` may pass `capacity`; those peaks are not stored.
-KERNEL THREADS(GROUP, 1) void find_peaks(GLOBAL const float* RESTRICT finer,
-                                         GLOBAL const float* RESTRICT plane,
-                                         GLOBAL const float* RESTRICT coarser,
-                                         GLOBAL const float* RESTRICT sizes, int pitch, int width,
-                                         int first_row, int end_row, int groups_across,
-                                         float finer_level, float coarser_level, float bright_level,
-                                         float dark_level, GLOBAL u32* RESTRICT count, u32 capacity,
-                                         GLOBAL float* RESTRICT peaks) {
-  const int band = (first_row + 1) / RUN + (u32)GROUP_X / (u32)groups_across;
-  const int run = (u32)GROUP_X % (u32)groups_across * GROUP + THREAD_X;
-  const int left = run / RUN * RUN - 1;
-  const int y = band * RUN + run % RUN - 1;
-  if (left >= width || y < first_row || y >= end_row) return;
-  if (!(sizes[(i64)band * pitch + run] > fmin(bright_level, dark_level))) return;
+typedef struct {
+  GLOBAL const float* finer;
+  GLOBAL const float* plane;
+  GLOBAL const float* coarser;
+  int pitch;
+  float finer_level, coarser_level, bright_level, dark_level;
+  GLOBAL u32* count;
+  u32 capacity;
+  GLOBAL float* peaks;
+} Search;
 
-  // Most of the other pixels fail against the level or against their own row.
-  const i64 first = (i64)(y + 1) * pitch + left + 1;
+// A bit for each pixel of the run after column `left` that passes the level and its own row.
+FUNCTION u32 hopeful_in_run(Search s, int left, int y, int width) {
+  GLOBAL const float* first = s.plane + place_of(left + 1, y + 1, s.pitch);
   float row[RUN + 2];
-  row[0] = plane[first - 1];
-  row[RUN + 1] = plane[first + RUN];
+  row[0] = first[left < 0 ? 0 : 3 - 4 * RUN];
+  row[RUN + 1] = first[left + RUN > width ? 0 : RUN * RUN];
 #pragma unroll
-  for (int i = 0; i < RUN; i += 4) unpack(*(GLOBAL const float4*)(plane + first + i), row + 1 + i);
+  for (int i = 0; i < RUN; i += 4) unpack(*(GLOBAL const float4*)(first + i * RUN), row + 1 + i);
   u32 hopeful = 0;
 #pragma unroll
   for (int i = 0; i < RUN; ++i) {
     const float v = row[i + 1];
-    const bool bright = v > bright_level && v >= row[i] && v >= row[i + 2];
-    const bool dark = -v > dark_level && v <= row[i] && v <= row[i + 2];
+    const bool bright = v > s.bright_level && v >= row[i] && v >= row[i + 2];
+    const bool dark = -v > s.dark_level && v <= row[i] && v <= row[i + 2];
     hopeful |= bright || dark ? 1u << i : 0u;
   }
+  return hopeful;
+}
 
-  while (hopeful) {
-    const int column = 31 - clz(hopeful);
-    hopeful ^= 1u << column;
-    const int x = left + column;
-    if (x < 0 || x >= width) continue;
-    const i64 at = first + column;
-    const float sign = plane[at] > 0.0f ? 1.0f : -1.0f;
-    float box[9];
+// Stores the pixel if it is a peak.
+FUNCTION void consider(Search s, int x, int y) {
+  i64 places[9];
 #pragma unroll
-    for (int i = 0; i < 9; ++i) box[i] = sign * plane[at + (i / 3 - 1) * pitch + i % 3 - 1];
-    bool highest = true;
+  for (int i = 0; i < 9; ++i) places[i] = place_of(x + i % 3, y + i / 3, s.pitch);
+  const i64 at = places[4];
+  const float sign = s.plane[at] > 0.0f ? 1.0f : -1.0f;
+  float box[9];
 #pragma unroll
-    for (int i = 0; i < 9; ++i) highest &= box[4] >= box[i];
-    if (!highest) continue;
-    if (finer && beaten_by(finer + at, pitch, sign, fmax(box[4], finer_level))) continue;
-    if (coarser && beaten_by(coarser + at, pitch, sign, fmax(box[4], coarser_level))) continue;
+  for (int i = 0; i < 9; ++i) box[i] = sign * s.plane[places[i]];
+  bool highest = true;
+#pragma unroll
+  for (int i = 0; i < 9; ++i) highest &= box[4] >= box[i];
+  if (!highest) return;
+  if (s.finer && beaten_by(s.finer, places, sign, fmax(box[4], s.finer_level))) return;
+  if (s.coarser && beaten_by(s.coarser, places, sign, fmax(box[4], s.coarser_level))) return;
 
-    const u32 slot = atomic_add(count, 1u);
-    if (slot >= capacity) continue;
-    GLOBAL float* peak = peaks + (i64)slot * 14;
-    peak[0] = as_float((u32)x);
-    peak[1] = as_float((u32)y);
-    peak[2] = sign;
+  const u32 slot = atomic_add(s.count, 1u);
+  if (slot >= s.capacity) return;
+  GLOBAL float* peak = s.peaks + (i64)slot * 14;
+  peak[0] = as_float((u32)x);
+  peak[1] = as_float((u32)y);
+  peak[2] = sign;
 #pragma unroll
-    for (int i = 0; i < 9; ++i) peak[3 + i] = box[i];
-    peak[12] = finer ? sign * finer[at] : NAN_F;
-    peak[13] = coarser ? sign * coarser[at] : NAN_F;
+  for (int i = 0; i < 9; ++i) peak[3 + i] = box[i];
+  peak[12] = s.finer ? sign * s.finer[at] : NAN_F;
+  peak[13] = s.coarser ? sign * s.coarser[at] : NAN_F;
+}
+
+// Searches rows [first_row, end_row). A group looks at the sizes of GROUP * SPAN runs of the
+// squares that hold them, and shares out the few runs that pass a level. `count` may pass
+// `capacity`; those peaks are not stored.
+KERNEL THREADS(GROUP, 1) void find_peaks(
+    GLOBAL const float* RESTRICT finer, GLOBAL const float* RESTRICT plane,
+    GLOBAL const float* RESTRICT coarser, GLOBAL const float* RESTRICT sizes, int pitch, int width,
+    int first_row, int end_row, float finer_level, float coarser_level, float bright_level,
+    float dark_level, GLOBAL u32* RESTRICT count, u32 capacity, GLOBAL float* RESTRICT peaks) {
+  SHARED u32 listed;
+  SHARED u32 runs[GROUP * SPAN];
+  const u32 first = (first_row + 1) / RUN * (u32)pitch + (u32)GROUP_X * GROUP * SPAN + THREAD_X;
+  const u32 end = (end_row / RUN + 1) * (u32)pitch;
+  float size[SPAN];
+#pragma unroll
+  for (int i = 0; i < SPAN; ++i) size[i] = sizes[min(first + i * GROUP, end - 1)];
+  if (THREAD_X == 0) listed = 0;
+  BARRIER();
+#pragma unroll
+  for (int i = 0; i < SPAN; ++i) {
+    const u32 run = first + i * GROUP;
+    if (run < end && size[i] > fmin(bright_level, dark_level)) runs[atomic_add(&listed, 1u)] = run;
+  }
+  BARRIER();
+
+  const Search search = {finer,        plane,      coarser, pitch,    finer_level, coarser_level,
+                         bright_level, dark_level, count,   capacity, peaks};
+  for (u32 i = THREAD_X; i < listed; i += GROUP) {
+    const int left = (int)(runs[i] % pitch / RUN * RUN) - 1;
+    const int y = (int)(runs[i] / pitch * RUN + runs[i] % RUN) - 1;
+    if (left >= width || y < first_row || y >= end_row) continue;
+    u32 hopeful = hopeful_in_run(search, left, y, width);
+    while (hopeful) {
+      const int column = 31 - clz(hopeful);
+      hopeful ^= 1u << column;
+      if (left + column >= 0 && left + column < width) consider(search, left + column, y);
+    }
   }
 }
