@@ -170,8 +170,6 @@ class Stencil {
     steps_.bend_y *= span.gain;
   }
 
-  const float* lowest_row() const { return lines_[2].below; }
-
   // For a vector of pixels two or more from each side.
   HWY_INLINE Derivatives inside(Index x) const {
     const auto p = [&](int line, Index at) HWY_ATTR {
@@ -236,62 +234,125 @@ HWY_NOINLINE void put_slowly(const Stencil& stencil, Index first, Index end, Ind
   }
 }
 
-// Mean curvature alone, without the care that extreme or missing values need. Returns the first
-// column that it has left undone, which is `end` unless it meets such a value.
-HWY_NOINLINE Index put_plain_means(const Stencil& shared, Index x, Index end, float* row) {
-  constexpr int kVectors = 4;  // Apart from their stores, whose latency would hold up the loads.
-  constexpr Index kAhead = 256;
-  const Stencil stencil = shared;  // A copy can stay in registers across the stores.
-  const Index last = end - kVectors * kLanes;
-  for (; last >= 2 && x < end; x += kVectors * kLanes) {
-    x = std::min(x, last);
-    MeanParts parts[kVectors];
+// Columns [first, end) of a row, which are two or more from each side of a frame that has a whole
+// vector of such columns.
+void put_inside(const Stencil& stencil, Index first, Index end, Index width, Outputs out) {
+  for (Index x = first; x < end; x += kLanes) {
+    out.x = std::min(x, width - 2 - kLanes);  // The last vector overlaps the one before.
+    put_all(stencil.inside(out.x), out);
+  }
+}
+
+constexpr int kPlainRows = 4;
+
+// Mean curvature alone in `kPlainRows`, which share most of their slopes, without the care that
+// edges and extreme or missing values need. `heights` starts two rows above `out`. Returns the
+// first column that it has left undone, which is past the last but two unless it meets such a
+// value.
+HWY_NOINLINE Index put_plain_means(View<const float> heights, const Steps steps, Index x,
+                                   View<float> out) {
+  const Index last = out.width - 2 - kLanes;
+  // The first step may be short, so that the stores are aligned.
+  for (; x < last + kLanes;
+       x += kLanes - reinterpret_cast<std::intptr_t>(out.data + x) / 4 % kLanes) {
+    const Index at = std::min(x, last);
+    const auto f = [&](int y, int dx) HWY_ATTR { return load(heights.row(y + 2) + at + dx); };
+    const auto p = [&](int y, int dx)
+                       HWY_ATTR { return (f(y, dx + 1) - f(y, dx - 1)) * all(steps.slope_x); };
+    const auto q = [&](int y) HWY_ATTR { return (f(y + 1, 0) - f(y - 1, 0)) * all(steps.slope_y); };
+    MeanParts parts[kPlainRows];
     Floats witness = all(0);
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      const Derivatives d = stencil.inside(x + i * kLanes);
-      parts[i] = mean_parts(d.p, d.q, all(1), d);
-      witness = witness + if_finite(parts[i].numerator, parts[i].w);
+#pragma GCC unroll 8
+    for (int y = 0; y < kPlainRows; ++y) {
+      const Derivatives d = {p(y, 0), q(y), (p(y, 1) - p(y, -1)) * all(steps.bend_x),
+                             (p(y + 1, 0) - p(y - 1, 0)) * all(steps.bend_y),
+                             (q(y + 1) - q(y - 1)) * all(steps.bend_y)};
+      parts[y] = mean_parts(d.p, d.q, all(1), d);
+      witness = witness + if_finite(parts[y].numerator, parts[y].w);
     }
     if (!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F)))) break;
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      const Index at = x + i * kLanes;
-      hn::StoreU(mean_of(parts[i]), kFloats, row + at);
-      if (i * kLanes % 16 != 0) continue;
-      __builtin_prefetch(stencil.lowest_row() + at + kAhead);
-      __builtin_prefetch(row + at + kAhead);
+#pragma GCC unroll 8
+    for (int y = 0; y < kPlainRows; ++y) {
+      hn::StoreU(mean_of(parts[y]), kFloats, out.row(y) + at);
+      if (kLanes < 16) continue;  // Narrower vectors wait for their arithmetic, not for memory.
+      __builtin_prefetch(heights.row(y + 4 + kPlainRows) + at, 0, 2);
+      __builtin_prefetch(out.row(y + kPlainRows) + at, 0, 2);
     }
   }
   return x;
 }
 
-void put_row(const Stencil& stencil, Index width, bool mean_only, Outputs& out) {
-  if (width < kLanes + 4) return put_slowly(stencil, 0, width, width, out);
-  put_slowly(stencil, 0, 2, width, out);
-  const Index end = width - 2;
-  for (Index x = 2; x < end;) {
-    if (mean_only) x = put_plain_means(stencil, x, end, out.rows[static_cast<int>(mean)]);
-    for (const Index stop = std::min(x + 4 * kLanes, end); x < stop; x += kLanes) {
-      out.x = std::min(x, end - kLanes);  // The last vector overlaps the one before.
-      put_all(stencil.inside(out.x), out);
-    }
+// The rows of some maps, from row `first` of the frame on.
+class Mapper {
+ public:
+  Mapper(const Heights& heights, const Steps& steps, Index first, const MapViews& maps)
+      : heights_(heights),
+        steps_(steps),
+        first_(first),
+        maps_(maps),
+        width_(heights.pixels.width) {}
+
+  bool has_whole_vector() const { return width_ >= kLanes + 4; }
+
+  void put_row(Index y) const {
+    const Stencil stencil(heights_, steps_, y);
+    if (!has_whole_vector()) return put_slowly(stencil, 0, width_, width_, outputs(y));
+    put_sides(y);
+    put_inside(stencil, 2, width_ - 2, width_, outputs(y));
   }
-  put_slowly(stencil, end, width, width, out);
-}
+
+  // For `kPlainRows` that are two or more from the top and the bottom.
+  void put_means(Index y) const {
+    for (Index x = 2; x < width_ - 2; x += kLanes) {
+      x = put_plain_means(
+          heights_.pixels.rows(y - 2 - heights_.top, kPlainRows + 4), steps_, x,
+          maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows).columns(0, width_));
+      for (Index row = y; row < y + kPlainRows; ++row) {
+        put_inside({heights_, steps_, row}, x, std::min(x + kLanes, width_ - 2), width_,
+                   outputs(row));
+      }
+    }
+    for (Index row = y; row < y + kPlainRows; ++row) put_sides(row);
+  }
+
+ private:
+  Outputs outputs(Index y) const {
+    Outputs out;
+    for (std::size_t k = 0; k < maps_.size(); ++k) {
+      if (maps_[k].data) out.rows[k] = maps_[k].row(y - first_);
+    }
+    return out;
+  }
+
+  void put_sides(Index y) const {
+    const Stencil stencil(heights_, steps_, y);
+    put_slowly(stencil, 0, 2, width_, outputs(y));
+    put_slowly(stencil, width_ - 2, width_, width_, outputs(y));
+  }
+
+  const Heights& heights_;
+  const Steps& steps_;
+  Index first_;
+  const MapViews& maps_;
+  Index width_;
+};
 
 }  // namespace monge
 
 void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
                    const surface::MapViews& maps) {
+  const monge::Mapper mapper(heights, steps, rows.first, maps);
+  using monge::kPlainRows;
   const bool mean_only = std::none_of(maps.begin() + 1, maps.end(),
                                       [](const View<float>& map) { return map.data != nullptr; });
-  for (Index y = 0; y < rows.count; ++y) {
-    monge::Outputs out;
-    for (std::size_t k = 0; k < maps.size(); ++k) {
-      if (maps[k].data) out.rows[k] = maps[k].row(y);
-    }
-    monge::put_row({heights, steps, rows.first + y}, heights.pixels.width, mean_only, out);
+  const Index first = std::max<Index>(rows.first, 2);
+  const Index end = std::min(rows.end(), heights.frame_height - 2);
+  const bool plain = mean_only && mapper.has_whole_vector() && end - first >= kPlainRows;
+  for (Index y = first; plain && y < end; y += kPlainRows) {
+    mapper.put_means(std::min(y, end - kPlainRows));
+  }
+  for (Index y = rows.first; y < rows.end(); ++y) {
+    if (!plain || y < first || y >= end) mapper.put_row(y);
   }
 }
 
