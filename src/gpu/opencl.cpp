@@ -225,6 +225,7 @@ class OpenClRuntime final : public Runtime {
     const auto global = sizes(groups.x * threads.x, groups.y * threads.y, groups.z * threads.z);
     auto* kernel = static_cast<cl_kernel>(function);
     cl_event event = nullptr;
+    if (milliseconds) wake(stream);
     {
       const std::lock_guard lock(arguments_mutex_);
       for (cl_uint i = 0; i < arguments.size(); ++i) {
@@ -258,6 +259,14 @@ class OpenClRuntime final : public Runtime {
   static cl_command_queue queue(Handle stream) { return static_cast<cl_command_queue>(stream); }
   static cl_mem memory(Handle buffer) { return static_cast<cl_mem>(buffer); }
 
+  // The first kernel after a copy or a pause is stamped up to 40 us longer than it runs. Before one
+  // that is timed, an empty kernel takes that place.
+  void wake(Handle stream) {
+    std::call_once(idle_built_,
+                   [&] { idle_ = function(load(compile("kernel void idle() {}")), "idle"); });
+    launch(stream, idle_, {}, {}, nullptr);
+  }
+
   cl_mem create_buffer(cl_mem_flags flags, Index bytes) {
     cl_int status = CL_SUCCESS;
     cl_mem buffer = cl().clCreateBuffer(context_, flags, bytes, nullptr, &status);
@@ -280,6 +289,8 @@ class OpenClRuntime final : public Runtime {
   cl_context context_ = nullptr;
   cl_command_queue mapping_queue_ = nullptr;
   std::string options_ = "-w";
+  std::once_flag idle_built_;
+  Handle idle_ = nullptr;
   std::mutex arguments_mutex_;  // A kernel object holds its arguments until it is enqueued.
 };
 
