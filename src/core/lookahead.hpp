@@ -1,7 +1,10 @@
 // Overlapping the wait for memory with arithmetic.
 #pragma once
 
-#include "etendue/image.hpp"
+#include <algorithm>
+#include <initializer_list>
+
+#include "core/pixels.hpp"
 
 namespace etendue {
 
@@ -26,5 +29,20 @@ class Lookahead {
   Index row_bytes_ = 0;
   Index done_ = 0;
 };
+
+/// Calls `work(first, end)` for pieces of row `y` of some images that are as wide as the first, and
+/// meanwhile fetches their next row. One core then reads memory up to twice as fast.
+template <class Work>
+void along_row(std::initializer_list<ConstAnyView> images, Index y, const Work& work) {
+  constexpr Index kPiece = 256;
+  const Index width = images.begin()->width;
+  for (Index x = 0; x < width; x += kPiece) {
+    const Index count = std::min(kPiece, width - x);
+    for (const ConstAnyView& image : images) {
+      if (y + 1 < image.height) Lookahead(columns_of(image.rows(y + 1, 1), x, count)).fetch_row();
+    }
+    work(x, x + count);
+  }
+}
 
 }  // namespace etendue

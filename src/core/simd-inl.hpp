@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numbers>
 
@@ -67,6 +68,14 @@ HWY_INLINE void store_some(hn::Vec<D> values, D d, hn::TFromD<D>* to, Index coun
   HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D{})];
   hn::Store(values, d, lanes);
   std::copy_n(lanes, std::max<Index>(count, 0), to);
+}
+
+/// `kCount` rows from `first`, for a block of a matrix product. Past the last row, it is repeated.
+template <int kCount, class T>
+HWY_INLINE std::array<T*, kCount> rows_from(View<T> matrix, Index first) {
+  std::array<T*, kCount> rows{};
+  for (int i = 0; i < kCount; ++i) rows[i] = matrix.row(std::min(first + i, matrix.height - 1));
+  return rows;
 }
 
 /// atan2 of finite floats, to 3e-7 radians; 0 at the origin.

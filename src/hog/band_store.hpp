@@ -75,6 +75,14 @@ class BandStore {
     return band;
   }
 
+  // The pixels that the filters read for a tile.
+  View<const float> under(const Tile& tile, Index index) const {
+    const Index halo = 2 * Index{plan_.radius};
+    return layers_[kPixels]
+        .rows(top(kPixels, index), tile.height + halo)
+        .columns(tile.x, tile.width + halo);
+  }
+
  private:
   static Index rows_held(const Plan& plan, Index rows) {
     return round_up(rows, kRowsAtOnce) + 2 * Index{plan.radius};

@@ -129,8 +129,8 @@ class Team {
 
  private:
   // The channels of each side in one task of a product, whose features fit the second cache.
-  static constexpr Index kLeftPerTask = 64;
-  static constexpr Index kRightPerTask = 30;
+  static constexpr Index kLeftPerTask = 60;
+  static constexpr Index kRightPerTask = 32;
   static constexpr Index kRowsToAdd = 8;
 
   struct TileWork {
@@ -152,7 +152,8 @@ class Team {
     const View<float> features{work.features.at(side).row(channel), stride_,
                                recipe_.features.at(side), stride_ * block_.at(side)};
     work.summaries.at(side)[channel] = make_features(
-        setup_.plan, work.tile, stores_[side].pixels(channel), recipe_.complete, features);
+        setup_.plan, work.tile, stores_[side].pixels(channel), recipe_.complete, features,
+        Lookahead(stores_[side].under(work.tile, std::min(channel + 1, counts_.at(side) - 1))));
   }
 
   void multiply(std::span<TileWork> batch) const {
@@ -183,17 +184,20 @@ class Team {
     const View<float> part{work.products.row(slot) + left.first * counts_[1] + right.first,
                            right.count, left.count, counts_[1]};
     for (Index i = 0; i < part.height; ++i) std::fill_n(part.row(i), part.width, 0.0F);
-    const View<const float> a = operand(work, 0, product.left, left);
-    const View<const float> b = operand(work, 1, product.right, right);
-    add_products(a, b, 1, part);
+    const auto factors = [&](int of_left, int of_right) {
+      return Factors{operand(work, 0, of_left, left), operand(work, 1, of_right, right)};
+    };
+    const Product& later = recipe_.products[std::min(slot + 1, setup_.slots() - 1)];
+    const Factors first = factors(product.left, product.right);
+    const Factors next = factors(later.left, later.right);
+    const Factors second =
+        product.sign == 0 ? next : factors(product.other_left, product.other_right);
+    add_products(first, 1, part, second);
     for (Index i = 0; i < part.height; ++i) {
-      if (i >= a.height) std::copy_n(part.row(0), part.width, part.row(i));
-      std::fill(part.row(i) + b.height, part.row(i) + part.width, part.row(i)[0]);
+      if (i >= first.left.height) std::copy_n(part.row(0), part.width, part.row(i));
+      std::fill(part.row(i) + first.right.height, part.row(i) + part.width, part.row(i)[0]);
     }
-    if (product.sign == 0) return;
-    add_products(operand(work, 0, product.other_left, left),
-                 operand(work, 1, product.other_right, right), static_cast<float>(product.sign),
-                 part);
+    if (product.sign != 0) add_products(second, static_cast<float>(product.sign), part, next);
   }
 
   void add_up(std::span<const TileWork> batch) const {
@@ -278,7 +282,7 @@ class CpuCubeEngine final : public Engine {
   explicit CpuCubeEngine(const Setup& setup) : setup_(setup) {
     const std::vector<Band> bands = cut_into_bands(setup.cells, 64, 32);
     // An odd number of cache lines keeps the channels in different sets of the cache.
-    layout_ = {highest(bands), feature_length(widest(bands), highest(bands)) | kMaxLanes};
+    layout_ = {highest(bands), feature_room(widest(bands), highest(bands)) | kMaxLanes};
     layout_.block = largest_block(setup, setup.memory(), [&](Block each) {
       return CubeLayout{layout_.rows, layout_.stride, each}.bytes(setup);
     });

@@ -10,54 +10,86 @@
 HWY_BEFORE_NAMESPACE();
 namespace etendue::HWY_NAMESPACE {
 namespace {
+namespace patches {
 
-// The dot products of kRows rows from i with kColumns rows from j, all held in registers. Rows past
-// the last repeat it, and their products are dropped.
-template <int kRows, int kColumns>
-HWY_INLINE void add_patch(View<const float> left, Index i, View<const float> right, Index j,
-                          float factor, View<float> sums) {
-  constexpr Wide<float> kTag;
-  hn::Vec<Wide<float>> patch[kRows * kColumns];
-#pragma GCC unroll 32
-  for (auto& each : patch) each = hn::Zero(kTag);
-  for (Index k = 0; k < left.width; k += Index{hn::MaxLanes(kTag)}) {
-    hn::Vec<Wide<float>> b[kColumns];
-#pragma GCC unroll 8
-    for (int c = 0; c < kColumns; ++c) {
-      b[c] = hn::LoadU(kTag, right.row(std::min(j + c, right.height - 1)) + k);
-    }
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      const auto a = hn::LoadU(kTag, left.row(std::min(i + r, left.height - 1)) + k);
-#pragma GCC unroll 8
-      for (int c = 0; c < kColumns; ++c) {
-        patch[r * kColumns + c] = hn::MulAdd(a, b[c], patch[r * kColumns + c]);
-      }
-    }
-  }
-#pragma GCC unroll 32
-  for (int n = 0; n < kRows * kColumns; ++n) {
-    if (i + n / kColumns >= left.height || j + n % kColumns >= right.height) continue;
-    sums.row(i + n / kColumns)[j + n % kColumns] +=
-        factor * hn::GetLane(hn::SumOfLanes(kTag, patch[n]));
+using namespace floats;
+
+// As many rows of each side as the registers hold the products of.
+constexpr int kDown = kLanes > 8 ? 6 : 3;
+constexpr int kAcross = 4;
+
+#if HWY_TARGET == HWY_SCALAR
+HWY_INLINE void add_totals(const Floats (&vectors)[kAcross], float factor, float* to, Index count) {
+  for (Index i = 0; i < count; ++i) to[i] += factor * hn::GetLane(vectors[i]);
+}
+#else
+template <class D>
+HWY_INLINE auto sum_of_quads(D /*tag*/, hn::Vec<D> lanes) {
+  if constexpr (hn::MaxLanes(D{}) == 4) {
+    return lanes;
+  } else {
+    constexpr hn::Half<D> kHalf;
+    return sum_of_quads(kHalf, hn::Add(hn::LowerHalf(kHalf, lanes), hn::UpperHalf(kHalf, lanes)));
   }
 }
 
-// The rows of `left` stay in the first-level cache while those of `right` go by.
-template <int kRows>
-HWY_INLINE void add_patches(View<const float> left, Index i, View<const float> right, float factor,
-                            View<float> sums) {
-  if (right.height == 1) return add_patch<kRows, 1>(left, i, right, 0, factor, sums);
-  for (Index j = 0; j < right.height; j += 3) add_patch<kRows, 3>(left, i, right, j, factor, sums);
+// Adds the sum of each vector's lanes, times `factor`, to the first `count` of `to`. Summed one by
+// one they would cost a small tile as much as its products.
+HWY_INLINE void add_totals(const Floats (&vectors)[kAcross], float factor, float* to, Index count) {
+  const auto merged = [](Floats a, Floats b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
+  };
+  const auto totals =
+      sum_of_quads(kFloats, merged(merged(vectors[0], vectors[2]), merged(vectors[1], vectors[3])));
+  constexpr hn::Full128<float> kQuad;
+  store_some(hn::MulAdd(hn::Set(kQuad, factor), totals, load_some(kQuad, to, count)), kQuad, to,
+             count);
+}
+#endif
+
+// Products beyond `sums` are dropped.
+HWY_NOINLINE void add_patch(const std::array<const float*, kDown>& left,
+                            const std::array<const float*, kAcross>& right, Index length,
+                            float factor, View<float> sums, const float* ahead) {
+  Floats patch[kDown][kAcross];
+#pragma GCC unroll 24
+  for (int n = 0; n < kDown * kAcross; ++n) patch[n % kDown][n / kDown] = all(0);
+  for (Index k = 0; k < length; k += kLanes) {
+    __builtin_prefetch(ahead + k, 0, 2);
+#pragma GCC unroll 24
+    for (int n = 0; n < kDown * kAcross; ++n) {
+      Floats& sum = patch[n % kDown][n / kDown];
+      sum = hn::MulAdd(load(left[n % kDown] + k), load(right[n / kDown] + k), sum);
+    }
+  }
+#pragma GCC unroll 6
+  for (int r = 0; r < kDown; ++r) {
+    if (r < sums.height) add_totals(patch[r], factor, sums.row(r), sums.width);
+  }
 }
 
-void add_all_products(View<const float> left, View<const float> right, float factor,
-                      View<float> sums) {
-  // AVX-512 has the registers for a larger patch, and its second-level cache needs the relief.
-  constexpr int kRows = hn::MaxLanes(Wide<float>{}) > 8 ? 6 : 4;
-  Index i = 0;
-  for (; i + 1 < left.height; i += kRows) add_patches<kRows>(left, i, right, factor, sums);
-  if (i < left.height) add_patches<1>(left, i, right, factor, sums);
+}  // namespace patches
+
+// Some rows of `left` stay in the first-level cache while those of `right` go by.
+void add_all_products(const gradients::Factors& factors, float factor, View<float> sums,
+                      const gradients::Factors& next) {
+  using namespace patches;
+  const auto [left, right] = factors;
+  Index done = 0;  // Each patch fetches a row.
+  const auto ahead = [&] {
+    const Index row = done++;
+    return row < next.right.height
+               ? next.right.row(row)
+               : next.left.row(std::min(row - next.right.height, next.left.height - 1));
+  };
+  for (Index i = 0; i < left.height; i += kDown) {
+    const auto down = rows_from<kDown>(left, i);
+    const View<float> part = sums.rows(i, std::min<Index>(kDown, left.height - i));
+    for (Index j = 0; j < right.height; j += kAcross) {
+      add_patch(down, rows_from<kAcross>(right, j), left.width, factor,
+                part.columns(j, std::min<Index>(kAcross, right.height - j)), ahead());
+    }
+  }
 }
 
 }  // namespace
@@ -69,9 +101,9 @@ namespace etendue {
 
 HWY_EXPORT(add_all_products);
 
-void gradients::add_products(View<const float> left, View<const float> right, float factor,
-                             View<float> sums) {
-  HWY_DYNAMIC_DISPATCH(add_all_products)(left, right, factor, sums);
+void gradients::add_products(const Factors& factors, float factor, View<float> sums,
+                             const Factors& next) {
+  HWY_DYNAMIC_DISPATCH(add_all_products)(factors, factor, sums, next);
 }
 
 }  // namespace etendue

@@ -1,6 +1,7 @@
 // The gradients of one tile, taken straight to the sums of a pair or the features of a channel.
 #pragma once
 
+#include "core/lookahead.hpp"
 #include "core/math.hpp"
 #include "core/simd.hpp"
 #include "hog/plan.hpp"
@@ -24,9 +25,14 @@ struct BandPixels {
 Sums sum_pair(const Plan& plan, const Tile& tile, const BandPixels& first, const BandPixels& second,
               View<float> phi);
 
-/// Values in one feature of a tile. Each of its rows is padded with zeros.
+/// Values in one feature of a tile. Zeros follow its last row.
 inline Index feature_length(Index width, Index height) {
-  return round_up(width, kMaxLanes) * height;
+  return round_up(width * height, kMaxLanes);
+}
+
+/// Values that `make_features` may write for one feature.
+inline Index feature_room(Index width, Index height) {
+  return feature_length(width, height) + kMaxLanes;
 }
 
 struct TileSummary {
@@ -34,8 +40,8 @@ struct TileSummary {
   bool all_usable = false;
 };
 
-/// Fills a row of `features` for each feature of this side.
+/// Fills a row of `features` for each feature of this side, and meanwhile fetches `next`.
 TileSummary make_features(const Plan& plan, const Tile& tile, const BandPixels& pixels,
-                          bool complete, View<float> features);
+                          bool complete, View<float> features, Lookahead next);
 
 }  // namespace etendue::gradients
