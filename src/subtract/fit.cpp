@@ -19,6 +19,7 @@ using namespace subtraction;
 constexpr Index kStarSpacing = 8;
 constexpr int kMostCorrections = 8;
 constexpr double kDoubtfulLeftover = 0.05;
+constexpr double kLeastSkySigmas = 10;
 
 std::vector<Pixel> listed_stars(std::span<const Point> stamps, const Shape& shape) {
   std::vector<Pixel> stars;
@@ -38,7 +39,7 @@ void complete_model(ExposureModel& model, double width, double peak, std::option
   model.fwhm = kFwhmPerSigma * width;
   model.noise = std::max({model.noise, 1e-7 * std::abs(model.sky), 1e-6 * peak});  // Rounding's.
   // A guess at the gain: that the noise is the sky's own, of at least a hundred electrons.
-  model.gain = gain.value_or(std::max(model.sky / model.noise, 10.0) / model.noise);
+  model.gain = gain.value_or(std::max(model.sky / model.noise, kLeastSkySigmas) / model.noise);
   model.least_noise = std::clamp(read_noise.value_or(0) / model.gain, model.noise / 2, model.noise);
 }
 
@@ -262,9 +263,13 @@ class Fitter {
     const bool sharpening = (seeing_.extra_variance < 0) != reversed();
     if (options_.convolve && sharpening)
       return "the image convolved is the blurrier one, so convolve the other";
+    // Then the guessed gain may be far too high, and stars' own noise passes for a misfit.
+    const bool dim = !options_.science_gain && !science_.variance &&
+                     fit_.science.sky < kLeastSkySigmas * fit_.science.noise;
     return fmt::format(
-        "the images may be misaligned or unrelated, or need {}a larger kernel_radius",
-        options_.basis == KernelBasis::delta ? "" : "the delta basis or ");
+        "the images may be misaligned or unrelated, or need {}a larger kernel_radius{}",
+        options_.basis == KernelBasis::delta ? "" : "the delta basis or ",
+        dim ? "; if they hold few photons, give their gains" : "");
   }
 
   void require_success(const Attempt& attempt) const {

@@ -243,6 +243,18 @@ def test_what_cannot_be_subtracted_is_an_error(pair, spoil, words):
         on_cpu(*spoil(pair.science, pair.reference))
 
 
+def test_images_of_few_photons_are_told_to_give_their_gains():
+    rng = np.random.default_rng(0)
+    stars = np.column_stack([rng.uniform(0, 300, (120, 2)), rng.uniform(300, 600, 120)])
+    science, reference = (
+        rng.poisson(scenes.render((300, 300), stars, fwhm) + 1) for fwhm in (4, 3)
+    )
+    with pytest.raises(etendue.DataError, match="few photons, give their gains"):
+        etendue.subtract(science, reference, device="cpu")
+    result = etendue.subtract(science, reference, device="cpu", science_gain=1, reference_gain=1)
+    assert result.kernel_sum == pytest.approx(1, abs=0.05)
+
+
 def test_a_kernel_that_cannot_match_is_an_error():
     pair = scenes.star_pair(fwhm=(7, 2))
     with pytest.raises(etendue.DataError, match="the fit failed"):
