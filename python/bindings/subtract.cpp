@@ -4,6 +4,7 @@
 #include "header_cards.hpp"
 #include "io/exposure_cards.hpp"
 #include "io/sky.hpp"
+#include "page_toucher.hpp"
 #include "subtract/catalog.hpp"
 #include "subtract/options.hpp"
 #include "subtract/polynomial.hpp"
@@ -85,8 +86,8 @@ std::vector<Point> points_of(const std::vector<double>& coordinates) {
   return points;
 }
 
-// The steps of one subtraction. Between them the package allocates the results, and it keeps the
-// arrays alive throughout.
+// The steps of one subtraction. The package allocates the results, and keeps the arrays alive
+// throughout.
 class Subtraction {
  public:
   Subtraction(const ExposureArrays::Arrays& science, const ExposureArrays::Arrays& reference,
@@ -114,10 +115,18 @@ class Subtraction {
         .alignment();
   }
 
-  nb::dict fit(const std::vector<double>& stamps, const std::vector<double>& forced) {
+  // The fit leaves some of many threads idle, so one makes ready the `maps` that `apply` will fill.
+  nb::dict fit(const std::vector<double>& stamps, const std::vector<double>& forced,
+               const std::vector<OutputArray>& maps) {
     forced_ = points_of(forced);
+    std::vector<std::span<std::byte>> fresh;
+    for (const OutputArray& map : maps) {
+      if (map.device_type() != nb::device::cpu::value || Job(execution_).threads() <= 2) continue;
+      fresh.emplace_back(static_cast<std::byte*>(map.data()), map.nbytes());
+    }
     {
       const nb::gil_scoped_release released;
+      const PageToucher toucher(fresh);
       fit_ = fit_kernel(science_.exposure(), reference(), options_, execution_, points_of(stamps),
                         forced_);
     }

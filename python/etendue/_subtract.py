@@ -225,10 +225,12 @@ def subtract(
     cards = cards_of(science_header), cards_of(reference_header)
     steps = _native.Subtraction(*exposures, *cards, options, execution(device, threads, memory))
     alignment = Alignment(**figures_of(steps.align())) if align else None
-    figures = steps.fit(listed, forced) | {"alignment": alignment}
     frames = exposures[0][0]
-    types = {"difference": "float32", "variance": figures.pop("variance_type"), "mask": "uint8"}
+    types = {"difference": "float32", "variance": "float32", "mask": "uint8"}
     maps = {name: new_frames(frames, dtype) for name, dtype in types.items()}
+    figures = steps.fit(listed, forced, list(maps.values())) | {"alignment": alignment}
+    if (variance_type := figures.pop("variance_type")) != types["variance"]:
+        maps["variance"] = new_frames(frames, variance_type)
     figures["device"] = steps.apply(list(maps.values()))
     if catalog or forced:
         maps["score"] = new_frames(frames)

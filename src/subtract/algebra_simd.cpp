@@ -18,27 +18,40 @@ namespace {
 constexpr Wide<double> kDoubles;
 constexpr Index kDoubleStep = hn::MaxLanes(kDoubles);
 
-// As many rows by four at a time as the registers hold. Past the last row, it is repeated.
+// The rows of each side whose products fill the registers.
+constexpr int kDotsDown = kDoubleStep == 8 ? subtraction::kRowsDottedAtOnce : 3;
+constexpr int kDotsAcross = 4;
+
+HWY_NOINLINE std::array<double, Index{kDotsDown} * kDotsAcross> dot_block(
+    const std::array<const double*, kDotsDown>& a, const std::array<const double*, kDotsAcross>& b,
+    Index length) {
+  hn::Vec<Wide<double>> sums[kDotsDown * kDotsAcross];
+#pragma GCC unroll 24
+  for (auto& sum : sums) sum = hn::Zero(kDoubles);
+  for (Index k = 0; k < length; k += kDoubleStep) {
+#pragma GCC unroll 24
+    for (int n = 0; n < kDotsDown * kDotsAcross; ++n) {
+      sums[n] = hn::MulAdd(hn::LoadU(kDoubles, a[n % kDotsDown] + k),
+                           hn::LoadU(kDoubles, b[n / kDotsDown] + k), sums[n]);
+    }
+  }
+  std::array<double, Index{kDotsDown} * kDotsAcross> dots;
+#pragma GCC unroll 24
+  for (int n = 0; n < kDotsDown * kDotsAcross; ++n) {
+    dots[n] = hn::GetLane(hn::SumOfLanes(kDoubles, sums[n]));
+  }
+  return dots;
+}
+
 void dot_rows(View<const double> a, View<const double> b, View<double> out) {
-  constexpr int kDown = kDoubleStep == 8 ? subtraction::kRowsDottedAtOnce : 3;
-  for (Index i = 0; i < a.height; i += kDown) {
-    for (Index j = 0; j < b.height; j += 4) {
-      const auto row_a = [&](Index p) { return std::min(i + p, a.height - 1); };
-      const auto row_b = [&](Index q) { return std::min(j + q, b.height - 1); };
-      hn::Vec<Wide<double>> sums[4 * kDown];
-#pragma GCC unroll 24
-      for (auto& sum : sums) sum = hn::Zero(kDoubles);
-      for (Index k = 0; k < a.width; k += kDoubleStep) {
-#pragma GCC unroll 24
-        for (int n = 0; n < 4 * kDown; ++n) {
-          sums[n] = hn::MulAdd(hn::LoadU(kDoubles, a.row(row_a(n % kDown)) + k),
-                               hn::LoadU(kDoubles, b.row(row_b(n / kDown)) + k), sums[n]);
+  for (Index i = 0; i < a.height; i += kDotsDown) {
+    const auto down = rows_from<kDotsDown>(a, i);
+    for (Index j = 0; j < b.height; j += kDotsAcross) {
+      const auto dots = dot_block(down, rows_from<kDotsAcross>(b, j), a.width);
+      for (Index p = 0; p < kDotsDown && i + p < a.height; ++p) {
+        for (Index q = 0; q < kDotsAcross && j + q < b.height; ++q) {
+          out.row(i + p)[j + q] = dots[q * kDotsDown + p];
         }
-      }
-#pragma GCC unroll 24
-      for (int n = 0; n < 4 * kDown; ++n) {
-        out.row(row_a(n % kDown))[row_b(n / kDown)] =
-            hn::GetLane(hn::SumOfLanes(kDoubles, sums[n]));
       }
     }
   }

@@ -30,6 +30,24 @@ struct BandBuffers {
   RowWriter result;
 };
 
+// The minuend and the result need no halo, so they go in parts that leave the input in cache.
+void convolve_band(const Convolution& work, Index frame, Rows band, BandBuffers& own) {
+  constexpr Index kPartPixels = 1 << 15;
+  const Index step = round_up(ceil_div(kPartPixels, own.input.width()), 2);
+  for (Index top = 0; top < band.count; top += step) {
+    const Rows part{band.first + top, std::min(step, band.count - top)};
+    View<const float> minuend;
+    if (work.minuend) {
+      RowReader& reader =
+          own.minuend ? *own.minuend : own.minuend.emplace(*work.minuend, PixelType::float32);
+      minuend = reader.read(frame % work.minuend->shape().frames, part).as<const float>();
+    }
+    convolve_block(work.taps, own.input.view().rows(top, part.count + 2 * Index{work.taps.radius}),
+                   minuend, 0, part.first, own.result.begin(frame, part).as<float>());
+    own.result.finish();
+  }
+}
+
 void convolve_on_cpu(const Convolution& work, const Job& job) {
   const Shape shape = work.image.shape();
   const Index halo = work.taps.radius;
@@ -57,15 +75,7 @@ void convolve_on_cpu(const Convolution& work, const Job& job) {
     const View<float> input = own.input.view().rows(0, band.count + 2 * halo);
     padded.read(frame, band.first, input);
     std::fill_n(input.row(input.height), kBlockSlack, 0.0F);
-    View<const float> minuend;
-    if (work.minuend) {
-      RowReader& reader =
-          own.minuend ? *own.minuend : own.minuend.emplace(*work.minuend, PixelType::float32);
-      minuend = reader.read(frame % work.minuend->shape().frames, band).as<const float>();
-    }
-    convolve_block(work.taps, input, minuend, 0, band.first,
-                   own.result.begin(frame, band).as<float>());
-    own.result.finish();
+    convolve_band(work, frame, band, own);
     job.advance(static_cast<double>(band.count));
   });
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/lookahead.hpp"
 #include "subtract/kernel_shape.hpp"
 
 namespace etendue::subtraction {
@@ -43,6 +44,14 @@ std::vector<Defect> runs_of(const std::uint8_t* states, Index width) {
   return runs;
 }
 
+void mark_masked(ConstAnyView row, std::uint8_t* states) {
+  with_pixel_type(row.type, [=]<class T>(T) {
+    const T* flags = row.as<const T>().data;
+    std::transform(flags, flags + row.width, states, states,
+                   [](T flag, std::uint8_t state) { return state | (flag != 0 ? kBadState : 0); });
+  });
+}
+
 // One thread's view of an exposure. It takes a few rows at a time, to stay in cache.
 class DefectFinder {
  public:
@@ -50,32 +59,24 @@ class DefectFinder {
       : threshold_(threshold_for(model.saturation)),
         zero_is_bad_(model.zero_is_bad),
         image_(exposure.image, PixelType::float32) {
-    if (exposure.mask) mask_.emplace(*exposure.mask, PixelType::float32);
+    if (exposure.mask) mask_.emplace(*exposure.mask, exposure.mask->type());
     if (exposure.variance) variance_.emplace(*exposure.variance, PixelType::float64);
   }
 
   // Sets an element of `defects` for each row, and returns the rows' pixels.
   View<const float> find(Index frame, Rows rows, std::span<std::vector<Defect>> defects) {
     const auto image = image_.read(frame, rows).as<const float>();
-    const auto mask = mask_ ? mask_->read(frame, rows).as<const float>() : View<const float>{};
+    const ConstAnyView mask = mask_ ? mask_->read(frame, rows) : ConstAnyView{};
     const auto variance =
         variance_ ? variance_->read(frame, rows).as<const double>() : View<const double>{};
     const Index width = image.width;
-    const float threshold = threshold_;
     std::vector<std::uint8_t> buffer(width + 8);
     std::uint8_t* states = buffer.data();
     for (Index y = 0; y < rows.count; ++y) {
-      const float* pixels = image.row(y);
-      for (Index x = 0; x < width; ++x) {
-        states[x] = (pixels[x] >= threshold ? kSaturatedState : 0) |
-                    (std::isfinite(pixels[x]) ? 0 : kBadState);
-      }
-      if (zero_is_bad_) {
-        for (Index x = 0; x < width; ++x) states[x] |= pixels[x] == 0 ? kBadState : 0;
-      }
-      if (const float* flags = mask.row(y)) {
-        for (Index x = 0; x < width; ++x) states[x] |= flags[x] != 0 ? kBadState : 0;
-      }
+      along_row({image, mask}, y, [&](Index first, Index end) {
+        mark_pixels({image.row(y) + first, image.row(y) + end}, states + first);
+        if (mask_) mark_masked(columns_of(mask.rows(y, 1), first, end - first), states + first);
+      });
       if (const double* variances = variance.row(y)) {
         for (Index x = 0; x < width; ++x)
           states[x] |= is_good_variance(variances[x]) ? 0 : kBadState;
@@ -86,6 +87,14 @@ class DefectFinder {
   }
 
  private:
+  void mark_pixels(std::span<const float> pixels, std::uint8_t* states) const {
+    const float bad_value = zero_is_bad_ ? 0 : NAN;
+    std::ranges::transform(pixels, states, [bad_value, threshold = threshold_](float pixel) {
+      return (pixel >= threshold ? kSaturatedState : 0) | (std::isfinite(pixel) ? 0 : kBadState) |
+             (pixel == bad_value ? kBadState : 0);
+    });
+  }
+
   float threshold_;
   bool zero_is_bad_;
   RowReader image_;

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "core/lookahead.hpp"
 #include "core/math.hpp"
 #include "etendue/error.hpp"
 #include "filters/robust.hpp"
@@ -29,27 +30,37 @@ std::vector<std::vector<T>> cut_source(const Job& job, const Source& source,
                      [&](Index i, int) { squares[i].assign(all.row(i), all.row(i + 1)); });
     return squares;
   }
-  job.parallel_for(std::ssize(centres),
-                   [&](Index i, int) { squares[i].assign(side * side, kBadPixel); });
+  const auto part_in = [&](Rows band, Index i) {
+    return std::pair{Rows{centres[i].x - half, side}.grown(0, shape.width),
+                     Rows{centres[i].y - half - band.first, side}.grown(0, band.count)};
+  };
+  const auto copy_part = [&](ConstAnyView rows, Rows band, Index i) {
+    const auto [across, down] = part_in(band, i);
+    if (down.count == 0 || across.count == 0) return;
+    convert(columns_of(rows.rows(down.first, down.count), across.first, across.count),
+            View<T>{squares[i].data(), side, side}
+                .rows(band.first + down.first - centres[i].y + half, down.count)
+                .columns(across.first - centres[i].x + half, across.count));
+  };
+  const std::optional<ConstAnyView> whole = source.in_memory(0);
+  job.parallel_for(std::ssize(centres), [&](Index i, int) {
+    squares[i].assign(side * side, kBadPixel);
+    if (whole) copy_part(*whole, {0, shape.height}, i);
+  });
+  if (whole) return squares;
 
   std::vector<std::optional<RowReader>> readers(job.threads());
   const Index row_bytes = shape.width * size_of(source.type());
   for_each_chunk(job, {0, shape.height}, row_bytes, [&](Rows band, int worker) {
     std::optional<ConstAnyView> rows;
     for (Index i = 0; i < std::ssize(centres); ++i) {
-      const Pixel corner{centres[i].x - half, centres[i].y - half};
-      const Rows down = Rows{corner.y - band.first, side}.grown(0, band.count);
-      const Rows across = Rows{corner.x, side}.grown(0, shape.width);
+      const auto [across, down] = part_in(band, i);
       if (down.count == 0 || across.count == 0) continue;
       if (!rows) {
         std::optional<RowReader>& reader = readers[worker];
         rows = (reader ? *reader : reader.emplace(source, source.type())).read(0, band);
       }
-      const ConstAnyView from =
-          columns_of(rows->rows(down.first, down.count), across.first, across.count);
-      convert(from, View<T>{squares[i].data(), side, side}
-                        .rows(band.first + down.first - corner.y, down.count)
-                        .columns(across.first - corner.x, across.count));
+      copy_part(*rows, band, i);
     }
   });
   return squares;
@@ -215,9 +226,11 @@ void RelativeVarianceSource::read(Index frame, Index first_row, AnyView rows) co
     if (!borrowed) exposure_.image.read(frame, first_row, rows);
     const View<const float> pixels =
         borrowed ? reader.read(frame, {first_row, rows.height}).as<const float>() : result;
+    const RelativeVariance relative(model_);
     for (Index y = 0; y < rows.height; ++y) {
-      std::transform(pixels.row(y), pixels.row(y) + rows.width, result.row(y),
-                     RelativeVariance(model_));
+      along_row({pixels}, y, [&](Index first, Index end) {
+        std::transform(pixels.row(y) + first, pixels.row(y) + end, result.row(y) + first, relative);
+      });
     }
     return;
   }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/lookahead.hpp"
 #include "core/math.hpp"
 #include "subtract/card.hpp"
 
@@ -51,18 +52,26 @@ float peak_height(View<const float> rows, Index x, Index y, float least) {
   return shoulder > 0.1F * (at(0, 0) - level) && !ridge ? sum / 9 - level : 0;
 }
 
+// Marks the pixels of `columns` that are over `least`, and as high as their four neighbours.
+void mark_tops(const float* above, const float* row, const float* below, float least,
+               std::pair<Index, Index> columns, std::uint8_t* marks) {
+  for (Index x = columns.first; x < columns.second; ++x) {
+    const float rival = std::max(std::max(above[x], below[x]), row[x + 1]);
+    marks[x] = (row[x] > std::max(least, row[x - 1]) ? 1 : 0) & (row[x] >= rival ? 1 : 0);
+  }
+}
+
 // Improves a row of cells with row `y` of `rows`, which is row `frame_y` of the frame.
 void search_row(View<const float> rows, Index y, Index frame_y, PeakLimits limits,
                 std::span<std::uint8_t> likely, Peak* cells) {
   const float* row = rows.row(y);
   const float* above = rows.row(y - 1);
   const float* below = rows.row(y + 1);
-  const Index end = rows.width - kPeakMargin;
   std::uint8_t* marks = likely.data();
-  for (Index x = kPeakMargin; x < end; ++x) {
-    const float rival = std::max(std::max(above[x], below[x]), row[x + 1]);
-    marks[x] = (row[x] > std::max(limits.value, row[x - 1]) ? 1 : 0) & (row[x] >= rival ? 1 : 0);
-  }
+  along_row({rows}, y + 1, [=](Index first, Index end) {
+    mark_tops(above, row, below, limits.value,
+              {std::max(first, kPeakMargin), std::min(end, rows.width - kPeakMargin)}, marks);
+  });
   const std::string_view all(reinterpret_cast<const char*>(marks), likely.size());
   for (std::size_t at = all.find('\1'); at != all.npos; at = all.find('\1', at + 1)) {
     const auto x = static_cast<Index>(at);

@@ -236,26 +236,25 @@ double light_variance_factor(std::span<const StampResiduals> stars, double sky_f
     }
   }
   return factors.size() < kFewestPixels ? std::numeric_limits<double>::quiet_NaN()
-                                        : filters::median(factors);
+                                        : filters::median(std::move(factors));
 }
 
 Verdict judge(std::span<const StampResiduals> stars, const NoiseFactors& factors) {
   constexpr Index kFewestStars = 10;
   // The stamps come brightest first, or as the user listed them.
-  std::vector<CoreFigures> cores(stars.size());
-  std::transform(stars.begin(), stars.end(), cores.begin(),
-                 [&](const StampResiduals& star) { return figures_of(star, factors); });
-  cores.resize(std::min(std::ssize(cores), std::max(std::ssize(cores) / 2, kFewestStars)));
+  const auto bright =
+      stars.first(std::min(std::ssize(stars), std::max(std::ssize(stars) / 2, kFewestStars)));
   std::vector<double> chi2;
   std::vector<double> leftovers;
   double failed = 0;
-  for (const CoreFigures& core : cores) {
+  for (const StampResiduals& star : bright) {
+    const CoreFigures core = figures_of(star, factors);
     chi2.push_back(core.chi2);
     leftovers.push_back(core.leftover);
     if (!(core.leftover < 1.0 / 3)) ++failed;
   }
   return {filters::median(chi2), filters::median(leftovers),
-          failed / static_cast<double>(cores.size())};
+          failed / static_cast<double>(bright.size())};
 }
 
 }  // namespace etendue::subtraction
