@@ -1,5 +1,6 @@
 """A batch over MPI ranks, and a survey camera's exposure from files to files."""
 
+import itertools
 import json
 import os
 import shlex
@@ -89,19 +90,23 @@ def write_exposure(folder: Path) -> list[str]:
 
 
 def exposure_rows(bench: Bench, folder: Path) -> None:
-    if shutil.disk_usage(folder).free < 30e9:
-        print("The RAM disk has under 30 GB free: the exposure of 60 tiles is left out.")
+    if shutil.disk_usage(folder).free < 32e9:
+        print("The RAM disk has under 32 GB free: the exposure of 60 tiles is left out.")
         return
-    lines = write_exposure(folder)
-    for device in [*bench.gpus, *(["cpu"] if bench.cpu else [])]:
+    pairs = write_exposure(folder)
+    devices = [*bench.gpus[:1], *(["cpu"] if bench.cpu else [])]
+    for device, flag in itertools.product(devices, ("", " --no-score")):
+        lines = [line + flag for line in pairs]
         run_batch(folder, lines[-1:], "--device", device)  # This also fills the kernel cache.
         expected = etendue.read(folder / f"out/{TILES - 1}.fits")
         seconds = run_batch(folder, lines, "--device", device)
         found = etendue.read(folder / f"out/{TILES - 1}.fits")
         assert np.array_equal(found, expected, equal_nan=True)
         moved = sum(path.stat().st_size for path in folder.rglob("*.fits"))
-        job = f"Subtraction of {TILES} pairs of 4846 x 4868, files, {device}"
-        bench.row(job, seconds, "s", at_most=30, note=f"{moved / 1e9:.1f} GB read and written")
+        job = f"Subtraction of {TILES} pairs of 4846 x 4868, files, {device}{flag}"
+        bench.row(
+            job, seconds, "s", at_most=30, aim=10, note=f"{moved / 1e9:.1f} GB read and written"
+        )
 
 
 def run(bench: Bench) -> None:

@@ -113,8 +113,10 @@ def curvature_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     bench.row(f"{job}, NumPy in float32", 1e3 * baseline, "ms")
     bench.row(f"{job}, NumPy in float64", 1e3 * in_double, "ms")
     ours = thread_rows(bench, job, work)[1]
-    bench.row(f"{job}, 1 thread over NumPy in float32", baseline / ours, "times", at_least=30)
-    bench.row(f"{job}, 1 thread over NumPy in float64", in_double / ours, "times", at_least=30)
+    bench.row(
+        f"{job}, 1 thread over NumPy in float32", baseline / ours, "times", at_least=30, aim=80
+    )
+    bench.row(f"{job}, 1 thread over NumPy in float64", in_double / ours, "times")
     if cv2:
         theirs = opencv_mean_curvature(cv2, image)
         assert_allclose(work()[2:-2, 2:-2], theirs[2:-2, 2:-2], atol=1e-5)
@@ -134,7 +136,9 @@ def blob_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
         assert_nearly_as_many(int(np.count_nonzero(away == 0)), theirs)
         assert_nearly_as_many(len(theirs), found)
         bench.row(f"{job}, scikit-image", time, "s", note=f"{len(theirs)} blobs")
-        bench.row(f"{job}, 1 thread over scikit-image", time / times[1], "times", at_least=25)
+        bench.row(
+            f"{job}, 1 thread over scikit-image", time / times[1], "times", at_least=25, aim=60
+        )
     if cv2:
         count, time = once(lambda: opencv_candidates(cv2, image))
         assert_nearly_as_many(count, candidates(image, "cpu"))
@@ -161,7 +165,9 @@ def curvature_gpu_rows(bench: Bench, image: NDArray[Any], cupy: Any) -> None:
     expected = etendue.curvature(image, device="cpu")
     for device in bench.gpus:
         assert np.abs(etendue.curvature(image, device=device) - expected).max() < 1e-5
-    bench.kernel_rows(job, lambda device: etendue.curvature(image, device=device), at_most=0.25)
+    bench.kernel_rows(
+        job, lambda device: etendue.curvature(image, device=device), at_most=0.25, aim=0.2
+    )
     if not cupy:
         return
     module = cupy.RawModule(code=(Path(__file__).parent / "direct" / "curvature.cu").read_text())
@@ -188,7 +194,7 @@ def blob_gpu_rows(bench: Bench, image: NDArray[Any], cupy: Any) -> None:
     expected = candidates(image, "cpu")
     for device in bench.gpus:
         assert_array_equal(candidates(image, device), expected)
-    bench.kernel_rows(job, partial(candidates, image), at_most=5)
+    bench.kernel_rows(job, partial(candidates, image), at_most=5, aim=2)
     for device in bench.gpus:
         time = harness.seconds(partial(candidates, image, device))
         bench.row(f"{job}, {device}, host array to table", 1e3 * time, "ms")

@@ -107,21 +107,31 @@ class Bench:
         *,
         at_most: float | None = None,
         at_least: float | None = None,
+        aim: float | None = None,
         note: str = "",
     ) -> None:
-        """Print one result, and whether it meets its target."""
+        """Print one result, and whether it meets its target and its aim."""
         verdict = ""
         if at_most is not None:
             verdict = f"{'meets' if value <= at_most else 'MISSES'} <= {at_most:.3g}"
         if at_least is not None:
             verdict = f"{'meets' if value >= at_least else 'MISSES'} >= {at_least:.4g}"
-        print(f"{job:<58}{value:>9.4g} {unit:<5} {verdict:<16}{note}".rstrip(), flush=True)
+        if aim is not None:
+            reached = value >= aim if at_most is None else value <= aim
+            verdict += f", {'at' if reached else 'short of'} aim {aim:.4g}"
+        print(f"{job:<58}{value:>9.4g} {unit:<5} {verdict:<34}{note}".rstrip(), flush=True)
 
-    def kernel_rows(self, job: str, work: Callable[[str], object], at_most: float) -> None:
-        """Time the kernels of `work(device)` on each GPU. OpenCL may take 1.5 times CUDA's time."""
+    def kernel_rows(
+        self,
+        job: str,
+        work: Callable[[str], object],
+        at_most: float | None = None,
+        aim: float | None = None,
+    ) -> None:
+        """Time the kernels of `work(device)` on each GPU. OpenCL is judged by CUDA's time."""
         for device in self.gpus:
             kernels = kernel_milliseconds(lambda: work(device))  # noqa: B023
             total = sum(kernels.values())
             note = ", ".join(f"{name} {time:.3g}" for name, time in kernels.items())
-            self.row(f"{job}, {device} kernels", total, "ms", at_most=at_most, note=note)
-            at_most = 1.5 * total
+            self.row(f"{job}, {device} kernels", total, "ms", at_most=at_most, aim=aim, note=note)
+            at_most, aim = 1.5 * total, 1.1 * total

@@ -30,13 +30,16 @@ def make_pair(*shape: int) -> tuple[Array, Array]:
     return first, second
 
 
-def thread_rows(bench: Bench, job: str, work: Callable[..., Any], scipy: float, must: int) -> None:
+def thread_rows(
+    bench: Bench, job: str, work: Callable[..., Any], scipy: float, targets: tuple[int, int]
+) -> None:
     bench.row(f"{job}, SciPy and NumPy", scipy, "s")
     times = {}
     for threads in sorted({1, 2, bench.cores}):
         times[threads] = harness.seconds(partial(work, threads=threads), 15)
         bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
-    bench.row(f"{job}, 1 thread over SciPy", scipy / times[1], "times", at_least=must)
+    must, aim = targets
+    bench.row(f"{job}, 1 thread over SciPy", scipy / times[1], "times", at_least=must, aim=aim)
     bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
 
 
@@ -46,7 +49,7 @@ def cpu_row_group(
     baseline: Callable[..., Any],
     shape: tuple[int, ...],
     ksz: int,
-    must: int,
+    targets: tuple[int, int],
 ) -> None:
     a, b = make_pair(*shape)
     expected: dict[str, Any] = {}
@@ -55,7 +58,7 @@ def cpu_row_group(
     result = work()
     for name, values in expected.items():
         assert_allclose(getattr(result, name), values, rtol=1e-4, atol=1e-5, err_msg=name)
-    thread_rows(bench, job, work, scipy, must)
+    thread_rows(bench, job, work, scipy, targets)
 
 
 def opencv_row(bench: Bench) -> None:
@@ -106,14 +109,16 @@ def direct_on_gpu(bench: Bench, cupy: Any, a: Array, b: Array, expected: float) 
     bench.row("HOG 8192², direct in CUDA", harness.cupy_milliseconds(cupy, work), "ms")
 
 
-def gpu_row_group(bench: Bench, job: str, at_most: float, *inputs: Array, **options: Any) -> Any:
+def gpu_row_group(
+    bench: Bench, job: str, targets: tuple[float, ...], *inputs: Array, **options: Any
+) -> Any:
     def work(device: str) -> etendue.HogResult:
         return etendue.hog(inputs[0], inputs[1], device=device, **options)
 
     expected = work("cpu").V
     for device in bench.gpus:
         assert_allclose(work(device).V, expected, rtol=1e-4)
-    bench.kernel_rows(job, work, at_most=at_most)
+    bench.kernel_rows(job, work, *targets)
     for device in ["cpu", *bench.gpus]:
         taken = harness.seconds(partial(work, device), 1 if device == "cpu" else 3, warm=False)
         bench.row(f"{job}, host arrays to result, {device}", 1e3 * taken, "ms")
@@ -122,12 +127,12 @@ def gpu_row_group(bench: Bench, job: str, at_most: float, *inputs: Array, **opti
 
 def gpu_rows(bench: Bench) -> None:
     a, b = (np.tile(image, (4, 4)) for image in make_pair(2048, 2048))
-    v = gpu_row_group(bench, "HOG 8192²", 0.7, a, b, sigma=1)
+    v = gpu_row_group(bench, "HOG 8192²", (0.7, 0.35), a, b, sigma=1)
     if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
         direct_on_gpu(bench, cupy, a, b, v)
     a, b = (np.tile(cube, (8, 1, 1)) for cube in make_pair(32, 512, 512))
-    gpu_row_group(bench, "HOG 256 x 256 of 512², V", 5, a, b, ksz=4, only_v=True)
-    gpu_row_group(bench, "HOG 256 x 256 of 512², all", np.inf, a, b, ksz=4)
+    gpu_row_group(bench, "HOG 256 x 256 of 512², V", (5, 2), a, b, ksz=4, only_v=True)
+    gpu_row_group(bench, "HOG 256 x 256 of 512², all", (), a, b, ksz=4)
 
 
 def small_job_rows(bench: Bench) -> None:
@@ -157,9 +162,9 @@ def small_job_rows(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     if bench.cpu:
-        cpu_row_group(bench, "HOG 2048²", twin.pair, (2048, 2048), 5, 30)
+        cpu_row_group(bench, "HOG 2048²", twin.pair, (2048, 2048), 5, (30, 80))
         opencv_row(bench)
-        cpu_row_group(bench, "HOG 53 x 53 of 105²", twin.cubes, (53, 105, 105), 4, 300)
+        cpu_row_group(bench, "HOG 53 x 53 of 105²", twin.cubes, (53, 105, 105), 4, (300, 1500))
     if bench.gpus:
         gpu_rows(bench)
     small_job_rows(bench)

@@ -57,7 +57,9 @@ def cpu_rows(bench: Bench, image: NDArray[Any]) -> None:
         bench.row(
             f"Despeckle auto 2048², cpu, {threads} threads", 1e3 * harness.seconds(work), "ms"
         )
-    bench.row("Despeckle li 2048², 1 thread over SciPy", scipy / times[1], "times", at_least=50)
+    bench.row(
+        "Despeckle li 2048², 1 thread over SciPy", scipy / times[1], "times", at_least=50, aim=150
+    )
     bench.row("Despeckle li 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
     opencv_rows(bench, image)
 
@@ -89,16 +91,16 @@ def direct_on_gpu(bench: Bench, cupy: Any, stack: NDArray[Any], ours: NDArray[An
 def gpu_rows(bench: Bench, image: NDArray[Any]) -> None:
     uniform = np.random.default_rng(0).random((64, 1024, 1024), np.float32) * 1000
     tiled = np.tile(image, (64, 1, 1))
-    for job, stack, method, limit in (
-        ("Despeckle auto 64 x 2048²", tiled, "auto", 12),
-        ("Despeckle schock 64 x 1024²", uniform, "schock", 1.2),
+    for job, stack, method, limits in (
+        ("Despeckle auto 64 x 2048²", tiled, "auto", (12, 4)),
+        ("Despeckle schock 64 x 1024²", uniform, "schock", (1.2, 0.5)),
     ):
         work = partial(etendue.despeckle, stack, method=method)
         expected = work(device="cpu")
         for device in bench.gpus:
             assert np.array_equal(work(device=device), expected)
         # With more threads batches share the card, and each one's time includes the others'.
-        bench.kernel_rows(job, lambda device: work(device=device, threads=1), limit)  # noqa: B023
+        bench.kernel_rows(job, lambda device: work(device=device, threads=1), *limits)  # noqa: B023
     if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
         direct_on_gpu(bench, cupy, uniform, expected)
 
@@ -118,7 +120,7 @@ def whole_job_rows(bench: Bench, frame: NDArray[Any]) -> None:
                 assert np.array_equal(tifffile.imread(clean / "f639.tif"), expected)
                 shutil.rmtree(clean)
             job = f"etendue despeckle 640 x 1024², files to files, {device}"
-            bench.row(job, sorted(times)[1], "s", at_most=2)
+            bench.row(job, sorted(times)[1], "s", at_most=2, aim=1)
         work = partial(harness.command, "stats", raw, "-fo", Path(name, "stats.h5"))
         bench.row("etendue stats 640 x 1024², files to file", harness.seconds(work, 1, False), "s")
 

@@ -56,7 +56,7 @@ def cpu_rows(bench: Bench) -> None:
         check(work().backprojection, arguments[-2])
         times[threads] = harness.seconds(work, 9)
         bench.row(f"RHT 2048², cpu, {threads} threads", 1e3 * times[threads], "ms")
-    bench.row("RHT 2048², 1 thread over direct", direct / times[1], "times", at_least=200)
+    bench.row("RHT 2048², 1 thread over direct", direct / times[1], "times", at_least=200, aim=600)
     bench.row("RHT 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
 
 
@@ -85,7 +85,9 @@ def gpu_rows(bench: Bench, image: NDArray[Any]) -> None:
         assert np.abs(result.backprojection - expected.backprojection).max() <= 2e-7
         assert np.nanmax(np.abs(np.sin(result.angle - expected.angle))) < 1e-3
     bench.row("RHT 9504², pixels with power", 100 * expected.listed / image.size, "%")
-    bench.kernel_rows("RHT 9504²", lambda device: etendue.rht(image, device=device), at_most=12)
+    bench.kernel_rows(
+        "RHT 9504²", lambda device: etendue.rht(image, device=device), at_most=12, aim=5
+    )
     if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
         direct_on_gpu(bench, cupy, image, expected.backprojection)
 
@@ -99,7 +101,7 @@ def whole_job_rows(bench: Bench, image: NDArray[Any]) -> None:
             work = partial(harness.command, "rht", source, "-fo", output, "--device", device)
             time = harness.seconds(work, 3)
             assert np.abs(fits.getdata(output) - expected).max() <= 2e-7
-            bench.row(f"etendue rht 9500², file to file, {device}", time, "s", at_most=2)
+            bench.row(f"etendue rht 9500², file to file, {device}", time, "s", at_most=2, aim=1)
 
 
 def run(bench: Bench) -> None:

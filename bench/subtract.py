@@ -41,7 +41,7 @@ def cpu_convolution_rows(bench: Bench) -> None:
         assert_allclose(work()[3:-3, 3:-3], expected[3:-3, 3:-3], 0, 1e-4)
         times[threads] = harness.seconds(work)
         bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
-    bench.row(f"{job}, 1 thread over OpenCV", peer / times[1], "times", at_least=3)
+    bench.row(f"{job}, 1 thread over OpenCV", peer / times[1], "times", at_least=3, aim=6)
     bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
 
 
@@ -62,7 +62,7 @@ def direct_milliseconds(
     return time
 
 
-def gpu_convolution_rows(bench: Bench, side: int, at_most: float) -> None:
+def gpu_convolution_rows(bench: Bench, side: int, at_most: float, aim: float) -> None:
     image, kernel = random_case((4868, 4848), side)
     minuend = image[::-1].copy()
     work = partial(etendue.convolve, image, kernel, subtract_from=minuend)
@@ -72,7 +72,7 @@ def gpu_convolution_rows(bench: Bench, side: int, at_most: float) -> None:
         assert np.array_equal(np.isnan(result), np.isnan(expected))
         assert np.nanmax(np.abs(result - expected)) < 1e-4
     job = f"Convolve and subtract 4848x4868, {side}x{side}"
-    bench.kernel_rows(job, lambda device: work(device=device), at_most=at_most)
+    bench.kernel_rows(job, lambda device: work(device=device), at_most, aim)
     if "cuda" in bench.gpus and (cupy := harness.cupy_or_none()):
         time = direct_milliseconds(cupy, image, minuend, kernel, expected)
         bench.row(f"{job}, direct", time, "ms")
@@ -94,7 +94,7 @@ def subtraction_rows(bench: Bench) -> None:
     job = "Subtraction 4096²"
     for device in bench.gpus:
         time, note = timed(device, bench.cores, 5)
-        bench.row(f"{job}, host arrays, {device}", time, "s", at_most=0.2, note=note)
+        bench.row(f"{job}, host arrays, {device}", time, "s", at_most=0.2, aim=0.05, note=note)
     if not bench.cpu:
         return
     correlate = partial(ndimage.correlate, pair.reference, np.ones((21, 21)))
@@ -104,7 +104,7 @@ def subtraction_rows(bench: Bench) -> None:
     for threads in sorted({1, 2, bench.cores}):
         times[threads], note = timed("cpu", threads, 3)
         bench.row(f"{job}, cpu, {threads} threads", times[threads], "s", note=note)
-    bench.row(f"{job}, 1 thread over correlate", peer / times[1], "times", at_least=3.5)
+    bench.row(f"{job}, 1 thread over correlate", peer / times[1], "times", at_least=3.5, aim=9)
     bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
 
 
@@ -143,8 +143,8 @@ def transient_rows(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     if bench.gpus:
-        gpu_convolution_rows(bench, 7, 0.2)
-        gpu_convolution_rows(bench, 21, 1.5)
+        gpu_convolution_rows(bench, 7, 0.2, 0.13)
+        gpu_convolution_rows(bench, 21, 1.5, 1.0)
     if bench.cpu:
         cpu_convolution_rows(bench)
     subtraction_rows(bench)

@@ -15,5 +15,9 @@ def run(bench: Bench) -> None:
         np.testing.assert_array_equal(echo, sent)
         for way, time in zip(("to", "from"), np.median(times[1:], axis=0), strict=True):
             bench.row(
-                f"361 MB {way} the card, {device}", sent.nbytes / time / 1e9, "GB/s", at_least=15
+                f"361 MB {way} the card, {device}",
+                sent.nbytes / time / 1e9,
+                "GB/s",
+                at_least=15,
+                aim=25,
             )
