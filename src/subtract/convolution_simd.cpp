@@ -8,6 +8,7 @@
 #include "core/simd-inl.hpp"
 
 // Unrolled, so that arrays of vectors live in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here.
 #define EACH(i, first, end) _Pragma("GCC unroll 8") for (int i = (first); (i) < (end); ++(i))
 
 HWY_BEFORE_NAMESPACE();
