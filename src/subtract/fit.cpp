@@ -19,7 +19,6 @@ using namespace subtraction;
 constexpr Index kStarSpacing = 8;
 constexpr int kMostCorrections = 8;
 constexpr double kDoubtfulLeftover = 0.05;
-constexpr double kLeastSkySigmas = 10;
 
 std::vector<Pixel> listed_stars(std::span<const Point> stamps, const Shape& shape) {
   std::vector<Pixel> stars;

@@ -65,11 +65,43 @@ void fill_bad_pixels(Cutout& cutout, float fallback) {
   }
 }
 
-double variance_at(const Cutout& cutout, Index k, const ExposureModel& model,
-                   const RelativeVariance& relative) {
-  return cutout.variance.empty() ? relative(cutout.pixels[k]) * model.noise * model.noise
-                                 : cutout.variance[k];
-}
+// The variances by which a cutout's pixels are weighted. Among few photons, a pixel that chanced to
+// be low would outvote the rest and bias the kernel's sum, so there its neighbours speak for it.
+class PixelVariance {
+ public:
+  PixelVariance(const Cutout& cutout, const ExposureModel& model)
+      : cutout_(cutout),
+        relative_(model),
+        noise_(model.noise),
+        few_photons_(std::round(model.gain * model.noise) < kLeastSkySigmas) {}
+
+  double operator()(Index x, Index y) const {
+    const double own = at(x, y);
+    if (!few_photons_) return own;
+    double sum = 0;
+    int count = 0;
+    for_square(1, [&](Index dx, Index dy) {
+      if (std::min(x + dx, y + dy) < 0 || std::max(x + dx, y + dy) >= cutout_.side) return;
+      const double near = at(x + dx, y + dy);
+      if ((dx == 0 && dy == 0) || !is_good_variance(near)) return;
+      sum += near;
+      ++count;
+    });
+    // A cosmic ray keeps its own.
+    return own * count < 6 * sum ? sum / count : own;
+  }
+
+ private:
+  double at(Index x, Index y) const {
+    return cutout_.variance.empty() ? relative_(cutout_.at(x, y)) * noise_ * noise_
+                                    : cutout_.variance[y * cutout_.side + x];
+  }
+
+  const Cutout& cutout_;
+  RelativeVariance relative_;
+  double noise_;
+  bool few_photons_;
+};
 
 void weigh(const Pairing& pairing, const std::vector<std::uint8_t>& unusable, Stamp& stamp) {
   // No kernel is perfect, and without this floor the brightest cores would outvote all else.
@@ -78,20 +110,19 @@ void weigh(const Pairing& pairing, const std::vector<std::uint8_t>& unusable, St
   const double smoothing =
       1 / (1 + 4 * std::numbers::pi * pairing.kernel_width * pairing.kernel_width);
   const double source_share = pairing.flux_ratio * pairing.flux_ratio * smoothing;
-  const RelativeVariance of_source(pairing.source.model);
-  const RelativeVariance of_target(pairing.target.model);
+  const PixelVariance of_source(stamp.source, pairing.source.model);
+  const PixelVariance of_target(stamp.target, pairing.target.model);
   const auto level = static_cast<float>(filters::median(stamp.target.pixels));
   stamp.root_weight.assign(side * side, 0);
   stamp.goal.assign(side * side, 0);
   for (Index k = 0; k < side * side; ++k) {
     if (unusable[k] != 0) continue;
-    const Index in_source =
-        (k / side + pairing.radius) * stamp.source.side + k % side + pairing.radius;
+    const Index x = k % side;
+    const Index y = k / side;
     stamp.goal[k] = stamp.target.pixels[k] - level;
     const double error = kModelError * stamp.goal[k];
     const double variance =
-        variance_at(stamp.target, k, pairing.target.model, of_target) +
-        source_share * variance_at(stamp.source, in_source, pairing.source.model, of_source);
+        of_target(x, y) + source_share * of_source(x + pairing.radius, y + pairing.radius);
     stamp.root_weight[k] = static_cast<float>(1 / std::sqrt(variance + error * error));
   }
 }

@@ -8,6 +8,9 @@
 
 namespace etendue::subtraction {
 
+/// A sky that is under this many times its noise holds few photons.
+constexpr double kLeastSkySigmas = 10;
+
 /// An exposure with what has been measured of it.
 struct Measured {
   const Exposure& exposure;
