@@ -243,9 +243,13 @@ std::vector<double>& Tally::plane(std::string_view name) {
 void Tally::for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const {
   const Rows left = pass.sides[0].channels;
   const Rows right = pass.sides[1].channels;
-  job_.parallel_for(left.count, [&](Index i, int /*worker*/) {
-    for (Index j = 0; j < right.count; ++j) {
-      task(i * right.count + j, (left.first + i) * result_.channels2 + right.first + j);
+  // Threads on shorter runs would keep taking each other's cache lines.
+  constexpr Index kPairsPerTask = 512;
+  job_.parallel_for(ceil_div(pass.pairs(), kPairsPerTask), [&](Index part, int /*worker*/) {
+    const Index end = std::min((part + 1) * kPairsPerTask, pass.pairs());
+    for (Index pair = part * kPairsPerTask; pair < end; ++pair) {
+      const Index row = left.first + pair / right.count;
+      task(pair, row * result_.channels2 + right.first + pair % right.count);
     }
   });
 }
