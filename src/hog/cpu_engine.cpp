@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "hog/band_store.hpp"
@@ -83,13 +84,14 @@ struct CubeLayout {
 };
 
 // Threads that take some tiles together, a few at a time: they share out the channels' features,
-// and then the products.
+// and then the products. The job's threads are split among the `running` teams, so those of a
+// team that has finished join the rest.
 class Team {
  public:
-  Team(const Setup& setup, const CubeLayout& layout, int threads, Arena& arena)
+  Team(const Setup& setup, const CubeLayout& layout, const std::atomic<int>& running, Arena& arena)
       : setup_(setup),
         recipe_(setup.recipe),
-        threads_(threads),
+        running_(running),
         stride_(layout.stride),
         block_(layout.block),
         batch_(layout.batch) {
@@ -141,9 +143,10 @@ class Team {
   };
 
   Index pairs() const { return counts_[0] * counts_[1]; }
+  int threads() const { return setup_.job.threads() / running_; }
 
   void for_each_channel(const std::function<void(int, Index)>& task) const {
-    setup_.job.parallel_for(counts_[0] + counts_[1], threads_, [&](Index i, int /*worker*/) {
+    setup_.job.parallel_for(counts_[0] + counts_[1], threads(), [&](Index i, int /*worker*/) {
       task(i < counts_[0] ? 0 : 1, i < counts_[0] ? i : i - counts_[0]);
     });
   }
@@ -161,7 +164,7 @@ class Team {
     const Index across = ceil_div(counts_[1], kRightPerTask);
     const Index per_tile = setup_.slots() * down * across;
     setup_.job.parallel_for(
-        std::ssize(batch) * per_tile, threads_, [&](Index task, int /*worker*/) {
+        std::ssize(batch) * per_tile, threads(), [&](Index task, int /*worker*/) {
           const Index i = task / across % down * kLeftPerTask;
           const Index j = task % across * kRightPerTask;
           multiply_part(batch[task / per_tile], task % per_tile / (down * across),
@@ -201,7 +204,7 @@ class Team {
   }
 
   void add_up(std::span<const TileWork> batch) const {
-    setup_.job.parallel_for(ceil_div(counts_[0], kRowsToAdd), threads_, [&](Index part, int) {
+    setup_.job.parallel_for(ceil_div(counts_[0], kRowsToAdd), threads(), [&](Index part, int) {
       const Index end = std::min((part + 1) * kRowsToAdd, counts_[0]);
       for (Index i = part * kRowsToAdd; i < end; ++i) {
         for (const TileWork& work : batch) accumulate(work, i);
@@ -245,7 +248,7 @@ class Team {
 
   const Setup& setup_;
   const Recipe& recipe_;
-  int threads_;
+  const std::atomic<int>& running_;
   Index stride_;
   Block block_;
   Block counts_{};  // Channels in the present pass.
@@ -294,7 +297,7 @@ class CpuCubeEngine final : public Engine {
                               std::max<Index>(kBatchBytesPerThread * threads / tile_bytes, 1),
                               static_cast<Index>(bands.front().tiles.size())});
     arena_ = Arena(teams * layout_.bytes(setup));
-    for (int i = 0; i < teams; ++i) teams_.emplace_back(setup, layout_, threads, arena_);
+    for (int i = 0; i < teams; ++i) teams_.emplace_back(setup, layout_, running_, arena_);
     shares_ = share_out(bands, setup.cells.count(), teams);
   }
 
@@ -303,8 +306,10 @@ class CpuCubeEngine final : public Engine {
   Totals run(const Pass& pass) override {
     Totals totals = setup_.new_totals(pass.pairs());
     std::vector<std::vector<double>> others(teams_.size() - 1, totals.sums);
+    running_ = static_cast<int>(teams_.size());
     setup_.job.parallel_for(std::ssize(teams_), [&](Index i, int /*worker*/) {
       teams_[i].run(pass, shares_[i], i == 0 ? totals.sums : others[i - 1], totals.cells);
+      --running_;
     });
     for (const std::vector<double>& sums : others) {
       for (std::size_t i = 0; i < sums.size(); ++i) totals.sums[i] += sums[i];
@@ -332,6 +337,7 @@ class CpuCubeEngine final : public Engine {
   const Setup& setup_;
   CubeLayout layout_;
   Arena arena_;
+  std::atomic<int> running_ = 0;
   std::vector<Team> teams_;
   std::vector<std::vector<Band>> shares_;
 };
