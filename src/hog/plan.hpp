@@ -69,8 +69,12 @@ struct Plan {
   int copies(int side) const { return sides.at(side).noisy() ? options.nruns.value_or(10) : 1; }
   bool monte_carlo() const { return copies(0) * copies(1) > 1; }
 
-  /// Floats in a padded row. The slack lets whole vectors be read at the right edge.
-  Index pitch() const { return round_up(width + 2 * Index{radius + kMaxLanes}, kMaxLanes); }
+  /// Floats in a padded row. The slack lets whole vectors be read at the right edge. Rows that are
+  /// a multiple of 256 bytes long would crowd into a few cache sets, and filter half as fast.
+  Index pitch() const {
+    const Index least = round_up(width + 2 * Index{radius + kMaxLanes}, kMaxLanes);
+    return least % 64 == 0 ? least + kMaxLanes : least;
+  }
 
   HogOptions options;
   HogField field;
