@@ -26,6 +26,16 @@ Header header_of_wcs(const WcsCards& cards) {
   return header;
 }
 
+// Rows of `width` values. The array takes over their memory.
+nb::object move_to_array(std::vector<double>&& values, std::size_t width) {
+  using Values = std::vector<double>;
+  if (values.empty()) return nb::none();
+  auto* held = new Values(std::move(values));
+  const nb::capsule owner(held, [](void* each) noexcept { delete static_cast<Values*>(each); });
+  return nb::cast(
+      nb::ndarray<nb::numpy, double>(held->data(), {held->size() / width, width}, owner));
+}
+
 nb::tuple run_hog(const HogSide& first, const HogSide& second, int field, const HogArray& partner,
                   double weight, const HogArray& weight_map, const nb::dict& keywords,
                   const Execution& execution, const std::optional<OutputArray>& phi,
@@ -51,13 +61,11 @@ nb::tuple run_hog(const HogSide& first, const HogSide& second, int field, const 
     result = hog(inputs, {phi_sink.get(), cos2phi_sink.get()}, options, execution);
   }
   nb::dict planes;
-  for (const auto& [name, values] : result.statistics) {
-    planes[name.c_str()] =
-        copy_to_array(View<const double>{values.data(), result.channels2, result.channels1});
+  for (auto& [name, values] : result.statistics) {
+    planes[name.c_str()] = move_to_array(std::move(values), result.channels2);
   }
-  const View<const double> blocks{result.blocks.data(), std::ssize(result.blocks), 1};
-  return nb::make_tuple(planes, result.blocks.empty() ? nb::none() : copy_to_array(blocks),
-                        result.histogram, result.sigma, result.device.to_string());
+  return nb::make_tuple(planes, move_to_array(std::move(result.blocks), 1), result.histogram,
+                        result.sigma, result.device.to_string());
 }
 
 const Registration kHog([](nb::module_& module) {

@@ -52,7 +52,7 @@ def _works_in_chunks(name: str, arguments: Iterable[Any]) -> bool:
         vector_field = name == "hog" and isinstance(value, tuple | list) and len(value) == 2
         return any(map(_is_lazy, value if vector_field else [value]))
 
-    return name in _CHUNKED and any(map(lazy, arguments))
+    return name in _CHUNKED and "dask.array" in sys.modules and any(map(lazy, arguments))
 
 
 @dataclasses.dataclass(frozen=True)

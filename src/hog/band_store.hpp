@@ -67,19 +67,20 @@ class BandStore {
     }
   }
 
-  BandPixels pixels(Index index) const {
+  // From `row` of the band down.
+  BandPixels pixels(Index index, Index row = 0) const {
     BandPixels band{{}, side_.threshold};
     for (const Role role : {kPixels, kVectorY, kMask, kWeights}) {
-      if (side_.has(role)) band.layers.at(role) = layers_.at(role).row(top(role, index));
+      if (side_.has(role)) band.layers.at(role) = layers_.at(role).row(top(role, index) + row);
     }
     return band;
   }
 
-  // The pixels that the filters read for a tile.
-  View<const float> under(const Tile& tile, Index index) const {
+  // The pixels that the filters read for a tile that starts at `row` of the band.
+  View<const float> under(const Tile& tile, Index index, Index row) const {
     const Index halo = 2 * Index{plan_.radius};
     return layers_[kPixels]
-        .rows(top(kPixels, index), tile.height + halo)
+        .rows(top(kPixels, index) + row, tile.height + halo)
         .columns(tile.x, tile.width + halo);
   }
 

@@ -78,6 +78,7 @@ Index bytes_of_totals(const Setup& setup, Block block);
 void add_tile(Totals& totals, Index cell, std::span<const double> sums);
 
 std::unique_ptr<Engine> make_cpu_engine(const Setup& setup);
+std::unique_ptr<Engine> make_cpu_cube_engine(const Setup& setup);
 std::unique_ptr<Engine> make_gpu_engine(const Setup& setup, gpu::Context& context);
 
 gpu::Cost cost_of(const Plan& plan);

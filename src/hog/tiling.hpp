@@ -51,6 +51,19 @@ inline std::vector<Band> cut_into_bands(const Cells& cells, Index width, Index h
   return bands;
 }
 
+/// Cuts a band's tiles into ones of at most `height` rows, from the top down.
+inline void slice_tiles(Band& band, Index height) {
+  std::vector<Tile> slices;
+  for (Index y = band.rows.first; y < band.rows.end(); y += height) {
+    for (Tile tile : band.tiles) {
+      tile.y = static_cast<std::int32_t>(y);
+      tile.height = static_cast<std::int32_t>(std::min(height, band.rows.end() - y));
+      slices.push_back(tile);
+    }
+  }
+  band.tiles = std::move(slices);
+}
+
 /// The most rows in any band.
 inline Index highest(std::span<const Band> bands) {
   Index rows = 0;

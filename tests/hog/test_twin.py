@@ -99,6 +99,15 @@ def test_cubes(device, channels, plain):
     assert_allclose(quick.significance, result.significance, rtol=1e-5)
 
 
+def test_cubes_of_many_channels_give_what_a_few_of_them_give(device):
+    a, b = related(3, (45, 70), (170, 90))
+    a[7, 5, 60] = np.nan
+    result = etendue.hog(a, b, ksz=3, threads=3, device=device)
+    expected = twin.cubes(a[7::81], b[::89], ksz=3)
+    for name, values in expected.items():
+        assert_allclose(getattr(result, name)[7::81, ::89], values, 1e-4, 1e-5, err_msg=name)
+
+
 def test_channels_of_cubes_give_what_their_pair_gives(device):
     a, b = related(5, (70, 90), (4, 5))
     options = {"ksz": 3, "null_tests": True, "device": device}
