@@ -1,6 +1,7 @@
 #include "core/rows.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -8,6 +9,20 @@
 #include "etendue/error.hpp"
 
 namespace etendue {
+namespace {
+
+// A second strip has one halo more than the first. Its buffer would not fit the first's block,
+// which glibc would keep beside it.
+void grow_buffer(AnyImage& buffer, PixelType type, Index width, Index rows) {
+  constexpr Index kWorthReturning = 4 << 20;
+  const Index held = buffer.view().height;
+  if (held >= rows) return;
+  buffer = {};
+  if (held * width * size_of(type) >= kWorthReturning) malloc_trim(0);
+  buffer = AnyImage(type, width, rows);
+}
+
+}  // namespace
 
 Rows Rows::grown(Index halo, Index height) const {
   const Index top = std::clamp<Index>(first - halo, 0, height);
@@ -58,10 +73,7 @@ std::optional<ConstAnyView> RowReader::borrow(Index frame, Rows rows) const {
 }
 
 AnyView RowReader::reserve(Index rows) {
-  if (buffer_.view().height < rows) {
-    buffer_ = {};  // Never hold both.
-    buffer_ = AnyImage(type_, source_.shape().width, rows);
-  }
+  grow_buffer(buffer_, type_, source_.shape().width, rows);
   return buffer_.view().rows(0, rows);
 }
 
@@ -85,10 +97,7 @@ AnyView RowWriter::begin(Index frame, Rows rows) {
     buffered_ = {};
     return whole->rows(rows.first, rows.count);
   }
-  if (buffer_.view().height < rows.count) {
-    buffer_ = {};
-    buffer_ = AnyImage(type_, width_, rows.count);
-  }
+  grow_buffer(buffer_, type_, width_, rows.count);
   frame_ = frame;
   buffered_ = rows;
   return buffer_.view().rows(0, rows.count);
