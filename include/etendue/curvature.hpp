@@ -32,8 +32,8 @@ enum class CurvatureKind {
 
 /// What smoothing takes to lie outside the image.
 enum class CurvatureEdge {
-  slope,   ///< The image turned about its outermost pixel, so that a plane stays a plane.
-  mirror,  ///< b a | a b
+  slope,    ///< The image turned about its outermost pixel, so that a plane stays a plane.
+  reflect,  ///< b a | a b
   zero,
 };
 

@@ -87,7 +87,7 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
   for (const double sigma : sigmas) scales.emplace_back(sigma, zero_sum);
   const LevelledSource levelled(job, image, zero_sum);
   const WatchedSource watched(levelled);
-  const PaddedSource padded(watched, scales.back().taps.radius + 1, CurvatureEdge::mirror);
+  const PaddedSource padded(watched, scales.back().taps.radius + 1, CurvatureEdge::reflect);
   const SearchSetup setup{job, padded, shape, scales, tests_shape(options)};
   gpu::Context* context = gpu::choose(job, search_cost(shape, scales));
   const std::unique_ptr<Search> search = make_search(setup, context, job.memory() / 3 * 2);
@@ -95,6 +95,7 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
   job.expect(static_cast<double>(shape.width * shape.height * shape.frames));
   BlobSummary summary{0, 0, gpu::device_of(context)};
   Index noiseless_frames = 0;
+  bool one_sided = false;
   for (Index frame = 0; frame < shape.frames; ++frame) {
     std::vector<double> levels(sigmas.size(), options.threshold.value_or(0) * full_scale);
     if (automatic) {
@@ -102,6 +103,7 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
           noise_thresholds(job, levelled, frame, !is_float(image.type()), sigmas, options.snr);
       levels = noise.levels;
       noiseless_frames += noise.measured ? 0 : 1;
+      one_sided |= noise.one_sided;
     }
     Sieve sieve(options, scales, shape, levels, job.memory() / 3 / kBytesPerCandidate);
     search->run(frame, sieve);
@@ -119,6 +121,11 @@ BlobSummary blobs(const Source& image, const std::function<void(const BlobFrame&
     for (Blob& blob : list) blob.response /= full_scale;
     for (Index i = 0; i < std::ssize(levels); ++i) levels[i] = sieve.level(i) / full_scale;
     if (found) found({frame, list, levels});
+  }
+  if (one_sided) {
+    job.warn(
+        "the background is clipped or has few counts, so its noise may pass for blobs: raise snr, "
+        "or give a threshold");
   }
   if (filters::looks_zero_padded(image)) {
     job.warn(

@@ -21,6 +21,7 @@ constexpr Index kWantedSamples = 1 << 15;
 struct NoiseSample {
   std::array<std::vector<float>, 2> responses;  // To each probe, where the pixels are noisy.
   std::vector<float> sizes;                     // Of every finite pixel.
+  Index on_floor = 0;  // Noisy pixels that nothing beside them in their row is below.
 };
 
 // Noise turns up and down often. Fills, clipped areas and clean shapes do not.
@@ -55,6 +56,8 @@ NoiseSample sample_band(const PaddedSource& padded, Index width, Index frame, Ro
       if (!std::isfinite(responses[1].row(y)[x])) continue;
       sample.sizes.push_back(std::abs(*pixel));
       if (!looks_noisy(pixel)) continue;
+      const float least = *std::min_element(pixel - kProbeReach, pixel + kProbeReach + 1);
+      sample.on_floor += *pixel == least ? 1 : 0;
       for (int i = 0; i < 2; ++i) sample.responses[i].push_back(responses[i].row(y)[x]);
     }
   }
@@ -63,7 +66,7 @@ NoiseSample sample_band(const PaddedSource& padded, Index width, Index frame, Ro
 
 NoiseSample sample_frame(const Job& job, const Source& image, Index frame) {
   const Shape shape = image.shape();
-  const PaddedSource padded(image, kProbeReach, CurvatureEdge::mirror);
+  const PaddedSource padded(image, kProbeReach, CurvatureEdge::reflect);
   const Index rows = std::min(kBandRows, shape.height);
   std::vector<NoiseSample> bands(std::min(kMostBands, shape.height / rows));
   const Index count = std::ssize(bands);
@@ -79,6 +82,7 @@ NoiseSample sample_frame(const Job& job, const Source& image, Index frame) {
   };
   for (const NoiseSample& band : bands) {
     append(all.sizes, band.sizes);
+    all.on_floor += band.on_floor;
     for (int i = 0; i < 2; ++i) append(all.responses[i], band.responses[i]);
   }
   return all;
@@ -119,6 +123,7 @@ double rounding_level(std::vector<float> sizes) {
 NoiseThresholds noise_thresholds(const Job& job, const Source& image, Index frame, bool integers,
                                  std::span<const double> sigmas, double snr) {
   NoiseSample sample = sample_frame(job, image, frame);
+  const bool one_sided = 2 * sample.on_floor > std::ssize(sample.responses[0]);
   double white = 0;  // The pixel noise that the first probe implies.
   double blur = 0;
   if (10 * sample.responses[0].size() > sample.sizes.size()) {
@@ -129,7 +134,7 @@ NoiseThresholds noise_thresholds(const Job& job, const Source& image, Index fram
     white = seen[0];
     if (white > 0) blur = squared_blur(seen[1] / white);
   }
-  NoiseThresholds result{{}, white > 0};
+  NoiseThresholds result{{}, white > 0, white > 0 && one_sided};
   if (integers) white = std::max(white, std::sqrt(1.0 / 12));
 
   // Slight unevenness of the background is significant at large scales, so a spot must also be

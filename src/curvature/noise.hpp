@@ -12,6 +12,7 @@ namespace etendue::surface {
 struct NoiseThresholds {
   std::vector<double> levels;  ///< For each scale, in pixel values.
   bool measured = false;       ///< False if the frame shows no noise.
+  bool one_sided = false;      ///< Most pixels lie on a floor, and the tail above it is long.
 };
 
 /// From a sample of the frame's rows. Noise is measured at small scales, where spots cover little

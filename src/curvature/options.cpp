@@ -44,7 +44,7 @@ Parameters parameters_of(CurvatureOptions& options) {
        {.name = "edge",
         .keyword = "EDGE",
         .help = "What smoothing sees outside the image",
-        .choices = {"slope", "mirror", "zero"}}},
+        .choices = {"slope", "reflect", "zero"}}},
   };
 }
 

@@ -94,7 +94,7 @@ PaddedSource::PaddedSource(const Source& image, Index margin, CurvatureEdge edge
 
 std::vector<PaddedSource::Term> PaddedSource::terms(Index index, Index size) const {
   if (edge_ == CurvatureEdge::zero) return {};
-  if (edge_ == CurvatureEdge::mirror || size == 1) return {{mirror(index, size), 1}};
+  if (edge_ == CurvatureEdge::reflect || size == 1) return {{mirror(index, size), 1}};
   // Turning about both ends repeats the line, raised each time by twice its rise.
   const Index last = size - 1;
   const Index phase = (index % (2 * last) + 2 * last) % (2 * last);

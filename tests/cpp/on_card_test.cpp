@@ -51,7 +51,7 @@ class OnCard : public testing::TestWithParam<Backend> {
 };
 
 TEST_P(OnCard, Curvature) {
-  for (const auto edge : {CurvatureEdge::slope, CurvatureEdge::mirror, CurvatureEdge::zero}) {
+  for (const auto edge : {CurvatureEdge::slope, CurvatureEdge::reflect, CurvatureEdge::zero}) {
     CurvatureOptions options;
     options.edge = edge;
     for (const double sigma : {0.0, 2.0}) {

@@ -104,3 +104,10 @@ def test_an_image_without_noise_is_flagged():
     with pytest.warns(UserWarning, match="no noise"):
         found = etendue.blobs(image, **FINE)
     assert found.x.tolist() == [30, 60]
+
+
+def test_noise_on_a_floor_gets_a_warning():
+    rng = np.random.default_rng(0)
+    for background in (rng.poisson(0.1, (99, 99)), rng.normal(-1, 1, (99, 99)).clip(0)):
+        with pytest.warns(Warning, match="clipped or has few counts"):
+            etendue.blobs(background, max_sigma=3)

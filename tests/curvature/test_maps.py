@@ -56,7 +56,7 @@ def test_odd_sizes_with_holes(device, seed):
         image,
         device,
         sigma=[0, 0.8, 2.6][seed % 3],
-        edge=["slope", "mirror", "zero"][seed // 3],
+        edge=["slope", "reflect", "zero"][seed // 3],
         spacing=rng.uniform(0.7, 2, 2),
         height_scale=rng.uniform(-1.5, 1.5),
     )
@@ -64,7 +64,7 @@ def test_odd_sizes_with_holes(device, seed):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (3, 4), (5, 21), (13, 1200)])
 @pytest.mark.parametrize(
-    "options", [{}, {"sigma": 3}, {"sigma": 3, "edge": "mirror"}, {"sigma": 3, "edge": "zero"}]
+    "options", [{}, {"sigma": 3}, {"sigma": 3, "edge": "reflect"}, {"sigma": 3, "edge": "zero"}]
 )
 def test_images_smaller_than_the_filter(device, shape, options):
     check(hills(1, shape), device, **options)

@@ -12,7 +12,7 @@ def smooth(image, sigma, edge):
         return image
     how = {
         "slope": {"mode": "reflect", "reflect_type": "odd"},
-        "mirror": {"mode": "symmetric"},
+        "reflect": {"mode": "symmetric"},
         "zero": {"mode": "constant"},
     }[edge]
     padded = np.pad(image, radius, **how)
