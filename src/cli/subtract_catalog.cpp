@@ -45,7 +45,9 @@ std::vector<Point> read_positions(Session& session, const std::string& path,
   file.read(0, text.data(), file.size());
   try {
     io::PositionList list = io::parse_positions(text);
-    const auto grid = list.sky.empty() ? std::nullopt : io::SkyGrid::equatorial(science);
+    const bool on_sky = !list.sky.empty() || !list.sky_problem.empty();
+    const auto grid = on_sky ? io::SkyGrid::equatorial(science) : std::nullopt;
+    if (grid && list.sky.empty()) throw DataError(list.sky_problem);
     if (!grid && list.pixels.empty())
       throw DataError("it gives ra and dec, but the science image has no WCS for them");
     if (grid) grid->to_pixels(list.sky);

@@ -102,33 +102,55 @@ struct Layout {
 
   std::array<std::size_t, 4> columns = {kAbsent, kAbsent, kAbsent, kAbsent};
   std::size_t count = 0;  // Of the heading's fields; 0 if there is none.
-  double origin = 0;      // SExtractor counts pixels from 1.
+  double origin = 0;      // SExtractor and IRAF count pixels from 1.
+  bool angular = false;   // The unit of x or y.
 
   bool has(std::size_t pair) const {
     return std::max(columns[2 * pair], columns[2 * pair + 1]) != kAbsent;
   }
   bool usable() const { return has(0) || has(1); }
+  bool starts_with_pixels() const { return columns[0] == 0 && columns[1] == 1; }
 
   void name(std::size_t column, std::string_view heading) {
-    static constexpr std::array kNames = {" x xpix xpixel xcentroid xcenter xfit ximage xwinimage ",
-                                          " y ypix ypixel ycentroid ycenter yfit yimage ywinimage ",
-                                          " ra radeg raj2000 raicrs alphaj2000 ",
-                                          " dec decdeg dedeg decj2000 dej2000 deicrs deltaj2000 "};
+    static constexpr std::array kNames = {
+        " x xpix xpixel xcentroid xcenter xfit ximage xwinimage xpsfimage xmodelimage ",
+        " y ypix ypixel ycentroid ycenter yfit yimage ywinimage ypsfimage ymodelimage ",
+        " ra radeg raj2000 raicrs alphaj2000 alphawinj2000 alphapsfj2000 ",
+        " dec decdeg dedeg decj2000 dej2000 deicrs deltaj2000 deltawinj2000 deltapsfj2000 "};
     std::string word = lower_case(heading.substr(0, heading.find_first_of("([")));
     std::erase_if(word, [](unsigned char c) { return std::isalnum(c) == 0; });
     for (std::size_t i = 0; i < kNames.size(); ++i) {
       if (columns[i] != kAbsent || std::string_view(kNames[i]).find(' ' + word + ' ') == kAbsent)
         continue;
       columns[i] = column;
-      if (word.ends_with("image")) origin = 1;
+      if (word.ends_with("image") || heading == "XCENTER") origin = 1;
+      const std::string unit = lower_case(heading);
+      angular |= i < 2 && (unit.find("arc") != unit.npos || unit.find("deg") != unit.npos);
     }
   }
 };
 
-Layout layout_of(const Fields& headings) {
+// A unit in brackets that blanks have parted from its name is no column.
+Layout layout_of(Fields headings, char separator) {
+  if (separator == ' ') {
+    std::erase_if(headings, [](std::string_view each) { return each.find_first_of("([") == 0; });
+  }
   Layout layout{.count = headings.size()};
   for (std::size_t i = 0; i < headings.size(); ++i) layout.name(i, headings[i]);
   return layout;
+}
+
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+// As in "10 00 23.96 +32 11 42.6".
+bool is_sexagesimal(const Fields& fields) {
+  const auto is_minutes = [](std::string_view field) {
+    return field.size() == 2 && std::ranges::all_of(field, is_digit) && field < "60";
+  };
+  return fields.size() >= 6 && is_minutes(fields[1]) && is_minutes(fields[4]) &&
+         fields[3].find_first_of("+-") == 0;
 }
 
 class PositionParser {
@@ -141,6 +163,10 @@ class PositionParser {
       if (!line.comment) read_row(line);
     }
     if (rows_ == 0) throw DataError("it has no positions");
+    if (layout_.angular) throw DataError("its x and y are angles: give pixels, or ra and dec");
+    if (sky_filled_in_ && std::ssize(list_.sky) < rows_) {
+      list_.sky_problem = complaint(*without_sky_, kNoSky);
+    }
     if (std::ssize(list_.sky) < rows_) list_.sky.clear();
     if (doubtful_ && !decimal_commas_) {
       fail(*doubtful_,
@@ -153,47 +179,65 @@ class PositionParser {
   }
 
  private:
+  static constexpr std::string_view kNoSky = "has no ra and dec in decimal degrees";
+
   [[noreturn]] static void fail(const PositionLine& line, std::string_view problem) {
+    throw DataError(complaint(line, problem));
+  }
+
+  static std::string complaint(const PositionLine& line, std::string_view problem) {
     // Only plain characters are quoted, as the bytes may be in any encoding.
     std::string start(trim(line.text).substr(0, 60));
     std::ranges::replace_if(
         start, [](unsigned char c) { return c > '~'; }, '?');
-    throw DataError(fmt::format("line {} ({}) {}", line.number, start, problem));
+    return fmt::format("line {} ({}) {}", line.number, start, problem);
   }
 
   // Returns the first line after the heading. Titles may come before one, and it may be a comment.
   std::size_t find_layout() {
     Layout numbered;  // SExtractor's: a comment for each column, with its number and name.
     std::size_t heading = 0;
+    const PositionLine* unclear = nullptr;  // It names columns, but says not where x and y are.
     for (std::size_t i = 0; i < lines_.size(); ++i) {
       const PositionLine& line = lines_[i];
       const Fields words = split_fields(line.text, ' ');
       const auto column =
           line.comment && words.size() > 1 ? parse_number<int>(words[0]) : std::nullopt;
       if (column > 0) numbered.name(*column - 1, words[1]);
-      const Layout named = layout_of(split_fields(line.text, separator_of(line.text)));
+      const Layout named =
+          layout_of(split_fields(line.text, separator_of(line.text)), separator_of(line.text));
       if (!line.comment && named.usable()) {
         layout_ = named;
         separator_ = separator_of(line.text);
         return i + 1;
       }
-      if (line.comment && named.usable() && describes_next_row(named, i)) {
+      const std::size_t fields = line.comment ? fields_of_first_row(i) : 0;
+      if (named.usable() && fields == named.count) {
         layout_ = named;
         heading = i + 1;
       }
+      // A comment that merely speaks of x and y is no heading.
+      const bool moved = named.has(0) && named.count < fields && !named.starts_with_pixels();
+      const bool listed = column > 0 && words[1].find('_') != words[1].npos;
+      if (fields > 0 && (named.has(1) || moved || listed)) unclear = &line;
     }
     if (numbered.usable()) layout_ = numbered;
+    if (!layout_.usable() && unclear) {
+      fail(*unclear,
+           "names columns, but is not a heading with x and y, or ra and dec, and a word for each "
+           "column");
+    }
     if (!layout_.usable()) layout_.columns = {0, 1, Layout::kAbsent, Layout::kAbsent};
     counting_ = layout_.count == 0 && !numbered.usable();
     return heading;
   }
 
-  // A comment that merely speaks of x and y is no heading.
-  bool describes_next_row(const Layout& named, std::size_t at) const {
+  // 0 unless that row comes after line `at`.
+  std::size_t fields_of_first_row(std::size_t at) const {
     const auto is_row = [](const PositionLine& line) { return !line.comment; };
     const auto row = std::ranges::find_if(lines_, is_row);
-    return row != lines_.end() && row - lines_.begin() > static_cast<Index>(at) &&
-           split_fields(row->text, separator_of(row->text)).size() == named.count;
+    if (row == lines_.end() || row - lines_.begin() < static_cast<Index>(at)) return 0;
+    return split_fields(row->text, separator_of(row->text)).size();
   }
 
   std::optional<double> number_in(const PositionLine& line, std::string_view field) {
@@ -223,17 +267,21 @@ class PositionParser {
     Fields fields = split_fields(line.text, separator);
     if (!separator_ && separator == '\t' && layout_.count == 0)
       fields = split_fields(line.text, ' ');
-    if (separator_ && layout_of(fields).columns == layout_.columns) return;  // The heading again.
+    if (separator_ && layout_of(fields, separator).columns == layout_.columns)
+      return;  // The heading again.
     if (layout_.count > 0 &&
         (separator == ' ' ? fields.size() != layout_.count : fields.size() > layout_.count)) {
       fail(line,
            fmt::format("has {} fields, but the heading has {}", fields.size(), layout_.count));
     }
+    if (counting_ && is_sexagesimal(fields)) {
+      fail(line, "seems to be in hours and degrees: give decimal degrees, under 'ra dec'");
+    }
     const std::optional<Point> pixel = point_in(line, fields, 0);
     std::optional<Point> sky = point_in(line, fields, 1);
     if (sky && std::abs(sky->y) > 90) sky.reset();
     if (layout_.has(0) ? !pixel : !sky) {
-      fail(line, !layout_.has(0)     ? "has no ra and dec in decimal degrees"
+      fail(line, !layout_.has(0)     ? kNoSky
                  : layout_.count > 0 ? "has no numbers for x and y"
                                      : "does not start with two numbers, and no heading names the "
                                        "columns x and y, or ra and dec");
@@ -244,6 +292,9 @@ class PositionParser {
       list_.pixels.push_back({pixel->x - layout_.origin, pixel->y - layout_.origin});
     }
     if (sky) list_.sky.push_back(*sky);
+    if (!sky && !without_sky_) without_sky_ = &line;
+    sky_filled_in_ |= layout_.has(1) && layout_.columns[2] < fields.size() &&
+                      std::ranges::any_of(fields[layout_.columns[2]], is_digit);
     ++rows_;
   }
 
@@ -253,6 +304,8 @@ class PositionParser {
   PositionList list_;
   Index rows_ = 0;
   const PositionLine* doubtful_ = nullptr;  // The first with a number such as 1,234.
+  const PositionLine* without_sky_ = nullptr;
+  bool sky_filled_in_ = false;
   bool decimal_commas_ = false;
   bool counting_ = false;
 };

@@ -1,6 +1,7 @@
 // Lists of places in an image or on the sky, as people save or type them.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace etendue::io {
 struct PositionList {
   std::vector<Point> pixels;  ///< Zero-based.
   std::vector<Point> sky;     ///< Right ascension and declination, in degrees.
+  std::string sky_problem;    ///< Why `sky` is empty, if the list means to give it.
 };
 
 /// docs/subtract.md says what is read. Throws `DataError`, naming the line, for anything else.

@@ -16,6 +16,10 @@ TEST(Positions, AreReadAsPeopleSaveThem) {
            "```csv\nnote,x,y\n\"two\nlines\",12.5,30\n3\" off,7,8.25\n```\n",
            "# mag x y\n17 12.5 30\n18 7 8.25\n",
            "# 1 NUMBER Running\n# 2 X_IMAGE [pixel]\n# 3 Y_IMAGE [pixel]\n1 13.5 31\n2 8 9.25\n",
+           "# 1 NUMBER\n# 2 XPSF_IMAGE\n# 3 YPSF_IMAGE\n1 13.5 31\n2 8 9.25\n",
+           "XCENTER YCENTER\n13.5 31\n8 9.25\n",
+           "# y [px] x [px]\n30 12.5\n8.25 7\n",
+           "# x y\n12.5 30 a\n7 8.25 b\n",
            "| xcentroid | ycentroid |\n|---|---|\n| 12.5 | 30 |\n| 7 | 8.25 |\n",
            "x,y,ra,dec\n12.5,30,nan,nan\nx,y,ra,dec\n7,8.25,nan,nan\n",
        }) {
@@ -23,7 +27,7 @@ TEST(Positions, AreReadAsPeopleSaveThem) {
     std::vector<double> values;
     for (const auto [x, y] : list.pixels) values.insert(values.end(), {x, y});
     EXPECT_EQ(values, (std::vector{12.5, 30.0, 7.0, 8.25})) << text;
-    EXPECT_TRUE(list.sky.empty()) << text;
+    EXPECT_TRUE(list.sky.empty() && list.sky_problem.empty()) << text;
   }
 }
 
@@ -32,6 +36,15 @@ TEST(Positions, MayBeOnTheSky) {
   ASSERT_EQ(list.sky.size(), 1U);
   EXPECT_EQ(std::pair(list.sky[0].x, list.sky[0].y), std::pair(10.25, -40.5));
   EXPECT_TRUE(list.pixels.empty());
+}
+
+TEST(Positions, WithSomeSkyPlacesMissingSayWhich) {
+  for (const char* text :
+       {"x,y,ra,dec\n1,2,,\n3,4,5,6\n", "x,y,ra,dec\n1,2,10:00:23,+32:11:42\n"}) {
+    const io::PositionList list = io::parse_positions(text);
+    EXPECT_TRUE(list.sky.empty());
+    EXPECT_TRUE(list.sky_problem.starts_with("line 2")) << text;
+  }
 }
 
 TEST(Positions, ThatAreAmbiguousAreRefused) {
@@ -46,6 +59,11 @@ TEST(Positions, ThatAreAmbiguousAreRefused) {
       {"name x y\nSN 1 20 30\n", "4 fields"},
       {"1 20 30\n2 40 50\n3 60 70\n", "counts the rows"},
       {"ra,dec\n10:20:30,+05:06:07\n", "decimal degrees"},
+      {"# ra dec\n150.1 32.2 SN1\n", "names columns"},
+      {"# id x y\n7 20 30 SN1\n", "names columns"},
+      {"# 1 X_WORLD\n# 2 Y_WORLD\n150.1 32.2\n", "names columns"},
+      {"10 00 23.96 +32 11 42.6\n", "hours"},
+      {"x (arcsec),y (arcsec)\n1,2\n", "angles"},
       {"\xFF\xFEx\0,\0y\0"sv, "UTF-8"}};
   for (const auto& [text, words] : cases) {
     try {
