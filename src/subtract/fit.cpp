@@ -92,6 +92,15 @@ class Fitter {
       if (wider.verdict.leftover < 0.8 * best.verdict.leftover) best = std::move(wider);
     }
     require_success(best);
+    if (gains_overstate_noise(best)) {
+      job_.warn(
+          "stars are far less noisy than the gain implies, so a gain measured from them is used");
+      options_.science_gain = options_.reference_gain = std::nullopt;
+      options_.science_read_noise = options_.reference_read_noise = std::nullopt;
+      complete_models();
+      best = attempt(best.kernel.radius);
+      require_success(best);
+    }
     fit_.quality = judge(best.on_stars, calibrate_noise(best)).quality;
     warn_of_doubts(best);
     return finish(std::move(best));
@@ -119,16 +128,20 @@ class Fitter {
           choose_stars(peaks, shape_, fit_.reference.saturation, options_.max_stamps, kStarSpacing);
     }
     seeing_ = measure_seeing(job_, science_, fit_.science, reference_, fit_.reference, stars_);
-    complete_model(fit_.science, seeing_.science_width, seeing_.science_peak, options_.science_gain,
-                   options_.science_read_noise);
-    complete_model(fit_.reference, seeing_.reference_width, seeing_.reference_peak,
-                   options_.reference_gain, options_.reference_read_noise);
+    complete_models();
 
     // When there is little to choose, leave the science image's pixels as they are.
     const bool science_is_sharper =
         seeing_.extra_variance < -0.05 * std::pow(seeing_.reference_width, 2);
     fit_.convolved =
         options_.convolve.value_or(science_is_sharper ? Convolved::science : Convolved::reference);
+  }
+
+  void complete_models() {
+    complete_model(fit_.science, seeing_.science_width, seeing_.science_peak, options_.science_gain,
+                   options_.science_read_noise);
+    complete_model(fit_.reference, seeing_.reference_width, seeing_.reference_peak,
+                   options_.reference_gain, options_.reference_read_noise);
   }
 
   // Drops the stars whose stamps would hold a star at one of `places`.
@@ -284,6 +297,16 @@ class Fitter {
     }
   }
 
+  // The source's light is smoothed, and says too little of its gain to be taken alone.
+  bool gains_overstate_noise(const Attempt& attempt) const {
+    const Exposure& source = reversed() ? science_ : reference_;
+    const Exposure& target = reversed() ? reference_ : science_;
+    const bool given = (reversed() ? options_.reference_gain : options_.science_gain).has_value();
+    if (target.variance || !given) return false;
+    const double sky = source.variance ? 1 : std::clamp(attempt.sky_factor, 0.25, 4.0);
+    return light_variance_factor(attempt.on_stars, sky, !source.variance, true) < 0.5;
+  }
+
   // Checks the noise model against the residuals, where stars no longer get in the way.
   NoiseFactors calibrate_noise(const Attempt& attempt) {
     const Pairing pairing = pair(attempt.kernel.radius);
@@ -302,17 +325,12 @@ class Fitter {
     const auto& target_gain = reversed() ? options_.reference_gain : options_.science_gain;
     const bool guess_source = !source_mapped && !source_gain;
     const bool guess_target = !target_mapped && !target_gain;
-    // The source's light is smoothed, and says too little of its gain to be taken alone.
     const double factor =
-        light_variance_factor(attempt.on_stars, factors.sky,
-                              guess_target ? guess_source : !source_mapped, !target_mapped);
-    if (guess_target && std::isfinite(factor)) {
+        guess_target ? light_variance_factor(attempt.on_stars, factors.sky, guess_source, true)
+                     : NAN;
+    if (std::isfinite(factor)) {
       factors.target = std::clamp(factor, 0.01, 100.0);
       if (guess_source) factors.source = factors.target;
-    } else if (factor < 0.5) {
-      factors.source = factors.target = std::max(factor, 1e-4);
-      job_.warn(
-          "stars are far less noisy than the gain implies, so a gain measured from them is used");
     }
     for (const auto& [model, light] : {std::pair{&pairing.source.model, factors.source},
                                        std::pair{&pairing.target.model, factors.target}}) {
@@ -371,7 +389,7 @@ class Fitter {
   }
 
   const Job& job_;
-  const SubtractOptions& options_;
+  SubtractOptions options_;
   const Exposure& science_;
   const Exposure& reference_;
   Shape shape_;

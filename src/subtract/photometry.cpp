@@ -95,13 +95,14 @@ class Photometer::Scene {
     const Component& own = *own_;
     const Leftovers& leftovers = owner_.leftovers_;
     const double uncertainty = std::hypot(owner_.psf_.uncertainty(), leftovers.halo_error);
+    const bool has_shape = !own.fixed || std::abs(own.flux) >= owner_.threshold_ * noise;
     return {.x = static_cast<double>(site_.at.x) + own.at.x,
             .y = static_cast<double>(site_.at.y) + own.at.y,
             .flux = own.flux * (1 + leftovers.halo),
             .flux_err = std::hypot(noise, own.flux * uncertainty) * (1 + leftovers.halo),
             .snr = own.flux / noise,
             .flags = mask_flags() | (is_by_bright_star(noise) ? Candidate::kBrightStar : 0) |
-                     (own.fixed ? Candidate::kForced : shape_flags(noise)),
+                     (own.fixed ? Candidate::kForced : 0) | (has_shape ? shape_flags(noise) : 0),
             .dx = NAN,
             .dy = NAN};
   }

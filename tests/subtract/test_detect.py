@@ -129,6 +129,8 @@ def test_artefacts_are_flagged(pair):
     assert rows["flags"].tolist()[:2] == [SHARP, SHARP]
     assert rows["flags"][2] & DIPOLE
     assert rows["flux"][5] == pytest.approx(-9000 * scenes.SCALE, rel=0.08)
+    forced = on_cpu(science, reference, positions=[hit, wide, faded]).catalog
+    assert forced["flags"][:3].tolist() == [FORCED | SHARP, FORCED | EXTENDED, FORCED]
 
 
 def test_what_bright_stars_leave_is_flagged():

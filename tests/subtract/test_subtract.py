@@ -184,11 +184,20 @@ def test_variance_maps_and_listed_stamps(pair):
         on_cpu(pair.science, pair.reference, **{name: 9 * map_ for name, map_ in maps.items()})
 
 
-def test_a_wrong_gain_hides_nothing(pair):
+@pytest.mark.parametrize("wrong", [{"science_gain": 0.05}, {"science_gain": 0.002}])
+def test_a_wrong_gain_gives_what_none_gives(pair, wrong):
     with pytest.warns(Warning, match="gain"):
-        result = on_cpu(pair.science, pair.reference, science_gain=0.05)
-    # One factor corrects both gains, so it is not exact.
+        result = on_cpu(pair.science, pair.reference, **wrong)
     assert scenes.deviation_on_stars(result, pair) == pytest.approx(1, abs=0.1)
+    expected = etendue.subtract(pair.science, pair.reference, device="cpu")
+    assert_allclose(result.variance, expected.variance, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_variance_map_leaves_the_other_gain_alone(seed):
+    pair = scenes.star_pair(seed=seed)
+    result = on_cpu(pair.science, pair.reference, science_variance=pair.science / 1.5)
+    assert result.reference.gain == scenes.CARDS["reference_gain"]
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
