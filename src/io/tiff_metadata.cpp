@@ -37,6 +37,14 @@ std::string TiffCursor::numbers(const TiffList& list) const {
   return text;
 }
 
+Index TiffCursor::length_of(std::uint32_t tag) const {
+  const TIFFField* known = TIFFFindField(tiff_.get(), tag, TIFF_ANY);
+  const void* values = nullptr;
+  std::uint32_t count = 0;
+  if (known && TIFFFieldPassCount(known)) TIFFGetField(tiff_.get(), tag, &count, &values);
+  return count;
+}
+
 Header TiffCursor::metadata() const {
   Header header;
   if (const std::string cards = text(kCardsTag); cards.starts_with(kCardsTitle)) {

@@ -52,6 +52,7 @@ class TiffCursor {
   TiffPage layout();
   std::string text(std::uint32_t tag) const;
   std::string numbers(const TiffList& list) const;  ///< With a blank after each.
+  Index length_of(std::uint32_t tag) const;  ///< For a list that libtiff does not know; or 0.
   Header metadata() const;
 
   /// The rows of strip number `band`, or of that row of tiles.

@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "io/formats.hpp"
+#include "io/tiff_ome.hpp"
 #include "io/tiff_page.hpp"
 #include "io/tiff_tags.hpp"
 
@@ -18,6 +19,7 @@ struct TiffSeries {
   std::vector<TiffPage> pages;
   std::string name;
   bool deliberate = false;  // Etendue wrote it as a part of its own.
+  Axes ome_stack;           // The axes that OME-XML gives its pages.
 };
 
 bool stack_together(const TiffPage& a, const TiffPage& b) {
@@ -31,7 +33,7 @@ std::vector<TiffSeries> list_series(TiffCursor& cursor) {
     const bool deliberate = cursor.text(kCardsTag).starts_with(kCardsTitle);
     TiffPage page = cursor.layout();
     if (all.empty() || deliberate || !stack_together(all.back().pages.front(), page)) {
-      all.push_back({{}, cursor.text(TIFFTAG_PAGENAME), deliberate});
+      all.push_back({{}, cursor.text(TIFFTAG_PAGENAME), deliberate, {}});
     }
     all.back().pages.push_back(std::move(page));
   } while (cursor.next());
@@ -71,10 +73,12 @@ class TiffImage final : public RasterFile {
   TiffImage(std::unique_ptr<File> file, const std::string& part) : RasterFile(std::move(file)) {
     TiffCursor cursor(*file_);
     big_endian_ = cursor.big_endian();
-    pages_ = choose(list_series(cursor), part).pages;
+    const std::string description = cursor.text(TIFFTAG_IMAGEDESCRIPTION);
+    TiffSeries series = choose(follow_ome(list_series(cursor), description), part);
+    pages_ = std::move(series.pages);
     cursor.move_to(pages_.front());
     header_ = cursor.metadata();
-    lay_out(cursor.text(TIFFTAG_IMAGEDESCRIPTION));
+    lay_out(cursor, series.ome_stack);
   }
 
   std::optional<double> white() const override {
@@ -84,6 +88,32 @@ class TiffImage final : public RasterFile {
   }
 
  private:
+  // A series for each of the description's images, if this file holds just those.
+  std::vector<TiffSeries> follow_ome(std::vector<TiffSeries> found,
+                                     const std::string& description) const {
+    std::vector<TiffPage> pages;
+    for (const TiffSeries& each : found)
+      pages.insert(pages.end(), each.pages.begin(), each.pages.end());
+    const std::vector<OmeImage> images = ome_images(description, pages.front().samples);
+    Index described = 0;
+    for (const OmeImage& image : images) described += image.pages;
+    if (described != std::ssize(pages)) return found;
+    std::vector<TiffSeries> all;
+    auto first = pages.begin();
+    for (const OmeImage& image : images) {
+      if (images.size() > 1 && image.first_page >= 0 && image.first_page != first - pages.begin()) {
+        fail("the pages of its OME images are interleaved: export each image to a file");
+      }
+      const auto end = first + image.pages;
+      if (!std::all_of(first, end, [&](auto& page) { return stack_together(*first, page); }))
+        return found;
+      all.push_back(
+          {{first, end}, images.size() == 1 ? found.front().name : "", false, image.stack});
+      first = end;
+    }
+    return all;
+  }
+
   TiffSeries choose(std::vector<TiffSeries> all, const std::string& part) const {
     if (part.empty() && (all.size() == 1 || all[1].deliberate)) return std::move(all.front());
     std::string known;
@@ -99,32 +129,41 @@ class TiffImage final : public RasterFile {
                            name_of(page.type));
     }
     if (!part.empty()) fail(fmt::format("it has no series '{}', only{}", part, known));
-    fail(fmt::format("its pages differ in size or type: with --hdu, choose one of{}", known));
+    fail(fmt::format("it has several series of pages: with --hdu, choose one of{}", known));
   }
 
-  void lay_out(const std::string& description) {
+  void lay_out(const TiffCursor& cursor, const Axes& ome_stack) {
     const TiffPage& page = pages_.front();
     const Index count = std::ssize(pages_);
     Axes axes = {page.height, page.width};
     if (page.channels > 1) axes.insert(axes.begin(), page.channels);
-    if (count > 1) axes.insert(axes.begin(), count);
+    axes.insert(axes.begin(), ome_stack.begin(), ome_stack.end());
+    if (count > 1 && ome_stack.empty()) axes.insert(axes.begin(), count);
     set_layout(axes, page.type);
 
-    const Axes described = described_axes(description, page);
+    const Index planes = cursor.length_of(kMetaMorphPlanesTag);
+    const Axes described = planes > 1 ? Axes{planes, page.height, page.width}
+                                      : described_axes(cursor.text(TIFFTAG_IMAGEDESCRIPTION), page);
     double frames = described.empty() || page.channels > 1 ? 0 : 1;
     for (std::size_t i = 0; i + 2 < described.size(); ++i) {
       frames *= static_cast<double>(described[i]);
     }
     if (frames == static_cast<double>(count)) return set_layout(described, page.type);
-    if (count > 1 || frames <= 1 || page.plain_strips.size() != 1) return;
+    if (count > 1 || frames <= 1) return;
 
-    // Past 4 GB ImageJ writes one page, with the other frames after its pixels. A frame cut from
-    // a smaller stack may have kept that stack's description.
+    // MetaMorph, and past 4 GB ImageJ, write one page with the other frames after its pixels. A
+    // frame cut from a smaller stack may have kept that stack's description.
+    if (page.plain_strips.size() != 1) {
+      const double bytes =
+          frames * static_cast<double>(pixel_count()) * page.samples * page.bits / 8;
+      if (planes <= 1 && static_cast<double>(file_->size()) < bytes) return;
+      fail("it is a stack of colour or compressed frames in one page: save it as plain grey");
+    }
     const Index start = page.plain_strips.front();
     const Index frame_bytes = pixel_count() * size_of(page.type);
     const bool nothing_follows =
         static_cast<Index>(page.directory) > start || file_->size() == start + frame_bytes;
-    if (nothing_follows && frames * static_cast<double>(frame_bytes) < 4e9) return;
+    if (planes <= 1 && nothing_follows && frames * static_cast<double>(frame_bytes) < 4e9) return;
     set_layout(described, page.type);
     require_bytes(*file_, start, pixel_count() * size_of(page.type));
     hidden_frame_bytes_ = frame_bytes;

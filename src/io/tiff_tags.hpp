@@ -45,6 +45,9 @@ inline constexpr std::array<TiffList, 5> kTiffLists = {{{33550, "GEOSCALE", TIFF
 /// GDAL's tag for the value that marks a missing pixel, as text.
 inline constexpr std::uint16_t kNoDataTag = 42113;
 
+/// MetaMorph's STK files have an entry here for each frame.
+inline constexpr std::uint16_t kMetaMorphPlanesTag = 33629;
+
 /// The values of RESUNIT, for ResolutionUnit 1, 2 and 3.
 inline constexpr std::array<std::string_view, 3> kResolutionUnits = {"none", "inch", "cm"};
 

@@ -183,3 +183,39 @@ def test_a_height_map_keeps_its_holes_and_its_place(cli, tmp_path, path, dtype, 
         found = output.pages[0].tags
         assert {tag: found[tag].value for tag in place} == {t: v[1] for t, v in place.items()}
         assert found[42113].value == "nan"
+
+
+@pytest.mark.parametrize("axes", ["TCYX", "CZTYX", "ZYX"])
+def test_ome_gives_the_axes_and_the_series(path, axes):
+    shape = (*(5, 2, 3)[: len(axes) - 2], 9, 11)
+    first, second = np.arange(2 * np.prod(shape), dtype=np.uint16).reshape(2, *shape)
+    options = {"metadata": {"axes": axes}, "photometric": "minisblack"}
+    tifffile.imwrite(path, first, ome=True, **options)
+    np.testing.assert_array_equal(etendue.read(path), first, strict=True)
+    with tifffile.TiffWriter(path, ome=True) as file:
+        file.write(first, **options)
+        file.write(second, **options)
+    np.testing.assert_array_equal(etendue.read(path, hdu=1), second, strict=True)
+    with pytest.raises(OSError, match="several series"):
+        etendue.read(path)
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('IFD="0"', 'IFD="1"'))
+    with pytest.raises(OSError, match="interleaved"):
+        etendue.read(path, hdu=0)
+
+
+def test_a_metamorph_stack(path):
+    stack = np.arange(4 * 9 * 11, dtype="<u2").reshape(4, 9, 11)
+    times = bytes(24 * len(stack))
+    tags = {256: 11, 257: 9, 258: 16, 262: 1, 273: 8, 279: stack[0].nbytes}
+    entries = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items()]
+    entries.append(struct.pack("<HHII", 33629, 5, len(stack), 8 + stack.nbytes))
+    start = b"II*\0" + struct.pack("<I", 8 + stack.nbytes + len(times))
+    directory = struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
+    path.write_bytes(start + stack.tobytes() + times + directory)
+    np.testing.assert_array_equal(etendue.read(path), stack)
+
+
+def test_colour_frames_without_pages_are_not_dropped(path):
+    tifffile.imwrite(path, np.ones((6, 32, 32, 3), np.uint8), imagej=True, truncate=True)
+    with pytest.raises(OSError, match="in one page"):
+        etendue.read(path)

@@ -1,0 +1,20 @@
+// What the OME-XML in a TIFF's description says of its pages.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "etendue/io.hpp"
+
+namespace etendue::io {
+
+struct OmeImage {
+  Axes stack;  ///< Its times, slices and channels in the pages' order, less those of length 1.
+  Index pages = 1;
+  Index first_page = -1;  ///< -1 if the description does not say.
+};
+
+/// Empty if `description` is not OME-XML. A page holds `samples` channels.
+std::vector<OmeImage> ome_images(std::string_view description, Index samples);
+
+}  // namespace etendue::io
