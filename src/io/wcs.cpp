@@ -40,10 +40,36 @@ std::optional<double> degrees_in(std::string_view unit) {
   return std::nullopt;
 }
 
+// Radio packages wrote PC001002 or PC01_02 before the standard settled on PC1_2.
+std::array<std::string, 3> matrix_keywords(std::string_view stem, int row, int column) {
+  return {fmt::format("{}{}_{}", stem, row, column),
+          fmt::format("{}{:02}_{:02}", stem, row, column),
+          fmt::format("{}{:03}{:03}", stem, row, column)};
+}
+
+std::optional<double> matrix_card(const Header& header, std::string_view stem, int row,
+                                  int column) {
+  for (const std::string& keyword : matrix_keywords(stem, row, column)) {
+    if (const auto value = header.number(keyword)) return value;
+  }
+  return std::nullopt;
+}
+
+// It may be spelt J2000 or B1950. The standard's default follows from the frame.
+double equinox_of(const Header& header) {
+  const std::string text =
+      header.text(header.contains("EQUINOX") ? "EQUINOX" : "EPOCH").value_or("");
+  const std::string frame = header.text("RADESYS").value_or(header.text("RADECSYS").value_or(""));
+  const std::size_t letters = text.find_first_of("JB") == 0 ? 1 : 0;
+  const auto year = header.number("EQUINOX") ? header.number("EQUINOX")
+                                             : parse_number<double>(text.substr(letters));
+  return year.value_or(frame.starts_with("FK4") ? 1950 : 2000);
+}
+
 // World coordinate i for each pixel along axis j, however the header spells the matrix.
 double matrix_element(const Header& header, int i, int j) {
   const auto element = [&](std::string_view stem, int row, int column) {
-    return header.number(fmt::format("{}{}_{}", stem, row, column));
+    return matrix_card(header, stem, row, column);
   };
   const auto row_has = [&](std::string_view stem) {
     return element(stem, i, i) || (i <= 2 && element(stem, i, 3 - i));
@@ -70,31 +96,37 @@ struct FrameGrid {
       value.at(i) = axis_number(header, "CRVAL", i + 1).value_or(0) * scale;
       for (int j = 0; j < 2; ++j) matrix.at(i).at(j) = matrix_element(header, i + 1, j + 1) * scale;
     }
-    if (system == "RA") equinox = header.number(header.contains("EQUINOX") ? "EQUINOX" : "EPOCH");
+    if (system == "RA") equinox = equinox_of(header);
   }
 
   bool celestial() const { return system == "RA" || system.ends_with("LON"); }
   double step(int axis) const { return std::hypot(matrix[0].at(axis), matrix[1].at(axis)); }
 
-  // On the sky, a unit vector. Projections other than the zenithal TAN and SIN are taken as
-  // plate carree or sinusoidal: that is exact for the usual survey grids, and for any two grids
-  // with the same projection and reference point it changes nothing.
+  // On the sky, a unit vector. Projections other than TAN, SIN and CAR are taken as sinusoidal:
+  // that is exact for the usual survey grids, and for any two grids with the same projection and
+  // reference point it changes nothing.
   Position position(double x, double y) const {
     const double east = matrix[0][0] * (x - pixel[0]) + matrix[0][1] * (y - pixel[1]);
     const double north = matrix[1][0] * (x - pixel[0]) + matrix[1][1] * (y - pixel[1]);
     if (!celestial()) return {value[0] + east, value[1] + north, 0};
     double longitude = value[0];
     double latitude = value[1];
-    if (projection == "TAN" || projection == "SIN") {
-      const double out =
-          projection == "TAN" ? 1 : std::sqrt(std::max(1 - east * east - north * north, 0.0));
-      const double along = out * std::cos(latitude) - north * std::sin(latitude);
-      const double up = out * std::sin(latitude) + north * std::cos(latitude);
-      longitude += std::atan2(east, along);
-      latitude = std::atan2(up, std::hypot(east, along));
+    // From a direction that is given outward through the reference point, eastward and northward.
+    const auto turn = [&](double out, double across, double above) {
+      const double along = out * std::cos(latitude) - above * std::sin(latitude);
+      const double up = out * std::sin(latitude) + above * std::cos(latitude);
+      longitude += std::atan2(across, along);
+      latitude = std::atan2(up, std::hypot(across, along));
+    };
+    if (projection == "TAN") {
+      turn(1, east, north);
+    } else if (projection == "SIN") {
+      turn(std::sqrt(std::max(1 - east * east - north * north, 0.0)), east, north);
+    } else if (projection == "CAR") {
+      turn(std::cos(north) * std::cos(east), std::cos(north) * std::sin(east), std::sin(north));
     } else {
       latitude += north;
-      longitude += projection == "CAR" || projection.empty() ? east : east / std::cos(latitude);
+      longitude += projection.empty() ? east : east / std::cos(latitude);
     }
     return {std::cos(latitude) * std::cos(longitude), std::cos(latitude) * std::sin(longitude),
             std::sin(latitude)};
@@ -144,8 +176,8 @@ double length_in_pixels(std::string_view name, std::string_view text, const Head
 }
 
 bool has_grid(const Header& header) {
-  const bool scaled = header.contains("CDELT1") || header.contains("CD1_1") ||
-                      header.contains("CD1_2") || header.contains("PC1_1");
+  const bool scaled = header.contains("CDELT1") || matrix_card(header, "CD", 1, 1) ||
+                      matrix_card(header, "CD", 1, 2) || matrix_card(header, "PC", 1, 1);
   return scaled && !(axis_text(header, "CTYPE", 1) + axis_text(header, "CUNIT", 1)).empty();
 }
 
@@ -247,8 +279,8 @@ void drop_channel_axes(Header& header) {
     }
     for (int other = 1; other <= axis; ++other) {
       for (const char* stem : {"PC", "CD"}) {
-        header.erase(fmt::format("{}{}_{}", stem, axis, other));
-        header.erase(fmt::format("{}{}_{}", stem, other, axis));
+        for (const std::string& keyword : matrix_keywords(stem, axis, other)) header.erase(keyword);
+        for (const std::string& keyword : matrix_keywords(stem, other, axis)) header.erase(keyword);
       }
     }
   }

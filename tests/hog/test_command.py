@@ -123,6 +123,7 @@ SAME_GRID = [
     {"CDELT1": 1.0, "CDELT2": 1.0, "PC1_1": -1 / 360, "PC2_2": 1 / 360},
     {"CRPIX2": 35.0, "CRVAL2": 30 + 10 / 360},
     {"CTYPE1": "RA---SIN", "CTYPE2": "DEC--SIN"},
+    {"CTYPE1": "RA---CAR", "CTYPE2": "DEC--CAR", "EQUINOX": "J2000"},
     dict.fromkeys(SKY),
 ]
 
@@ -141,6 +142,10 @@ def test_angular_scales_on_one_grid_however_it_is_spelt(cli, save, maps, cards):
         {"CRVAL2": 30.01},
         {"CDELT1": 1 / 360},
         {"CROTA2": 2.0},
+        {"PC01_02": 0.1},
+        {"PC001002": 0.1},
+        {"EQUINOX": "B1950"},
+        {"RADESYS": "FK4"},
         {"CTYPE1": "GLON-TAN", "CTYPE2": "GLAT-TAN"},
     ],
 )
