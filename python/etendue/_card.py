@@ -11,6 +11,11 @@ def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
+def is_lazy(array: Any) -> bool:
+    """Whether it is Dask's."""
+    return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def card_of(array: Any) -> int | None:
     """The number of the CUDA device that holds `array`, if it is CuPy's or PyTorch's."""
     if _is_tensor(array):
@@ -24,6 +29,8 @@ def on_host(array: Any) -> NDArray[Any]:
     """`array` as NumPy's, with any mask, and copied from a GPU if it lies on one."""
     if card_of(array) is not None:
         array = array.detach().cpu() if _is_tensor(array) else array.get()
+    if is_lazy(array):
+        array = array.compute()  # NumPy's conversion would drop a mask.
     plain: NDArray[Any] = np.asanyarray(array)
     # NumPy drops the masks of the frames in a list.
     if isinstance(array, list | tuple) and any(hasattr(each, "mask") for each in array):

@@ -17,15 +17,28 @@ Own = tuple[slice, slice, slice]
 """The part of a block that is not halo."""
 
 
+def _plain_block(block: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """A block may have a mask that its array does not declare."""
+    if not np.ma.is_masked(block):
+        return np.asarray(block, dtype)
+    if dtype.kind != "f":
+        raise ValueError(f"{name} has masked pixels, which become NaN: pass array.astype(float)")
+    return np.asarray(np.ma.filled(block.astype(dtype), np.nan))
+
+
 def lazy_frames(array: Any, name: str = "image") -> Any:
     """As `as_frames`, for an array of any kind, without computing anything."""
-    pixels = da.asanyarray(on_host(array) if isinstance(array, list | tuple) else array)
+    wrapped = isinstance(array, list | tuple) or hasattr(array, "uncertainty")  # As CCDData is.
+    pixels = da.asanyarray(on_host(array) if wrapped else array)
     if np.isnan(pixels.shape).any():
         raise ValueError(f"{name} has chunks of unknown size: call compute_chunk_sizes() first")
+    kind = pixels.dtype
     if isinstance(pixels._meta, np.ma.MaskedArray):
-        pixels = da.ma.filled(pixels.astype(np.promote_types(pixels.dtype, np.float32)), np.nan)
-    dtype = as_frames(np.zeros([min(n, 1) for n in pixels.shape], pixels.dtype), name).dtype
-    return pixels.astype(dtype.newbyteorder("=")).reshape(frame_shape(pixels.shape))
+        kind = np.promote_types(kind, np.float32)
+    dtype = as_frames(np.zeros([min(n, 1) for n in pixels.shape], kind), name).dtype
+    sample = np.empty((0,) * pixels.ndim, dtype.newbyteorder("="))
+    plain = pixels.map_blocks(_plain_block, sample.dtype, name, meta=sample)
+    return plain.reshape(frame_shape(pixels.shape))
 
 
 def matching_frames(array: Any, image: Any, name: str) -> Any:

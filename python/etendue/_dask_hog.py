@@ -112,7 +112,9 @@ def _second_maps(second: Any, field: str, first: Any) -> tuple[Any, Any]:
     paired = field not in ("image", "angle")
     if field not in _hog._FIELDS or (paired and len(second) != 2):
         _hog._second_input(second, field)  # It raises.
-    two = lazy_frames(second[0] if paired else _hog._in_radians(second, field), "second")
+    two = lazy_frames(second[0] if paired else second, "second")
+    if (factor := _hog._radians_per_unit(second, field)) is not None:
+        two = two * factor
     if two.shape[1:] != first.shape[1:]:
         raise _native.DataError(
             f"the inputs' shapes are {first.shape} and {two.shape}: put them on one grid first"

@@ -21,7 +21,9 @@ Channels = int | Sequence[int] | None
 
 # In the order of the library's HogField.
 _FIELDS = ["image", "components", "stokes_iau", "stokes_healpix", "angle"]
-_WCS_KEYWORD = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)[12]|(PC|CD)[12]_[12]|EQUINOX|EPOCH")
+_WCS_KEYWORD = re.compile(
+    r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)[12]|(PC|CD)0*[12]_?0*[12]|EQUINOX|EPOCH|RADEC?SYS"
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -118,11 +120,17 @@ def _side(
     )
 
 
+def _radians_per_unit(second: Any, field: str) -> np.float64 | None:
+    unit: Any = getattr(getattr(second, "_meta", second), "unit", None)  # Dask's sample has it.
+    if field != "angle" or not hasattr(unit, "to") or unit == "":
+        return None
+    return np.float64(unit.to("rad"))
+
+
 def _in_radians(second: Any, field: str) -> Any:
     """Angles that carry an astropy unit, converted. Anything else passes through."""
-    if field != "angle" or not hasattr(getattr(second, "unit", None), "to") or second.unit == "":
-        return second
-    return as_frames(second, "second") * np.float64(second.unit.to("rad"))
+    factor = _radians_per_unit(second, field)
+    return second if factor is None else as_frames(second, "second") * factor
 
 
 def _second_input(second: Any, field: str) -> tuple[NDArray[Any], NDArray[Any] | None]:

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from . import _native
-from ._card import card_of
+from ._card import card_of, is_lazy
 from ._labels import check_labels
 
 Arguments = ParamSpec("Arguments")
@@ -43,14 +43,10 @@ def _in_dask_worker() -> bool:
     return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
-def _is_lazy(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
-
-
 def _works_in_chunks(name: str, arguments: Iterable[Any]) -> bool:
     def lazy(value: Any) -> bool:
         vector_field = name == "hog" and isinstance(value, tuple | list) and len(value) == 2
-        return any(map(_is_lazy, value if vector_field else [value]))
+        return any(map(is_lazy, value if vector_field else [value]))
 
     return name in _CHUNKED and "dask.array" in sys.modules and any(map(lazy, arguments))
 
@@ -154,7 +150,7 @@ class Result:
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:
-            if isinstance(value, np.ndarray) or card_of(value) is not None or _is_lazy(value):
+            if isinstance(value, np.ndarray) or card_of(value) is not None or is_lazy(value):
                 return f"<{value.dtype} {' x '.join(map(str, value.shape))}>"
             return repr(value)
 

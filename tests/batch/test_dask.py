@@ -10,6 +10,8 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from astropy import units
+from astropy.nddata import CCDData
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
@@ -71,7 +73,7 @@ def test_rht(options, seed):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("edge", ["slope", "mirror", "zero"])
+@pytest.mark.parametrize("edge", ["slope", "reflect", "zero"])
 def test_curvature(edge, seed):
     image = with_holes(clouds(seed, (2, 60, 70))) + np.array([1e4, 0])[:, None, None]
     image = [image, image[0].astype(">f4"), image[:, :5], np.nan_to_num(image).astype(int)][seed]
@@ -235,3 +237,18 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(tmp_path):
     for found, expected in zip(results, work(image, frames), strict=True):
         assert_same(found, expected)
     assert_same(statistics, etendue.hog(image, image**2, ksz=3, **CPU), 2e-4)
+
+
+def test_masks_and_units_are_kept_however_they_come():
+    first, second = related(1, (40, 50))
+    masked = np.ma.masked_equal(first, first[20, 30])
+    undeclared = da.from_delayed(dask.delayed(lambda: masked)(), masked.shape, masked.dtype)
+    kernel = np.full((3, 3), 1 / 9)
+    for lazy in (cut(masked), undeclared):
+        assert_same(etendue.curvature(lazy, **CPU).compute(), etendue.curvature(masked, **CPU))
+        assert_same(etendue.convolve(lazy, kernel, **CPU), etendue.convolve(masked, kernel, **CPU))
+    hog = functools.partial(etendue.hog, ksz=3, **CPU)
+    wrapped = CCDData(first, unit="adu", mask=masked.mask)
+    assert_same(hog(wrapped, cut(second)), hog(masked, second), 2e-4)
+    degrees = da.from_array(np.degrees(second) * units.deg, 20, asarray=False)
+    assert_same(hog(first, degrees, field="angle"), hog(first, second, field="angle"), 2e-4)
