@@ -20,6 +20,7 @@ class Header {
   /// Appends a card as it is, valid or not.
   void append(std::string_view card);
 
+  /// Here and in reading or erasing, a keyword of over 8 characters is sought under HIERARCH.
   bool contains(std::string_view keyword) const;
 
   /// The value as a number; quoted numbers count. Empty if absent or not a number.

@@ -8,9 +8,11 @@
 #include "cli/command.hpp"
 #include "cli/subtract_kernel_file.hpp"
 #include "core/pixels.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "io/thumbnail.hpp"
 #include "subtract/convolution.hpp"
+#include "subtract/kernel_shape.hpp"
 
 namespace etendue::cli {
 namespace {
@@ -42,6 +44,16 @@ Index frame_size_card(const std::string& path, const Header& header, const std::
   return static_cast<Index>(size);
 }
 
+bool changes_unit(const VaryingKernel& kernel) {
+  return std::abs(subtraction::sum_polynomial(kernel).front() - 1) > 1e-3;
+}
+
+void warn_of_alignment(Session& session, const std::string& kernel_path) {
+  const Header header = open_kernel(kernel_path)->header();
+  if (!header.contains("ALNSTARS") || header.text("CONVOLVE") != "reference") return;
+  session.warn("the kernel was fitted to the reference after --align, and suits only that grid");
+}
+
 class ConvolveCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -61,11 +73,16 @@ class ConvolveCommand final : public Command {
     const auto minuend = minuend_.empty() ? nullptr : session.open(minuend_);
     session.protect(kernel_);
     const VaryingKernel kernel = read_kernel(kernel_);
+    warn_of_alignment(session, kernel_);
     const auto file = session.create_output();
 
     // A difference is in the units of the image subtracted from, and takes its metadata.
     const ImageFile& model = minuend && minuend->axes() == image->axes() ? *minuend : *image;
     Header header = io::result_header(model);
+    if (!minuend && changes_unit(kernel)) {
+      io::forget_unit(header);
+      io::forget_calibration(header);
+    }
     io::record(header, "convolve", {});
     header.set("KERNRAD", Index{kernel.radius}, "Radius of the kernel in pixels");
     header.set("KERNORD", Index{kernel.order}, "Order of its variation over the image");

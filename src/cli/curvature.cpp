@@ -135,7 +135,7 @@ class CurvatureCommand final : public Command {
  private:
   Header header_for(CurvatureKind kind, const ImageFile& image) {
     Header header = io::result_header(image);
-    header.erase("BUNIT");
+    io::forget_unit(header);
     header.erase("BTYPE");
     io::record(header, "curvature", parameters_of(options_));
     header.set("KIND", std::string(name_of(kind)), "What this map holds");

@@ -108,7 +108,7 @@ class HogCommand final : public Command {
     add_parameters(header);
     header.set("BUNIT", "rad");
     HogOutputs outputs{&file.add_image({}, axes, PixelType::float32, header)};
-    header.erase("BUNIT");
+    io::forget_unit(header);
     if (inputs_.field != HogField::image) {
       outputs.cos2phi = &file.add_image("COS2PHI", axes, PixelType::float32, header);
     }

@@ -105,6 +105,11 @@ class NormalizeCommand final : public FrameCommand {
     if (watch_) return nullptr;
     StackInputs apart = inputs;  // These are samples too, and are not to be taken for flats.
     auto stack = apart.open_quietly(io::list_images(inputs_), {{}, key, true, size});
+    if (stack->members().size() > 1) {
+      const auto samples =
+          apart.open_quietly(io::list_images(inputs_), {{}, io::FrameKey::projection, false, size});
+      refuse_several_scans(*samples, *stack, key == io::FrameKey::flat ? "flat" : "dark");
+    }
     if (stack->shape().frames > 0) return stack;
     if (!flats_ && !stack->rejections().empty())
       throw FileError(stack->rejections().front().message);
@@ -116,7 +121,7 @@ class NormalizeCommand final : public FrameCommand {
   }
 
   void describe_result(Header& header) {
-    header.erase("BUNIT");
+    io::forget_unit(header);
     header.set("BTYPE", options_.log ? "attenuation" : "transmission");
     io::record(header, "normalize", parameters_of(options_));
     header.set("NFLAT", flats_->shape().frames, "Open beams combined");
@@ -143,7 +148,7 @@ class NormalizeCommand final : public FrameCommand {
   void take_bad_pixels(const Job& job, OutputFile* file) {
     const Shape shape = calibration_.bad->shape();
     Header header = io::result_header(*flats_->open(0));
-    header.erase("BUNIT");
+    io::forget_unit(header);
     io::record(header, "normalize", parameters_of(options_));
     Sink* sink = file ? &file->add_image({}, {shape.height, shape.width}, PixelType::uint8, header)
                       : nullptr;

@@ -51,6 +51,30 @@ void warn_of_strays(Session& session, const io::FileStack& stack) {
   }
 }
 
+void warn_of_order(Session& session, const io::FileStack& stack) {
+  const auto pair = std::ranges::adjacent_find(stack.members(), io::is_smaller_as_a_real,
+                                               &io::FileStack::Member::path);
+  if (pair == stack.members().end()) return;
+  session.warn(fmt::format(
+      "{} comes before {}, as each run of digits counts as a whole number: number the files to "
+      "change the order",
+      pair[0].path, pair[1].path));
+}
+
+void refuse_several_scans(const io::FileStack& samples, const io::FileStack& own,
+                          std::string_view flag) {
+  std::vector<std::string> scans;
+  for (const auto& member : own.members()) {
+    if (std::ranges::count(samples.members(), member.path, &io::FileStack::Member::path) > 0) {
+      scans.push_back(member.path);
+    }
+    if (scans.size() < 2) continue;
+    throw ArgumentError(fmt::format(
+        "{} and {} each have their own {}s: take one scan at a time, or give --{} to pool them",
+        scans[0], scans[1], flag, flag));
+  }
+}
+
 void warn_of_mixed_axes(Session& session, const io::FileStack& stack) {
   const Axes axes = stack.open(0)->axes();
   if (std::ranges::count_if(axes, [](Index length) { return length > 1; }) <= 3) return;

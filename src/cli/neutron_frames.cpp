@@ -4,11 +4,24 @@
 
 #include <numeric>
 
+#include "cli/neutron_doubts.hpp"
 #include "core/text.hpp"
+#include "io/provenance.hpp"
 #include "io/thumbnail.hpp"
 #include "io/watch.hpp"
 
 namespace etendue::cli {
+namespace {
+
+bool is_result_of(std::string_view command, const std::string& path) {
+  try {
+    return open_image(path)->header().text("ETENDUE") == command;
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+}  // namespace
 
 struct FrameCommand::Run {
   using Clock = io::FolderWatch::Clock;
@@ -70,7 +83,7 @@ Outcome FrameCommand::run(Session& session) {
   prepare(session, run.inputs, run.choice, run.frames);
   run.spots.describe = [&run](Header& header) {
     run.frames.describe(header);
-    header.erase("BUNIT");
+    io::forget_unit(header);
   };
   std::vector<std::string> names = {run.frames.path, spot_mask_, table_, session.flags().preview};
   names.insert(names.end(), other_outputs_.begin(), other_outputs_.end());
@@ -148,6 +161,7 @@ Outcome FrameCommand::run_once(Run& run) {
     if (samples_end != paths.begin()) paths.erase(samples_end, paths.end());
   }
   const auto stack = run.inputs.require(paths, run.choice, "frames");
+  if (!run.frames.is_folder()) warn_of_order(run.session, *stack);
   const auto table = run.inputs.create(table_);
   run.inputs.refuse_if_input(run.session.flags().preview);
   run.session.start_preview();
@@ -191,17 +205,23 @@ bool FrameCommand::already_done(Run& run, const std::string& path) const {
   const std::string output = run.frames.path_for(path);
   const auto written = io::fs::last_write_time(output, error);
   if (error) return false;
-  if (written >= io::fs::last_write_time(path, error)) return true;
-  try {
-    return open_image(output)->header().text("ETENDUE") != name_;
-  } catch (const FileError&) {
-    return true;
+  return written >= io::fs::last_write_time(path, error) || !is_result_of(name_, output);
+}
+
+void FrameCommand::refuse_foreign_mask(const Run& run, const std::string& path) const {
+  if (spot_mask_.empty() || run.session.flags().force || run.taken.contains(path)) return;
+  const std::string mask = run.spots.path_for(path);
+  if (std::error_code ignored; io::fs::exists(mask, ignored) && !is_result_of(name_, mask)) {
+    throw FileError(fmt::format("{} already exists: use --force to replace it", mask));
   }
 }
 
 void FrameCommand::take_arrivals(Run& run, const std::vector<std::string>& paths) {
   const auto stack = run.inputs.open_quietly(paths, run.choice);
-  for (const std::string& path : paths) run.doubts.erase(path);
+  for (const std::string& path : paths) {
+    refuse_foreign_mask(run, path);
+    run.doubts.erase(path);
+  }
   for (const auto& [path, message] : stack->rejections()) {
     run.doubts[path] = {message + "; it is left out"};
   }

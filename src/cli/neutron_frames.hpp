@@ -42,6 +42,7 @@ class FrameCommand : public Command {
   Outcome run_once(Run& run);
   Outcome run_watching(Run& run);
   bool already_done(Run& run, const std::string& path) const;
+  void refuse_foreign_mask(const Run& run, const std::string& path) const;
   void take_arrivals(Run& run, const std::vector<std::string>& paths);
 
   std::string name_;

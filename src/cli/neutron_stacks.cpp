@@ -38,11 +38,16 @@ io::Picture radiograph_picture(const Panel& panel) {
 
 std::unique_ptr<io::FileStack> StackInputs::open_quietly(const std::vector<std::string>& paths,
                                                          io::StackChoice choice) {
-  for (const std::string& path : paths) {
-    if (const auto identity = file_identity(path)) files_.insert(*identity);
-  }
+  const auto note = [&](const std::vector<std::string>& files) {
+    for (const std::string& path : files) {
+      if (const auto identity = file_identity(path)) files_.insert(*identity);
+    }
+  };
+  note(paths);
   choice.part = session_.flags().hdu;
-  return std::make_unique<io::FileStack>(paths, choice, Job(session_.execution()).threads());
+  auto stack = std::make_unique<io::FileStack>(paths, choice, Job(session_.execution()).threads());
+  for (const io::FileStack::Member& member : stack->members()) note(member.linked);
+  return stack;
 }
 
 std::unique_ptr<io::FileStack> StackInputs::require(const std::vector<std::string>& paths,

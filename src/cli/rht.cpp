@@ -97,7 +97,7 @@ class RhtCommand final : public Command {
   RhtOutputs lay_out(OutputFile& file, const ImageFile& image) {
     const bool juvela = options_.method == RhtMethod::juvela;
     Header header = io::result_header(image);
-    header.erase("BUNIT");
+    io::forget_unit(header);
     header.erase("BTYPE");
     add_parameters(header);
     const auto add_map = [&](const std::string& name, const Header& cards) {

@@ -11,6 +11,7 @@
 
 #include "core/job.hpp"
 #include "core/text.hpp"
+#include "io/formats.hpp"
 #include "io/thumbnail.hpp"
 #include "io/wcs.hpp"
 
@@ -23,6 +24,29 @@ constexpr double kSecondsBeforeBar = 0.5;
 constexpr int kBarLength = 40;
 
 std::atomic<bool> interrupted = false;
+
+bool has_part(const std::string& path, const std::string& part) {
+  try {
+    return open_image(path, part) != nullptr;
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+// A camera's file has an HDU called DQ for each detector: the image's "SCI,2" goes with "DQ,2".
+std::string same_detector(const std::string& path, const std::string& part,
+                          const std::string& image_part) {
+  if (part.find(',') != part.npos || parse_number<int>(part)) return part;
+  if (const std::size_t comma = image_part.find(','); comma != image_part.npos) {
+    const std::string versioned = part + image_part.substr(comma);
+    return has_part(path, versioned) || has_part(path, part + ",2") ? versioned : part;
+  }
+  if (parse_number<int>(image_part) && has_part(path, part + ",2")) {
+    throw ArgumentError(
+        fmt::format("{0} has several HDUs called {1}: choose one, as in {1},2", path, part));
+  }
+  return part;
+}
 
 }  // namespace
 
@@ -82,8 +106,7 @@ Session::~Session() {
 }
 
 std::unique_ptr<ImageFile> Session::open(const std::string& path, const std::string& part) {
-  protect(path);
-  auto image = open_image(path, part.empty() ? flags_.hdu : part);
+  auto image = open_protected(path, part.empty() ? flags_.hdu : part);
   if (command_ != "info") warn_of_odd_frames(path, *image);
   return image;
 }
@@ -118,15 +141,23 @@ void Session::warn_of_odd_frames(const std::string& path, const ImageFile& image
 std::unique_ptr<ImageFile> Session::open_companion(const std::string& path, const std::string& part,
                                                    const std::string& image_part) {
   if (path.empty()) return nullptr;
-  protect(path);
-  if (!part.empty() || image_part.empty()) return open_image(path, part);
+  if (!part.empty()) return open_protected(path, same_detector(path, part, image_part));
+  if (image_part.empty()) return open_protected(path, {});
   try {
-    return open_image(path, image_part);
+    return open_protected(path, image_part);
   } catch (const FileError& error) {
-    auto first = open_image(path);
+    auto first = open_protected(path, {});
     warn(fmt::format("{}; its first image is used", error.what()));
     return first;
   }
+}
+
+std::unique_ptr<ImageFile> Session::open_protected(const std::string& path,
+                                                   const std::string& part) {
+  protect(path);
+  auto image = open_image(path, part);
+  for (const std::string& linked : io::linked_files(*image)) protect(linked);
+  return image;
 }
 
 void Session::protect(const std::string& path) {

@@ -103,6 +103,7 @@ class Session {
   double seconds() const;
 
  private:
+  std::unique_ptr<ImageFile> open_protected(const std::string& path, const std::string& part);
   void show_progress(double fraction);
   void clear_progress();
 

@@ -273,7 +273,7 @@ class SubtractCommand final : public Command {
     if (const auto unit = header.text("BUNIT"); unit && !unit->empty())
       header.set("BUNIT", fmt::format("({})**2", *unit));
     outputs.variance = &file.add_image("VARIANCE", axes, fit.variance_type(), header);
-    header.erase("BUNIT");
+    io::forget_unit(header);
     const Header unitless = header;
     header.add_comment("Bits: 1, 2 bad in SCI, REF; 4, 8 saturated in SCI, REF; 16 near edge.");
     outputs.mask = &file.add_image("MASK", axes, PixelType::uint8, header);

@@ -23,6 +23,9 @@ bool has_hdf5_extension(const fs::path& path);
 /// For a writer to throw: "a.npy cannot hold `what`: use `remedy`".
 ArgumentError cannot_hold(const File& output, std::string_view what, std::string_view remedy);
 
+/// The files that hold the pixels of `image`, if it is an HDF5 dataset: a link may lead elsewhere.
+std::vector<std::string> linked_files(const ImageFile& image);
+
 /// The dataset of flats, or else of darks, that Data Exchange keeps beside `image`. Empty if none.
 std::string data_exchange_part(const ImageFile& image, bool flats);
 

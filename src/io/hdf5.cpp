@@ -241,11 +241,12 @@ std::string choose_hdf5_image(const File& file, hid_t root, const std::string& p
   return paths[0];
 }
 
-void require_hdf5_sources(const File& file, hid_t dataset) {
+std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset) {
   const Hdf5Id properties(H5Dget_create_plist(dataset));
   std::size_t count = 0;
   H5Pget_virtual_count(properties, &count);
   if (count == 0) throw file_error("read", file.name(), "its virtual dataset has no sources");
+  std::vector<std::string> files;
   for (std::size_t i = 0; i < count; ++i) {
     const std::string name = hdf5_text([&](char* text, std::size_t size) {
       return H5Pget_virtual_filename(properties, i, text, size);
@@ -256,15 +257,18 @@ void require_hdf5_sources(const File& file, hid_t dataset) {
     // A numbered series of sources ends at the first one missing, and so leaves no blanks.
     if ((name + path).find("%b") != std::string::npos) continue;
     const std::vector<fs::path> places = source_candidates(hdf5_file_name(dataset), name);
-    if (std::none_of(places.begin(), places.end(), [&](const fs::path& place) {
-          const Hdf5Id source(H5Fopen(place.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-          return Hdf5Id(H5Dopen2(source, path.c_str(), H5P_DEFAULT)).valid();
-        })) {
+    const auto found = std::find_if(places.begin(), places.end(), [&](const fs::path& place) {
+      const Hdf5Id source(H5Fopen(place.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+      return Hdf5Id(H5Dopen2(source, path.c_str(), H5P_DEFAULT)).valid();
+    });
+    if (found == places.end()) {
       throw file_error(
           "read", file.name(),
           fmt::format("some of its pixels are in {} of {}, which is missing", path, name));
     }
+    files.push_back(found->string());
   }
+  return files;
 }
 
 }  // namespace etendue::io

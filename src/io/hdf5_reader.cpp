@@ -33,10 +33,9 @@ class Hdf5Image final : public RasterFile {
 
     const Hdf5Id properties(check(H5Dget_create_plist(dataset_)));
     const H5D_layout_t layout = H5Pget_layout(properties);
-    if (layout == H5D_VIRTUAL) {
-      require_hdf5_sources(*file_, dataset_);
-      return;
-    }
+    if (layout == H5D_VIRTUAL) linked_ = require_hdf5_sources(*file_, dataset_);
+    linked_.push_back(hdf5_file_name(dataset_).string());
+    if (layout == H5D_VIRTUAL) return;
     if (H5Dget_storage_size(dataset_) == 0) fail(fmt::format("{} was never written", path));
     if (layout == H5D_CHUNKED) {
       read_chunking(properties);
@@ -54,6 +53,7 @@ class Hdf5Image final : public RasterFile {
   }
 
   std::vector<int> frame_keys() const override { return keys_; }
+  const std::vector<std::string>& linked() const { return linked_; }
   const std::string& beside(bool flats) const { return flats ? flats_ : darks_; }
 
  private:
@@ -238,6 +238,7 @@ class Hdf5Image final : public RasterFile {
 
   Hdf5Id dataset_;
   std::vector<int> keys_;
+  std::vector<std::string> linked_;
   std::string flats_;
   std::string darks_;
   bool ordinary_ = false;  // The stored type is `type()`, but perhaps for its byte order.
@@ -256,6 +257,11 @@ class Hdf5Image final : public RasterFile {
 
 std::unique_ptr<ImageFile> open_hdf5(std::unique_ptr<File> file, const std::string& dataset) {
   return std::make_unique<Hdf5Image>(std::move(file), dataset);
+}
+
+std::vector<std::string> linked_files(const ImageFile& image) {
+  const auto* dataset = dynamic_cast<const Hdf5Image*>(&image);
+  return dataset ? dataset->linked() : std::vector<std::string>();
 }
 
 std::string data_exchange_part(const ImageFile& image, bool flats) {

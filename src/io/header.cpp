@@ -11,8 +11,11 @@ namespace etendue {
 namespace {
 
 auto find_card(const std::vector<std::string>& cards, std::string_view keyword) {
-  return std::find_if(cards.begin(), cards.end(),
-                      [&](const std::string& card) { return io::keyword_of(card) == keyword; });
+  return std::find_if(cards.begin(), cards.end(), [&](const std::string& card) {
+    if (keyword.size() <= 8) return io::keyword_of(card) == keyword;
+    const auto hierarch = io::hierarch_of(card);
+    return hierarch && hierarch->first == keyword;
+  });
 }
 
 bool is_continuation(const std::string& card) {

@@ -25,6 +25,14 @@ Header result_header(const ImageFile& input) {
   return header;
 }
 
+void forget_unit(Header& header) {
+  // All but the first are netCDF's.
+  for (const char* keyword : {"BUNIT", "scale_factor", "add_offset", "_FillValue", "missing_value",
+                              "valid_range", "valid_min", "valid_max"}) {
+    header.erase(keyword);
+  }
+}
+
 void record(Header& header, std::string_view command, const Parameters& parameters) {
   header.set("CREATOR", fmt::format("Etendue {}", version()), "Software that wrote this file");
   header.set("ETENDUE", std::string(command), "Its command");

@@ -9,9 +9,11 @@ namespace etendue::io {
 /// The input's axes without the slowest dummy ones, which the WCS can do without.
 Axes result_axes(const ImageFile& input);
 
-/// The input's WCS and metadata, for an image with `result_axes`. BUNIT is kept: set or erase it
-/// if the result has other units.
+/// The input's WCS and metadata, for an image with `result_axes`. The unit is kept.
 Header result_header(const ImageFile& input);
+
+/// Erases the cards that say what pixel values mean, for a result that has other units.
+void forget_unit(Header& header);
 
 /// Records Etendue's version, the command, and each parameter that has a keyword and a value.
 void record(Header& header, std::string_view command, const Parameters& parameters);

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <map>
 
 #include "core/pixels.hpp"
@@ -88,6 +90,23 @@ bool natural_less(std::string_view a, std::string_view b) {
   return a.empty() && b.empty() ? if_tied : a.empty();
 }
 
+bool is_smaller_as_a_real(std::string_view a, std::string_view b) {
+  const std::string_view common(a.begin(), std::ranges::mismatch(a, b).in1);
+  std::size_t start = common.find_last_not_of("0123456789") + 1;
+  if (start > 1 && common[start - 1] == '.' &&
+      std::isdigit(static_cast<unsigned char>(common[start - 2])) != 0) {
+    start = common.find_last_not_of("0123456789", start - 2) + 1;
+  }
+  if (common.substr(0, start).ends_with("_-")) --start;
+  const auto real = [&](std::string_view name) {
+    double value = NAN;
+    std::from_chars(name.data() + start, name.data() + name.size(), value,
+                    std::chars_format::fixed);
+    return value;
+  };
+  return real(b) < real(a);
+}
+
 bool is_image_name(std::string_view name) {
   static constexpr std::array kEndings = {".fits", ".fit",  ".fts", ".fits.gz", ".fit.gz", ".fz",
                                           ".tif",  ".tiff", ".h5",  ".hdf5",    ".hdf",    ".nxs",
@@ -152,7 +171,8 @@ FileStack::Member FileStack::survey(const std::string& path) const {
       keys.assign(file->shape().frames, static_cast<int>(*choice_.key));
     }
   }
-  Member member{path, part, file->shape(), file->type(), 0, {}, !keys.empty(), {}};
+  Member member{path,          part, file->shape(),      file->type(), 0, {},
+                !keys.empty(), {},   linked_files(*file)};
   member.made_by = file->header().text("ETENDUE").value_or("");
   for (Index frame = 0; frame < member.shape.frames; ++frame) {
     const bool wanted = keys.empty()

@@ -12,6 +12,10 @@ namespace etendue::io {
 /// Runs of digits compare as numbers, so that 2 comes before 10.
 bool natural_less(std::string_view a, std::string_view b);
 
+/// Whether `b`, which follows `a` in natural order, comes first if the number in which they differ
+/// is read with its decimal point or its sign: 0.25 after 0.5, or _-10 after _-5.
+bool is_smaller_as_a_real(std::string_view a, std::string_view b);
+
 /// Whether a file in a folder is taken for an image: it is not hidden, and has such an extension.
 bool is_image_name(std::string_view name);
 
@@ -47,10 +51,11 @@ class FileStack final : public Source {
     std::string part;
     Shape shape;
     PixelType type = PixelType::uint8;
-    Index first = 0;            ///< In the stack.
-    std::vector<Index> frames;  ///< In the file.
-    bool keyed = false;         ///< The file itself says which frames are flats and darks.
-    std::string made_by;        ///< The command whose result it is, if any.
+    Index first = 0;                  ///< In the stack.
+    std::vector<Index> frames;        ///< In the file.
+    bool keyed = false;               ///< The file itself says which frames are flats and darks.
+    std::string made_by;              ///< The command whose result it is, if any.
+    std::vector<std::string> linked;  ///< As `linked_files` gives.
   };
 
   struct Rejection {

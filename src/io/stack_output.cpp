@@ -93,16 +93,23 @@ void StackOutput::start(Part& part, std::pair<Index, Index> members) const {
   auto file = create_output(path, target_.if_exists);
   part.sink = &file->add_image(
       {}, axes, target_.type.value_or(folder_ ? member.type : stack_.type()), header);
-  if (whole_file && has_hdf5_extension(path)) {
-    add_frame_keys(*file, members.first);
-  }
+  if (has_hdf5_extension(path)) add_frame_keys(*file, members);
   part.file = std::move(file);
   part.rows_left = frames * member.shape.height;
 }
 
-void StackOutput::add_frame_keys(OutputFile& file, Index member) const {
-  const std::vector<int> keys = stack_.open(member)->frame_keys();
-  if (keys.empty()) return;
+void StackOutput::add_frame_keys(OutputFile& file, std::pair<Index, Index> members) const {
+  std::vector<int> keys;
+  bool keyed = false;
+  for (Index i = members.first; i < members.second; ++i) {
+    const FileStack::Member& member = stack_.members()[i];
+    if (std::ssize(member.frames) != member.shape.frames) return;
+    std::vector<int> own = member.keyed ? stack_.open(i)->frame_keys() : std::vector<int>();
+    keyed |= !own.empty();
+    own.resize(member.frames.size(), static_cast<int>(FrameKey::projection));
+    keys.insert(keys.end(), own.begin(), own.end());
+  }
+  if (!keyed) return;
   file.add_image("image_key", {std::ssize(keys)}, PixelType::int32, {})
       .write(0, 0, View<const int>{keys.data(), std::ssize(keys), 1});
 }

@@ -46,7 +46,7 @@ class StackOutput final : public Sink {
   std::pair<Index, Index> members_with(Index frame) const;
   Index frames_in(std::pair<Index, Index> members) const;
   void start(Part& part, std::pair<Index, Index> members) const;
-  void add_frame_keys(OutputFile& file, Index member) const;
+  void add_frame_keys(OutputFile& file, std::pair<Index, Index> members) const;
 
   const FileStack& stack_;
   StackTarget target_;

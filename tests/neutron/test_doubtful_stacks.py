@@ -37,6 +37,69 @@ def test_data_exchange(cli, tmp_path, flags):
     assert_allclose(np.load(tmp_path / "t.npy"), etendue.normalize(*parts.values()), rtol=1e-6)
 
 
+def save_scan(path, beam):
+    with h5py.File(path, "w") as file:
+        detector = file.create_group("entry/instrument/detector")
+        detector["data"] = np.concatenate([frames(beam, 1), frames(beam // 2, 2)])
+        detector["image_key"] = [1, 0, 0]
+
+
+def test_scans_do_not_share_their_flats_unless_told_to(cli, tmp_path):
+    save_scan(tmp_path / "a.nxs", 1000)
+    save_scan(tmp_path / "b.nxs", 3000)
+    assert_one_line(cli("normalize", "*.nxs", "-o", "out", status=2), "a.nxs and b.nxs", "--flat")
+    cli("normalize", "*.nxs", "--flat", "*.nxs", "-o", "pooled.npy")
+    assert_allclose(np.load(tmp_path / "pooled.npy").mean((1, 2)), np.repeat([0.25, 0.75], 2), 0.02)
+    cli("despeckle", "*.nxs", "-o", "both.h5")
+    with h5py.File(tmp_path / "both.h5") as file:
+        assert file["image_key"][:].tolist() == 2 * [1, 0, 0]
+
+
+@pytest.mark.parametrize("command", ["despeckle", "curvature"])
+@pytest.mark.parametrize("virtual", [False, True])
+def test_a_file_that_an_input_links_to_is_an_input(cli, tmp_path, command, virtual):
+    with h5py.File(tmp_path / "raw.h5", "w") as file:
+        file["data"] = frames(600)
+    with h5py.File(tmp_path / "scan.nxs", "w") as file:
+        if virtual:
+            layout = h5py.VirtualLayout(frames(600).shape, np.uint16)
+            layout[:] = h5py.VirtualSource("raw.h5", "data", layout.shape)
+            file.create_virtual_dataset("data", layout)
+        else:
+            file["data"] = h5py.ExternalLink("raw.h5", "data")
+    done = cli(command, "scan.nxs", "--hdu", "data", "-fo", "raw.h5", status=2)
+    assert_one_line(done, "never replaced")
+    assert_array_equal(etendue.read(tmp_path / "raw.h5"), frames(600))
+
+
+def test_a_watch_keeps_what_lies_in_the_masks_folder(cli, tmp_path, save):
+    save("raw/f.fits", frames(600, 1))
+    save("old/f.fits", frames(100, 1))
+    flags = ["-o", "out", "--spot-mask", "old", "--watch", "--idle", 0.1, "-q"]
+    assert_one_line(cli("despeckle", "raw", *flags, status=1), "old/f.fits", "--force")
+    assert_array_equal(fits.getdata(tmp_path / "old/f.fits"), frames(100, 1))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "doubtful"),
+    [("0.5 0.25", True), ("-5 -10", True), ("0.25 0.50 1.00 10", False), ("9 10 011", False)],
+)
+def test_names_whose_numbers_are_not_whole(cli, save, numbers, doubtful):
+    names = [save(f"p_{number}.fits", frames(600, 1)) for number in numbers.split()]
+    assert ("comes before" in cli("despeckle", *names, "-qo", "all.h5").stderr) == doubtful
+
+
+def test_a_new_quantity_loses_the_old_ones_scaling(cli, tmp_path):
+    with h5py.File(tmp_path / "z.h5", "w") as file:
+        file["z"] = frames(600)
+        file["z"].attrs.update(scale_factor=0.01, _FillValue=0, instrument="camera")
+    cli("normalize", "z.h5", "--flat", "z.h5", "-o", "t.h5")
+    with h5py.File(tmp_path / "t.h5") as file:
+        assert {"scale_factor", "_FillValue", "instrument"} & {*file["data"].attrs} == {
+            "instrument"
+        }
+
+
 def test_frames_in_two_roles(cli, save):
     sample, dark = save("s.fits", frames(600)), save("cal/dark.fits", frames(100))
     save("cal/ob.fits", frames(1100))

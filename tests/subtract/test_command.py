@@ -20,7 +20,8 @@ def pair(tmp_path):
     cards = {"GAIN": 1.5, "BUNIT": "adu", "CTYPE1": "X", "CTYPE2": "Y"}
     cards |= {f"{name}{axis}": 7.0 for name in ("CRPIX", "CRVAL", "CDELT") for axis in (1, 2)}
     fits.writeto(tmp_path / "sci.fits", pair.science, fits.Header(cards))
-    fits.writeto(tmp_path / "ref.fits", pair.reference, fits.Header({"EGAIN": "6", "SATURATE": 0}))
+    camera = {"GAIN": 100, "EGAIN": "6", "SATURATE": 0}
+    fits.writeto(tmp_path / "ref.fits", pair.reference, fits.Header(camera))
     return pair
 
 
@@ -90,6 +91,19 @@ def test_from_unaligned_exposures_to_a_catalogue(cli, tmp_path):
     width, height = Image.open(tmp_path / "d.png").size
     assert width < 3 * height
 
+    (tmp_path / "at.csv").write_text(f"x,y,ra,dec\n9,9,{ra},{dec}\n50,50,,\n")
+    done = cli("subtract", "sci.fits", "ref.fits", "-f", *flags, *catalogs, status=1)
+    assert_one_line(done, "at.csv", "line 3")
+    assert_one_line(cli("convolve", "sci.fits", "--kernel", "d.fits", "-q"), "after --align")
+
+
+def test_a_convolution_that_scales_drops_the_unit(cli, tmp_path, pair):
+    for total, kept in ((1, True), (40, False)):
+        np.save(tmp_path / "k.npy", np.full((3, 3), total / 9))
+        cli("convolve", "sci.fits", "--kernel", "k.npy", "-fo", "c.fits")
+        header = fits.getheader(tmp_path / "c.fits")
+        assert ("BUNIT" in header, "GAIN" in header) == (kept, kept)
+
 
 def test_the_score_alone(cli, tmp_path, pair, device):
     cli("subtract", "sci.fits", "ref.fits", "-o", "d.fits", "--device", device)
@@ -109,6 +123,20 @@ def test_python_reads_the_same_cards(pair):
     header = fits.Header({"EGAIN": 1.5, "SATURATE": 9000})
     result = etendue.subtract(pair.science, pair.reference, science_header=header)
     assert (result.science.gain, result.science.saturation) == (1.5, 9000)
+
+
+def test_a_mask_named_without_a_version_is_that_of_the_images_detector(cli, tmp_path, pair):
+    hdus = [fits.PrimaryHDU()]
+    for version in (1, 2):
+        mask = np.zeros(pair.science.shape, np.uint8)
+        mask[50 * version, 60] = 1
+        hdus += [fits.ImageHDU(pair.science, name="SCI", ver=version)]
+        hdus += [fits.ImageHDU(mask, name="DQ", ver=version)]
+    fits.HDUList(hdus).writeto(tmp_path / "two.fits")
+    flags = "two.fits ref.fits --reference-hdu 0 --science-mask two.fits --mask-hdu DQ -fo d.fits"
+    cli("subtract", *flags.split(), "--hdu", "SCI,2")
+    assert np.argwhere(fits.getdata(tmp_path / "d.fits", "MASK") & 1).tolist() == [[100, 60]]
+    assert_one_line(cli("subtract", *flags.split(), "--hdu", 3, status=2), "several HDUs")
 
 
 def test_masks_and_variances_in_extensions(cli, tmp_path, pair):
