@@ -96,6 +96,11 @@ Fields split_fields(std::string_view line, char separator) {
   return fields;
 }
 
+bool names_an_angle(std::string_view heading) {
+  const std::string unit = lower_case(heading);
+  return unit.find("arc") != unit.npos || unit.find("deg") != unit.npos;
+}
+
 // Where x, y, ra and dec are.
 struct Layout {
   static constexpr std::size_t kAbsent = std::string_view::npos;
@@ -104,9 +109,14 @@ struct Layout {
   std::size_t count = 0;  // Of the heading's fields; 0 if there is none.
   double origin = 0;      // SExtractor and IRAF count pixels from 1.
   bool angular = false;   // The unit of x or y.
+  bool lopsided =
+      false;  // Brackets follow only one of x and y, and so may be a column or a remark.
 
   bool has(std::size_t pair) const {
     return std::max(columns[2 * pair], columns[2 * pair + 1]) != kAbsent;
+  }
+  bool has_pixels_within(std::size_t fields) const {
+    return std::max(columns[0], columns[1]) < fields;
   }
   bool usable() const { return has(0) || has(1); }
   bool starts_with_pixels() const { return columns[0] == 0 && columns[1] == 1; }
@@ -124,19 +134,23 @@ struct Layout {
         continue;
       columns[i] = column;
       if (word.ends_with("image") || heading == "XCENTER") origin = 1;
-      const std::string unit = lower_case(heading);
-      angular |= i < 2 && (unit.find("arc") != unit.npos || unit.find("deg") != unit.npos);
+      angular |= i < 2 && names_an_angle(heading);
     }
   }
 };
 
 // A unit in brackets that blanks have parted from its name is no column.
-Layout layout_of(Fields headings, char separator) {
-  if (separator == ' ') {
-    std::erase_if(headings, [](std::string_view each) { return each.find_first_of("([") == 0; });
+Layout layout_of(const Fields& headings, char separator) {
+  Layout layout;
+  for (const std::string_view heading : headings) {
+    if (separator != ' ' || heading.find_first_of("([") != 0) {
+      layout.name(layout.count++, heading);
+    } else if (layout.count > 0 &&
+               (layout.columns[0] == layout.count - 1 || layout.columns[1] == layout.count - 1)) {
+      layout.angular |= names_an_angle(heading);
+      layout.lopsided = !layout.lopsided;
+    }
   }
-  Layout layout{.count = headings.size()};
-  for (std::size_t i = 0; i < headings.size(); ++i) layout.name(i, headings[i]);
   return layout;
 }
 
@@ -149,8 +163,16 @@ bool is_sexagesimal(const Fields& fields) {
   const auto is_minutes = [](std::string_view field) {
     return field.size() == 2 && std::ranges::all_of(field, is_digit) && field < "60";
   };
-  return fields.size() >= 6 && is_minutes(fields[1]) && is_minutes(fields[4]) &&
-         fields[3].find_first_of("+-") == 0;
+  const auto is_seconds = [](std::string_view field) {
+    return parse_number<double>(field).value_or(60) < 60;
+  };
+  const auto is_whole = [](std::string_view field, int most) {
+    if (field.find_first_of("+-") == 0) field.remove_prefix(1);
+    return std::ranges::all_of(field, is_digit) && parse_number<int>(field).value_or(99) <= most;
+  };
+  return fields.size() >= 6 && is_whole(fields[0], 23) && is_minutes(fields[1]) &&
+         is_seconds(fields[2]) && is_whole(fields[3], 90) && is_minutes(fields[4]) &&
+         is_seconds(fields[5]);
 }
 
 class PositionParser {
@@ -212,14 +234,17 @@ class PositionParser {
         return i + 1;
       }
       const std::size_t fields = line.comment ? fields_of_first_row(i) : 0;
-      if (named.usable() && fields == named.count) {
+      const bool moved = named.has_pixels_within(fields) && !named.starts_with_pixels();
+      if (named.usable() && fields == named.count && !(moved && named.lopsided)) {
         layout_ = named;
         heading = i + 1;
       }
       // A comment that merely speaks of x and y is no heading.
-      const bool moved = named.has(0) && named.count < fields && !named.starts_with_pixels();
-      const bool listed = column > 0 && words[1].find('_') != words[1].npos;
+      const bool listed = column > 0 && static_cast<std::size_t>(*column) <= fields &&
+                          words[1].find('_') != words[1].npos;
       if (fields > 0 && (named.has(1) || moved || listed)) unclear = &line;
+      if (fields > 0 && named.starts_with_pixels() && !named.angular) unclear = nullptr;
+      if (fields > 0 && named.starts_with_pixels() && named.angular) layout_.angular = true;
     }
     if (numbered.usable()) layout_ = numbered;
     if (!layout_.usable() && unclear) {
