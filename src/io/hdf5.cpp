@@ -241,7 +241,8 @@ std::string choose_hdf5_image(const File& file, hid_t root, const std::string& p
   return paths[0];
 }
 
-std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset) {
+std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset, int depth) {
+  if (depth > 8) throw file_error("read", file.name(), "its virtual datasets form a loop");
   const Hdf5Id properties(H5Dget_create_plist(dataset));
   std::size_t count = 0;
   H5Pget_virtual_count(properties, &count);
@@ -267,6 +268,12 @@ std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset) {
           fmt::format("some of its pixels are in {} of {}, which is missing", path, name));
     }
     files.push_back(found->string());
+    const Hdf5Id home(H5Fopen(found->c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+    const Hdf5Id source(H5Dopen2(home, path.c_str(), H5P_DEFAULT));
+    files.push_back(hdf5_file_name(source).string());  // Another file, if `path` is a link.
+    if (H5Pget_layout(Hdf5Id(H5Dget_create_plist(source))) != H5D_VIRTUAL) continue;
+    const std::vector<std::string> nested = require_hdf5_sources(file, source, depth + 1);
+    files.insert(files.end(), nested.begin(), nested.end());
   }
   return files;
 }

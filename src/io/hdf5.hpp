@@ -78,9 +78,9 @@ Header hdf5_metadata(hid_t object);
 /// `FileError`, listing the choices, if there is no such dataset or there are several.
 std::string choose_hdf5_image(const File& file, hid_t root, const std::string& part);
 
-/// The files of a virtual dataset's sources. Throws `FileError` if one is missing, as HDF5 would
-/// read it as blank.
-std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset);
+/// The files of a virtual dataset's sources, and of theirs. Throws `FileError` if one is missing,
+/// as HDF5 would read it as blank.
+std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset, int depth = 0);
 
 inline constexpr H5Z_filter_t kLzfFilter = 32000;
 

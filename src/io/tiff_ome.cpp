@@ -25,6 +25,29 @@ std::string_view xml_attribute(std::string_view from_tag, const std::string& nam
   return value.substr(0, value.find_first_of("\"'"));
 }
 
+Index axis_length(std::string_view pixels, char axis, Index samples) {
+  const int size = parse_number<int>(xml_attribute(pixels, std::string("Size") + axis)).value_or(1);
+  return axis == 'C' ? size / samples : size;
+}
+
+// Whether each TiffData tag puts its plane on the page that DimensionOrder implies.
+bool pages_are_in_order(std::string_view pixels, Index samples, Index first_page) {
+  for (std::string_view data = from_xml_tag(pixels, "TiffData"); !data.empty();
+       data = from_xml_tag(data, "TiffData")) {
+    auto page = static_cast<double>(first_page);
+    double stride = 1;
+    for (const char axis : xml_attribute(pixels, "DimensionOrder")) {
+      if (axis == 'X' || axis == 'Y') continue;
+      page +=
+          stride * parse_number<int>(xml_attribute(data, std::string("First") + axis)).value_or(0);
+      stride *= static_cast<double>(axis_length(pixels, axis, samples));
+    }
+    const auto stated = parse_number<int>(xml_attribute(data, "IFD"));
+    if (stated && *stated != page) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<OmeImage> ome_images(std::string_view description, Index samples) {
@@ -35,16 +58,16 @@ std::vector<OmeImage> ome_images(std::string_view description, Index samples) {
     const std::string_view next = from_xml_tag(rest, "Pixels");
     OmeImage& image = images.emplace_back();
     for (const char axis : xml_attribute(rest, "DimensionOrder")) {
-      const int size =
-          parse_number<int>(xml_attribute(rest, std::string("Size") + axis)).value_or(1);
-      const Index length = axis == 'C' ? size / samples : size;
+      const Index length = axis_length(rest, axis, samples);
       if (axis == 'X' || axis == 'Y' || length <= 1) continue;
       image.stack.insert(image.stack.begin(), length);
       image.pages = std::min(image.pages * length, kMostPages);
     }
-    const std::string_view data =
-        from_xml_tag(rest.substr(0, rest.size() - next.size()), "TiffData");
+    const std::string_view pixels = rest.substr(0, rest.size() - next.size());
+    const std::string_view data = from_xml_tag(pixels, "TiffData");
     image.first_page = parse_number<int>(xml_attribute(data, "IFD")).value_or(-1);
+    if (!pages_are_in_order(pixels, samples, std::max<Index>(image.first_page, 0)))
+      image.stack.clear();
     rest = next;
   }
   return images;

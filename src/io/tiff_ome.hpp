@@ -9,7 +9,9 @@
 namespace etendue::io {
 
 struct OmeImage {
-  Axes stack;  ///< Its times, slices and channels in the pages' order, less those of length 1.
+  /// Its times, slices and channels in the pages' order, less those of length 1. Empty if the
+  /// pages are shuffled.
+  Axes stack;
   Index pages = 1;
   Index first_page = -1;  ///< -1 if the description does not say.
 };

@@ -50,9 +50,11 @@ Axes described_axes(std::string_view description, const TiffPage& page) {
       if (error != std::errc{}) return {};
       at = std::find_if(next, end, [](char c) { return c != ',' && c != ' '; });
     }
+    const bool colour = page.samples > 1 && axes.size() > 2 && axes.back() == page.samples;
+    if (colour) axes.pop_back();
     const bool fits = !axes.empty() && axes.back() == page.width &&
                       (axes.size() > 1 ? axes[axes.size() - 2] : 1) == page.height;
-    return fits && page.samples == 1 ? axes : Axes{};
+    return fits && (colour || page.samples == 1) ? axes : Axes{};
   }
   const Index images = imagej_count(description, "images");
   if (images <= 1) return {};

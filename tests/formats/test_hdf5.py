@@ -103,6 +103,25 @@ def test_pixels_in_another_file(tmp_path, path, virtual):
         etendue.read(path)
 
 
+@pytest.mark.parametrize("virtual", [True, False])
+def test_pixels_two_files_away(cli, tmp_path, path, virtual):
+    stack = pixels("u2", (3, 14, 15))
+    save(tmp_path / "frames.h5", x=stack)
+    for name, source in ((tmp_path / "middle.h5", "frames.h5"), (path, "middle.h5")):
+        with h5py.File(name, "w") as file:
+            if virtual or name == path:
+                layout = h5py.VirtualLayout(stack.shape, stack.dtype)
+                layout[:] = h5py.VirtualSource(source, "x", stack.shape)
+                file.create_virtual_dataset("x", layout)
+            else:
+                file["x"] = h5py.ExternalLink(source, "x")
+    assert "input" in cli("curvature", path, "-fo", "frames.h5", status=2).stderr
+    assert_reads(path, stack)
+    (tmp_path / "frames.h5").unlink()
+    with pytest.raises(OSError, match="missing"):
+        etendue.read(path)
+
+
 def test_a_missing_filter_is_named(path):
     with h5py.File(path, "w") as file:
         stored = file.create_dataset(

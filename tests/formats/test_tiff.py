@@ -203,6 +203,26 @@ def test_ome_gives_the_axes_and_the_series(path, axes):
         etendue.read(path, hdu=0)
 
 
+def test_shuffled_ome_pages_are_given_no_axes(path):
+    stack = np.arange(6 * 9 * 11, dtype=np.uint16).reshape(2, 3, 9, 11)
+    tifffile.imwrite(path, stack, ome=True, metadata={"axes": "TZYX"}, photometric="minisblack")
+    text, whole = tifffile.tiffcomment(path), '<TiffData IFD="0" PlaneCount="6"/>'
+    assert whole in text
+    for (per_t, per_z), shape in [((3, 1), stack.shape), ((1, 2), (6, 9, 11))]:
+        planes = "".join(
+            f'<TiffData FirstT="{t}" FirstZ="{z}" IFD="{t * per_t + z * per_z}"/>'
+            for t, z in np.ndindex(2, 3)
+        )
+        tifffile.tiffcomment(path, text.replace(whole, planes))
+        np.testing.assert_array_equal(etendue.read(path), stack.reshape(shape), strict=True)
+
+
+def test_a_colour_stack_in_one_page_is_refused(path):
+    tifffile.imwrite(path, np.ones((5, 9, 11, 3), np.uint8), photometric="rgb", truncate=True)
+    with pytest.raises(OSError, match="in one page"):
+        etendue.read(path)
+
+
 def test_a_metamorph_stack(path):
     stack = np.arange(4 * 9 * 11, dtype="<u2").reshape(4, 9, 11)
     times = bytes(24 * len(stack))
