@@ -73,10 +73,14 @@ JobBoard::JobBoard(const std::vector<io::JobLine>& jobs, const BatchRecord& reco
     } catch (const ArgumentError&) {
       // The line fails when its turn comes. Those that read its output must not take an old one.
       const std::vector<std::string>& words = jobs[job].words;
-      for (std::size_t i = 1; i < words.size(); ++i) {
-        const std::string& flag = words[i - 1];
-        if (flag == "-o" || flag == "--output" || flag == "--catalog")
-          products.add(words[i], {job, true});
+      for (std::size_t i = 0; i < words.size(); ++i) {
+        const std::string flag = words[i].substr(0, words[i].find('='));
+        if (flag != "-o" && flag != "--output" && flag != "--catalog") continue;
+        if (flag != words[i]) {
+          products.add(words[i].substr(flag.size() + 1), {job, true});
+        } else if (i + 1 < words.size()) {
+          products.add(words[i + 1], {job, true});
+        }
       }
     }
     if (entries_[job].waits_for == 0) ready_.insert(job);

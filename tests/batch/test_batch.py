@@ -103,6 +103,12 @@ def test_a_line_waits_for_a_default_name_or_a_pattern(night, batch):
     assert statuses(batch("--at-once", 3)) == [DONE] * 3
 
 
+@pytest.mark.parametrize("output", ["-o b.fits", "--output=b.fits"])
+def test_an_old_file_does_not_stand_in_for_a_mistyped_lines_output(night, batch, output):
+    write_jobs(night, [f"curvature a.fits --sigmma 2 {output}", "curvature b.fits -o c.fits"])
+    assert statuses(batch(status=1)) == [FAILED, FAILED]
+
+
 def test_a_line_waits_for_a_catalogue(night, batch):
     pair = "subtract sci.fits ref.fits"
     first = f"{pair} -o d1.fits --catalog a.csv --threshold 3"
