@@ -31,9 +31,11 @@ def on_host(array: Any) -> NDArray[Any]:
         array = array.detach().cpu() if _is_tensor(array) else array.get()
     if is_lazy(array):
         array = array.compute()  # NumPy's conversion would drop a mask.
+    if isinstance(array, list | tuple):
+        array = [on_host(each) if is_lazy(each) else each for each in array]
     plain: NDArray[Any] = np.asanyarray(array)
     # NumPy drops the masks of the frames in a list.
-    if isinstance(array, list | tuple) and any(hasattr(each, "mask") for each in array):
+    if isinstance(array, list) and any(hasattr(each, "mask") for each in array):
         return np.ma.masked_array(plain, [np.ma.getmaskarray(on_host(each)) for each in array])
     return plain
 

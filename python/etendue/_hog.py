@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_frames, grey_frames, new_frames, optional_frames
-from ._card import CardArray, cosine, on_host
+from ._card import CardArray, cosine, is_lazy, on_host
 from ._operation import Result, execution, operation
 
 __all__ = ["HogResult", "hog"]
 
 Statistic = float | NDArray[np.float64]
-Channels = int | Sequence[int] | None
+Channels = int | tuple[int, int] | tuple[int, int, int] | range | None
 
 # In the order of the library's HogField.
 _FIELDS = ["image", "components", "stokes_iau", "stokes_healpix", "angle"]
@@ -100,7 +100,8 @@ def _channel_range(channels: Channels, name: str) -> tuple[int, ...] | None:
     if isinstance(channels, range) and channels:
         return channels[0], channels[-1], channels.step
     given: Any = channels if np.ndim(channels) else (channels, channels)
-    if isinstance(channels, slice) or len(given) not in (2, 3):
+    # A list or an array would look like a choice of single channels.
+    if isinstance(channels, slice) or not isinstance(given, tuple) or len(given) not in (2, 3):
         raise ValueError(f"{name} must be N, (first, last), (first, last, step) or a range")
     return (*map(operator.index, given), 1)[:3]
 
@@ -121,7 +122,7 @@ def _side(
 
 
 def _radians_per_unit(second: Any, field: str) -> np.float64 | None:
-    unit: Any = getattr(getattr(second, "_meta", second), "unit", None)  # Dask's sample has it.
+    unit: Any = getattr(second._meta if is_lazy(second) else second, "unit", None)
     if field != "angle" or not hasattr(unit, "to") or unit == "":
         return None
     return np.float64(unit.to("rad"))
@@ -149,9 +150,10 @@ def _common_grid(
     """The cards of the first header that has a WCS."""
     every = (
         {
-            key: header[key]
+            key: np.asarray(header[key]).item()
             for key in header
-            if _WCS_KEYWORD.fullmatch(key) and isinstance(header[key], str | int | float)
+            if _WCS_KEYWORD.fullmatch(key)
+            and isinstance(header[key], str | int | float | np.number)
         }
         for header in headers
         if header is not None

@@ -33,7 +33,10 @@ class RhtResult(Result):
     backprojection: NDArray[np.float32]
     """Power summed over angle. For method 'clark', each channel's peak is 1."""
     angle: NDArray[np.float32]
-    """Radians from +y towards -x (for `drht`, from -y towards +x); NaN where there is no power."""
+    """Radians from +y towards -x (for `drht`, from -y towards +x).
+
+    Where there is no power it is NaN, or 0 for method 'juvela'.
+    """
     theta: NDArray[np.float64]
     """The angle of each bin of a spectrum."""
     listed: int

@@ -166,9 +166,13 @@ HogField HogFiles::stokes_convention(const ImageFile& stokes_u) const {
 const Source* HogFiles::open_angles() {
   const ImageFile& file = image(1);
   const std::string& path = sides_[1].path;
-  // The directional RHT's angles are half a turn from the usual ones, which changes no orientation.
   const std::string axes =
       card_in_lower_case(file, "ANGZERO") + card_in_lower_case(file, "ANGTURN");
+  // The two halves of a straight filament cancel in the directional RHT's mean angle.
+  if (axes == "-y+x" && file.header().contains("NTHETA")) {
+    throw DataError(
+        fmt::format("{} holds directions, not orientations: run rht without --drht", path));
+  }
   if (!axes.empty() && axes != "+y-x" && axes != "-y+x") {
     throw DataError(
         fmt::format("the angles in {} must run from +y towards -x, but its ANGZERO and "

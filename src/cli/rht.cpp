@@ -119,6 +119,7 @@ class RhtCommand final : public Command {
     if (spectra_) outputs.spectra = add_spectra(file, image.shape());
     if (!juvela) outputs.angle = add_map("ANGLE", angle_header);
     if (stokes_) {
+      header.set("POLCCONV", "IAU", "Sign of U");
       outputs.q = add_map("Q", header);
       outputs.u = add_map("U", header);
     }

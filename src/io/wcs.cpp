@@ -55,7 +55,8 @@ std::optional<double> matrix_card(const Header& header, std::string_view stem, i
   return std::nullopt;
 }
 
-// It may be spelt J2000 or B1950. The standard's default follows from the frame.
+// It may be spelt J2000 or B1950. The standard's default follows from the frame, and ICRS
+// has none. Some programs write 0 for none.
 double equinox_of(const Header& header) {
   const std::string text =
       header.text(header.contains("EQUINOX") ? "EQUINOX" : "EPOCH").value_or("");
@@ -63,7 +64,8 @@ double equinox_of(const Header& header) {
   const std::size_t letters = text.find_first_of("JB") == 0 ? 1 : 0;
   const auto year = header.number("EQUINOX") ? header.number("EQUINOX")
                                              : parse_number<double>(text.substr(letters));
-  return year.value_or(frame.starts_with("FK4") ? 1950 : 2000);
+  if (year && *year > 0 && !frame.starts_with("ICRS")) return *year;
+  return frame.starts_with("FK4") ? 1950 : 2000;
 }
 
 // World coordinate i for each pixel along axis j, however the header spells the matrix.

@@ -252,3 +252,9 @@ def test_masks_and_units_are_kept_however_they_come():
     assert_same(hog(wrapped, cut(second)), hog(masked, second), 2e-4)
     degrees = da.from_array(np.degrees(second) * units.deg, 20, asarray=False)
     assert_same(hog(first, degrees, field="angle"), hog(first, second, field="angle"), 2e-4)
+
+
+def test_a_list_of_lazy_frames_keeps_its_masks():
+    frame = np.ma.masked_array(np.ones((9, 9), np.float32), np.eye(9))
+    found = etendue.curvature([da.from_array(frame, asarray=False)] * 2)
+    np.testing.assert_array_equal(found, etendue.curvature([frame] * 2))

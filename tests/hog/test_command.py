@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from astropy import units
 from astropy.io import fits
+from astropy.nddata import CCDData
 from astropy.wcs import WCS
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -123,6 +124,8 @@ SAME_GRID = [
     {"CDELT1": 1.0, "CDELT2": 1.0, "PC1_1": -1 / 360, "PC2_2": 1 / 360},
     {"CRPIX2": 35.0, "CRVAL2": 30 + 10 / 360},
     {"CTYPE1": "RA---SIN", "CTYPE2": "DEC--SIN"},
+    {"EQUINOX": 0.0},
+    {"RADESYS": "ICRS", "EPOCH": 2015.5},
     {"CTYPE1": "RA---CAR", "CTYPE2": "DEC--CAR", "EQUINOX": "J2000"},
     dict.fromkeys(SKY),
 ]
@@ -167,6 +170,37 @@ def test_angular_scales_in_python(maps):
         etendue.hog(*maps, ksz="30arcsec")
     with pytest.raises(etendue.DataError, match="not square"):
         etendue.hog(*maps, ksz="30arcsec", header1=SKY | {"CDELT2": 0.01})
+
+
+def test_numpys_numbers_in_a_header_count(maps):
+    moved = SKY | {"CRPIX1": np.float32(SKY["CRPIX1"] + 5)}
+    with pytest.raises(etendue.DataError, match="one grid"):
+        etendue.hog(*maps, header1=SKY, header2=moved)
+    same = SKY | {"CRPIX1": np.float32(SKY["CRPIX1"])}
+    assert etendue.hog(*maps, header1=SKY, header2=same).V == etendue.hog(*maps).V
+
+
+def test_the_unit_of_ccd_data_is_followed(maps):
+    a, b = maps
+    found = etendue.hog(a, CCDData(np.degrees(b), unit="deg"), field="angle")
+    assert_allclose(found.V, etendue.hog(a, b, field="angle").V, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [[0, 2], np.array([0, 1, 2])])
+def test_a_list_of_channels_is_not_taken_for_a_range(maps, channels):
+    with pytest.raises(ValueError, match="first, last"):
+        etendue.hog(np.stack([maps[0]] * 3), maps[1], channels1=channels)
+
+
+def test_the_rhts_other_results_as_a_field(cli, tmp_path, save):
+    y, x = np.indices((90, 90))
+    save("stripes.fits", 2 + np.sin(0.5 * x + 0.25 * y), POLCCONV="COSMO")
+    rht = ["rht", "stripes.fits", "-w", 15, "-s", 5]
+    cli(*rht, "--stokes", "-o", "rht.fits")
+    flags = "--hdu2 Q --stokes-u rht.fits --hdu3 U"
+    assert summary(cli, "stripes.fits", "rht.fits", *flags.split())["VoverVmax"] < -0.95
+    cli(*rht, "--drht", "-o", "drht.fits")
+    assert_one_line(cli("hog", "stripes.fits", "drht.fits", "--angle", status=1), "--drht")
 
 
 def test_vector_fields(cli, tmp_path, save, maps):
