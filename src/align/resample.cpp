@@ -79,14 +79,19 @@ class Resampler {
   void on_cpu() {
     plan(job_.memory(), 4);
     const subtraction::BlankedSource blanked(reference_, model_);
-    RowReader reader(blanked, PixelType::float32);
+    // An odd number of cache lines keeps a pixel's rows in different sets of the cache.
+    const Shape reference = blanked.shape();
+    Image<float> held(round_up(reference.width, 16) | 16, std::min(pass_rows_, reference.height));
     RowWriter writer(result_, PixelType::float32, shape_.width);
     for (const Rows strip : strips_) {
       const Warp warp = warp_of(strip);
       const auto resampled = writer.begin(0, strip).as<float>();
       for_each_pass(warp, [&] {
-        const auto pixels = reader.read(job_, 0, pass_.rows).as<const float>();
-        job_.parallel_for(warp.cells.height(), [&](Index band, int /*worker*/) {
+        const View<float> pixels =
+            held.view().rows(0, pass_.rows.count).columns(0, reference.width);
+        read_rows(job_, blanked, 0, pass_.rows.first, pixels);
+        const Index bands = warp.cells.height();
+        job_.parallel_apart(bands, job_.threads(), bands, [&](Index band, int /*worker*/) {
           const Rows rows = Rows{band * kCell, kCell}.grown(0, strip.count);
           resample_cells(pass_, warp.cells.row(band), pixels,
                          resampled.rows(rows.first, rows.count));

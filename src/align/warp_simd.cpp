@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "align/warp.hpp"
+#include "core/lookahead.hpp"
 #include "filters/lanczos.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,10 +19,12 @@ using namespace alignment;
 
 constexpr int kTaps = filters::kLanczosTaps;
 
-// `corner` is the first of 8 x 8 pixels.
-HWY_INLINE float lanczos_sum(const float* corner, Index stride, const float* across,
-                             const float* down) {
-  const hn::CappedTag<float, kTaps> d;
+using TapLanes = hn::CappedTag<float, kTaps>;
+
+// `corner` is the first of 8 x 8 pixels. The lanes of the result are still to be summed.
+HWY_INLINE hn::Vec<TapLanes> lanczos_lanes(const float* corner, Index stride, const float* across,
+                                           const float* down) {
+  const TapLanes d;
   auto total = hn::Zero(d);
   for (std::size_t x = 0; x < kTaps; x += hn::Lanes(d)) {
     auto column = hn::Zero(d);
@@ -30,7 +33,7 @@ HWY_INLINE float lanczos_sum(const float* corner, Index stride, const float* acr
     }
     total = hn::MulAdd(column, hn::LoadU(d, across + x), total);
   }
-  return hn::GetLane(hn::SumOfLanes(d, total));
+  return total;
 }
 
 // `near` is the first of 2 x 2 pixels.
@@ -53,62 +56,124 @@ HWY_NOINLINE float mended(float sum, const float* corner, Index stride, float u,
       pixels[i] = std::isfinite(pixel) ? pixel : stand_in;
     }
     const float* weights = filters::lanczos_weights().data();
-    sum = lanczos_sum(pixels, kTaps, weights + filters::lanczos_row(u),
-                      weights + filters::lanczos_row(v));
+    const auto lanes = lanczos_lanes(pixels, kTaps, weights + filters::lanczos_row(u),
+                                     weights + filters::lanczos_row(v));
+    sum = hn::GetLane(hn::SumOfLanes(TapLanes{}, lanes));
   }
   const float highest = std::max({near[0], near[1], near[stride], near[stride + 1]});
   return highest >= saturation.level ? std::max(sum * gain, saturation.result) : sum * gain;
 }
 
-// Where each pixel of one row of a cell lies in the reference, from the cell's origin.
+// Where the pixels of one row of a cell lie along one axis of the reference.
 struct Places {
-  HWY_ALIGN std::int32_t x[kCell];
-  HWY_ALIGN std::int32_t y[kCell];
-  HWY_ALIGN float u[kCell];
-  HWY_ALIGN float v[kCell];
+  HWY_ALIGN std::int32_t first[kCell];  // The first tap; 0 if some tap is outside.
+  HWY_ALIGN float fraction[kCell];
+  std::uint64_t inside = 0;  // A bit for each pixel.
 };
 
-HWY_INLINE void locate(float start, float step, std::int32_t* whole, float* fraction) {
+// `origin` is the first tap of place 0. A first tap must be below `end`.
+HWY_INLINE Places locate(float start, float step, Index origin, Index end) {
   const Wide<float> d;
   const hn::RebindToSigned<decltype(d)> di;
+  Places places;
   for (std::size_t i = 0; i < kCell; i += hn::Lanes(d)) {
     const auto place =
         hn::Add(hn::Set(d, start), hn::Mul(hn::Iota(d, static_cast<float>(i)), hn::Set(d, step)));
-    hn::Store(hn::ConvertTo(di, hn::Floor(place)), di, whole + i);
-    hn::Store(hn::Sub(place, hn::Floor(place)), d, fraction + i);
+    const auto first = hn::Add(hn::ConvertTo(di, hn::Floor(place)),
+                               hn::Set(di, static_cast<std::int32_t>(origin)));
+    const auto inside = hn::And(hn::Gt(first, hn::Set(di, -1)),
+                                hn::Lt(first, hn::Set(di, static_cast<std::int32_t>(end))));
+    hn::Store(hn::IfThenElseZero(inside, first), di, places.first + i);
+    hn::Store(hn::IfThenElseZero(hn::RebindMask(d, inside), hn::Sub(place, hn::Floor(place))), d,
+              places.fraction + i);
+    places.inside |= bits_of(di, inside, kCell) << i;
   }
+  return places;
+}
+
+// Returns a bit for each sum that is NaN, or at least `limit` in size.
+HWY_INLINE std::uint64_t lanczos_sums(View<const float> reference, const Places& x, const Places& y,
+                                      const float* weights, float limit, float* sums) {
+  std::array<int, kCell> across;
+  std::array<int, kCell> down;
+  std::transform(x.fraction, x.fraction + kCell, across.begin(), filters::lanczos_row);
+  std::transform(y.fraction, y.fraction + kCell, down.begin(), filters::lanczos_row);
+  for (int first = 0; first < kCell; first += 4) {
+    hn::Vec<TapLanes> lanes[4];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k) {
+      const int i = first + k;
+      lanes[k] = lanczos_lanes(reference.row(y.first[i]) + x.first[i], reference.stride,
+                               weights + across[i], weights + down[i]);
+    }
+    store_totals(TapLanes{}, lanes, false, sums + first, 4);
+  }
+  constexpr hn::CappedTag<float, 4> kD;  // A wider load would wait for those stores.
+  std::uint64_t plain = 0;
+  for (std::size_t i = 0; i < kCell; i += hn::Lanes(kD)) {
+    plain |= bits_of(kD, hn::Lt(hn::Abs(hn::LoadU(kD, sums + i)), hn::Set(kD, limit)), kCell) << i;
+  }
+  return ~plain;
+}
+
+// About the pixels of the reference that a cell reads.
+View<const float> under(const WarpPass& pass, const Cell& cell, View<const float> reference) {
+  if (std::isnan(cell.gain)) return {};
+  const auto reach = [](Index origin, float start, float per_i, float per_j, Index size) {
+    const auto within = [](float place) {
+      return static_cast<Index>(std::clamp<float>(place, -2 * kCell, 2 * kCell));
+    };
+    const Index low = within(start + kCell * (std::min(per_i, 0.0F) + std::min(per_j, 0.0F)));
+    const Index high = within(start + kCell * (std::max(per_i, 0.0F) + std::max(per_j, 0.0F)));
+    return Rows{origin + low, high - low}.grown(kTaps / 2, size);
+  };
+  const Rows columns = reach(cell.origin_x, cell.x, cell.x_per_i, cell.x_per_j, reference.width);
+  const Rows rows =
+      reach(cell.origin_y - pass.rows.first, cell.y, cell.y_per_i, cell.y_per_j, reference.height);
+  if (columns.count == 0 || rows.count == 0) return {};
+  return reference.rows(rows.first, rows.count).columns(columns.first, columns.count);
 }
 
 template <Resampling kKind>
 void resample_cell(const WarpPass& pass, const Cell cell, View<const float> reference,
-                   View<float> result) {
+                   View<float> result, Lookahead next) {
   constexpr int kBefore = kKind == Resampling::flux ? 3 : 0;
+  constexpr std::uint64_t kWholeRow = (1U << kCell) - 1;
   const float* weights = filters::lanczos_weights().data();
-  const Index columns = reference.width - 2 * kBefore - 1;
-  const Index rows = reference.height - 2 * kBefore - 1;
-  const Index origin_y = cell.origin_y - pass.rows.first;
+  const std::uint64_t wanted = kWholeRow >> (kCell - result.width);
   const Saturation saturation = pass.saturation;
-  Places places;
   for (Index row = 0; row < result.height; ++row) {
     float* to = result.row(row);
+    next.fetch_row();
+    next.fetch_row();
     if (pass.first) std::fill_n(to, result.width, NAN);
     if (std::isnan(cell.gain)) continue;
     const auto j = static_cast<float>(row);
-    locate(cell.x + j * cell.x_per_j, cell.x_per_i + j * cell.x_per_ij, places.x, places.u);
-    locate(cell.y + j * cell.y_per_j, cell.y_per_i + j * cell.y_per_ij, places.y, places.v);
-    for (Index i = 0; i < result.width; ++i) {
-      const Index left = cell.origin_x + places.x[i] - kBefore;
-      const Index top = origin_y + places.y[i] - kBefore;
-      if (left < 0 || top < 0 || left >= columns || top >= rows) continue;
-      const float* corner = reference.row(top) + left;
-      const float u = places.u[i];
-      const float v = places.v[i];
+    const Places x = locate(cell.x + j * cell.x_per_j, cell.x_per_i + j * cell.x_per_ij,
+                            cell.origin_x - kBefore, reference.width - 2 * kBefore - 1);
+    const Places y =
+        locate(cell.y + j * cell.y_per_j, cell.y_per_i + j * cell.y_per_ij,
+               cell.origin_y - pass.rows.first - kBefore, reference.height - 2 * kBefore - 1);
+    const std::uint64_t inside = x.inside & y.inside & wanted;
+    if (inside == 0) continue;
+    float sums[kCell];
+    std::uint64_t unusual = 0;
+    if constexpr (kKind == Resampling::flux) {
+      unusual = lanczos_sums(reference, x, y, weights, saturation.level / 4, sums);
+      if ((inside & ~unusual) == kWholeRow) {
+        for (int i = 0; i < kCell; ++i) to[i] = sums[i] * cell.gain;
+        continue;
+      }
+    }
+    for (std::uint64_t left = inside; left != 0; left &= left - 1) {
+      const int i = std::countr_zero(left);
+      const float* corner = reference.row(y.first[i]) + x.first[i];
+      const float u = x.fraction[i];
+      const float v = y.fraction[i];
       if constexpr (kKind == Resampling::flux) {
-        const float sum = lanczos_sum(corner, reference.stride, weights + filters::lanczos_row(u),
-                                      weights + filters::lanczos_row(v));
-        to[i] = std::abs(sum) < saturation.level / 4
-                    ? sum * cell.gain
-                    : mended(sum, corner, reference.stride, u, v, cell.gain, saturation);
+        to[i] = (unusual >> i & 1) == 0
+                    ? sums[i] * cell.gain
+                    : mended(sums[i], corner, reference.stride, u, v, cell.gain, saturation);
       } else {
         to[i] = bilinear(corner, reference.stride, u, v) * cell.gain;
       }
@@ -121,8 +186,10 @@ void resample_band(const WarpPass& pass, const Cell* cells, View<const float> re
   const auto resample = pass.kind == Resampling::flux ? resample_cell<Resampling::flux>
                                                       : resample_cell<Resampling::variance>;
   for (Index x = 0; x < result.width; x += kCell) {
+    const Cell& next = cells[std::min(x + kCell, result.width - 1) / kCell];
     resample(pass, cells[x / kCell], reference,
-             result.columns(x, std::min<Index>(kCell, result.width - x)));
+             result.columns(x, std::min<Index>(kCell, result.width - x)),
+             Lookahead(under(pass, next, reference)));
   }
 }
 

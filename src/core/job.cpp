@@ -12,6 +12,7 @@
 #include <fstream>
 #include <set>
 
+#include "core/math.hpp"
 #include "core/output_ledger.hpp"
 #include "core/text.hpp"
 #include "etendue/error.hpp"
@@ -108,6 +109,16 @@ void Job::parallel_for(Index count, const Task& task) const {
 
 void Job::parallel_for(Index count, int workers, const Task& task) const {
   run(count, std::min(workers, threads()), task);
+}
+
+void Job::parallel_apart(Index count, int workers, Index gap, const Task& task) const {
+  const Index runs = std::clamp(workers, 1, threads());
+  const Index run_length = std::max<Index>(std::min(gap, ceil_div(count, runs)), 1);
+  const Index round = runs * run_length;
+  parallel_for(round_up(count, round), workers, [&](Index turn, int worker) {
+    const Index i = turn / round * round + turn % runs * run_length + turn % round / runs;
+    if (i < count) task(i, worker);
+  });
 }
 
 void Job::side_by_side(Index count, const Task& task) const {

@@ -42,6 +42,10 @@ class Job {
   void parallel_for(Index count, const Task& task) const;
   void parallel_for(Index count, int workers, const Task& task) const;
 
+  /// For tasks that fill consecutive parts of an output. Those that run together lie up to `gap`
+  /// tasks apart, or else the threads would all wait for the same fresh huge page.
+  void parallel_apart(Index count, int workers, Index gap, const Task& task) const;
+
   /// A thread for each task however few the job has, for tasks that each drive a device.
   void side_by_side(Index count, const Task& task) const;
 

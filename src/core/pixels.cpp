@@ -84,7 +84,6 @@ void detail::FreePixels::operator()(void* pixels) const {
 
 void* detail::allocate_pixels(Index width, Index height, Index pixel_size) {
   constexpr Index kCacheLine = 64;
-  constexpr Index kHugePage = Index{2} << 20;
   constexpr double kAddressSpace = 0x1p56;
   if (width < 0 || height < 0 ||
       static_cast<double>(width) * static_cast<double>(height) > kAddressSpace) {

@@ -7,6 +7,8 @@
 
 namespace etendue {
 
+inline constexpr Index kHugePage = Index{2} << 20;  ///< Bytes. Large images are given such pages.
+
 /// Calls `function` with a zero of the C++ type that `type` names.
 template <class Function>
 decltype(auto) with_pixel_type(PixelType type, Function&& function) {

@@ -70,6 +70,38 @@ HWY_INLINE void store_some(hn::Vec<D> values, D d, hn::TFromD<D>* to, Index coun
   std::copy_n(lanes, std::max<Index>(count, 0), to);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+template <class D>
+HWY_INLINE auto sum_of_quads(D /*tag*/, hn::Vec<D> lanes) {
+  if constexpr (hn::MaxLanes(D{}) == 4) {
+    return lanes;
+  } else {
+    constexpr hn::Half<D> kHalf;
+    return sum_of_quads(kHalf, hn::Add(hn::LowerHalf(kHalf, lanes), hn::UpperHalf(kHalf, lanes)));
+  }
+}
+#endif
+
+/// Stores or adds the sums of the lanes of the first `count` vectors, which costs little more than
+/// one such sum.
+template <class D>
+HWY_INLINE void store_totals([[maybe_unused]] D d, const hn::Vec<D> (&vectors)[4], bool add,
+                             float* to, Index count) {
+#if HWY_TARGET == HWY_SCALAR
+  for (Index i = 0; i < std::min<Index>(count, 4); ++i) {
+    to[i] = hn::GetLane(vectors[i]) + (add ? to[i] : 0);
+  }
+#else
+  const auto merged = [d](hn::Vec<D> a, hn::Vec<D> b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
+  };
+  const auto totals =
+      sum_of_quads(d, merged(merged(vectors[0], vectors[2]), merged(vectors[1], vectors[3])));
+  constexpr hn::Full128<float> kQuad;
+  store_some(add ? hn::Add(totals, load_some(kQuad, to, count)) : totals, kQuad, to, count);
+#endif
+}
+
 /// `kCount` rows from `first`, for a block of a matrix product. Past the last row, it is repeated.
 template <int kCount, class T>
 HWY_INLINE std::array<T*, kCount> rows_from(View<T> matrix, Index first) {

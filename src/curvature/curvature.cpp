@@ -95,17 +95,14 @@ void map_on_cpu(const MapSetup& setup) {
       plan_strips(setup.shape.height, cost,
                   std::min(job.memory() / workers, cost.fixed + best_rows * cost.per_row));
   const Index count = std::ssize(strips);
-  // Neighbouring strips share a huge page, and threads would queue to fault it in.
-  const Index run = std::clamp<Index>(count * setup.shape.frames / (4 * workers), 1, 16);
+  const Index gap = ceil_div(2 * kHugePage, 4 * setup.shape.width * strips.front().count);
   std::vector<std::optional<CpuMapper>> mappers(workers);
   const Index total = count * setup.shape.frames;
-  job.parallel_for(ceil_div(total, run), static_cast<int>(workers), [&](Index task, int worker) {
+  job.parallel_apart(total, static_cast<int>(workers), gap, [&](Index i, int worker) {
     std::optional<CpuMapper>& slot = mappers[worker];
     CpuMapper& mapper = slot ? *slot : slot.emplace(setup, strips.front().count);
-    for (Index i = task * run; i < std::min((task + 1) * run, total); ++i) {
-      mapper.map(i / count, strips[i % count]);
-      job.advance(static_cast<double>(strips[i % count].count));
-    }
+    mapper.map(i / count, strips[i % count]);
+    job.advance(static_cast<double>(strips[i % count].count));
   });
 }
 

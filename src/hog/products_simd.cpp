@@ -18,36 +18,6 @@ using namespace gradients;
 constexpr int kDown = kLanes > 8 ? 6 : 3;
 constexpr int kAcross = 4;
 
-#if HWY_TARGET == HWY_SCALAR
-HWY_INLINE void store_totals(const Floats (&vectors)[kAcross], bool add, float* to, Index count) {
-  for (Index i = 0; i < std::min<Index>(count, kAcross); ++i) {
-    to[i] = hn::GetLane(vectors[i]) + (add ? to[i] : 0);
-  }
-}
-#else
-template <class D>
-HWY_INLINE auto sum_of_quads(D /*tag*/, hn::Vec<D> lanes) {
-  if constexpr (hn::MaxLanes(D{}) == 4) {
-    return lanes;
-  } else {
-    constexpr hn::Half<D> kHalf;
-    return sum_of_quads(kHalf, hn::Add(hn::LowerHalf(kHalf, lanes), hn::UpperHalf(kHalf, lanes)));
-  }
-}
-
-// Stores or adds the sums of the lanes of the first `count` vectors. Summed one by one they would
-// cost a small tile as much as its products.
-HWY_INLINE void store_totals(const Floats (&vectors)[kAcross], bool add, float* to, Index count) {
-  const auto merged = [](Floats a, Floats b) HWY_ATTR {
-    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
-  };
-  const auto totals =
-      sum_of_quads(kFloats, merged(merged(vectors[0], vectors[2]), merged(vectors[1], vectors[3])));
-  constexpr hn::Full128<float> kQuad;
-  store_some(add ? hn::Add(totals, load_some(kQuad, to, count)) : totals, kQuad, to, count);
-}
-#endif
-
 template <bool kSubtract>
 HWY_INLINE void add_to_patch(const Factors& factors, Index i, Index j, const float* ahead,
                              Floats (&patch)[kDown][kAcross]) {
@@ -89,7 +59,8 @@ HWY_NOINLINE void multiply_patches(const Terms& terms, bool add, View<float> sum
       }
 #pragma GCC unroll 6
       for (int r = 0; r < kDown; ++r) {
-        if (i + r < sums.height) store_totals(patch[r], add, sums.row(i + r) + j, sums.width - j);
+        if (i + r >= sums.height) continue;
+        store_totals(kFloats, patch[r], add, sums.row(i + r) + j, sums.width - j);
       }
     }
   }

@@ -168,14 +168,12 @@ class CpuEngine final : public Engine {
     open_ = open_reader_.value().read(setup_.job, 0, strip.cleaned).as<const float>();
   }
 
-  // Bands that run together lie far apart, so that threads do not wait on the same fresh page.
   void for_each_band(Rows rows, const std::function<void(Rows, int)>& task) const {
-    const Index workers = std::ssize(tiles_);
-    const Index each = ceil_div(ceil_div(rows.count, kTileHeight), workers);
-    setup_.job.parallel_for(each * workers, static_cast<int>(workers), [&](Index i, int worker) {
-      const Index first = rows.first + (i % workers * each + i / workers) * kTileHeight;
-      const Index count = std::min<Index>(kTileHeight, rows.end() - first);
-      if (count > 0) task({first, count}, worker);
+    const Index bands = ceil_div(rows.count, kTileHeight);
+    const auto workers = static_cast<int>(tiles_.size());
+    setup_.job.parallel_apart(bands, workers, bands, [&](Index i, int worker) {
+      const Index first = rows.first + i * kTileHeight;
+      task({first, std::min<Index>(kTileHeight, rows.end() - first)}, worker);
     });
   }
 

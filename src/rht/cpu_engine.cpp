@@ -87,15 +87,11 @@ class CpuEngine final : public Engine {
  private:
   Word* origin(Plane which) { return &planes_.at(which)[layout_.origin()]; }
 
-  // Consecutive tasks lie far apart, or else all threads would wait for the same fresh page.
   template <class Visit>
   void for_each_tile(const Visit& visit) {
     const Index tiles = Layout::own_bands(strip_.count) * layout_.tiles;
-    const Index runs = setup_.job.threads();
-    const Index run_length = ceil_div(tiles, runs);
-    setup_.job.parallel_for(runs * run_length, [&](Index task, int worker) {
-      const Index i = task % runs * run_length + task / runs;
-      if (i < tiles) visit(i / layout_.tiles, i % layout_.tiles * kTileWidth, worker);
+    setup_.job.parallel_apart(tiles, setup_.job.threads(), tiles, [&](Index i, int worker) {
+      visit(i / layout_.tiles, i % layout_.tiles * kTileWidth, worker);
     });
   }
 

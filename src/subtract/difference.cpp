@@ -98,16 +98,14 @@ Index write_mask(const Job& job, const DifferencePlan& plan, const DifferenceMas
   std::atomic<Index> masked = 0;
   for_each_chunk(job, kept, 4 * width, [&](Rows rows, int) {
     std::vector<std::uint8_t> bits(width * rows.count);
-    Index count = 0;
     for (Index y = 0; y < rows.count; ++y) {
       mask.for_each_span(rows.first + y - held.first, [&](Rows span, std::uint8_t bit) {
         for (std::uint8_t& pixel : std::span(bits).subspan(y * width + span.first, span.count)) {
-          count += pixel == 0 ? 1 : 0;
           pixel |= bit;
         }
       });
     }
-    masked += count;
+    masked += std::ssize(bits) - std::ranges::count(bits, 0);
     if (plan.mask)
       plan.mask->write(0, rows.first, View<const std::uint8_t>{bits.data(), width, rows.count});
   });

@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/job.hpp"
+
 namespace etendue {
 namespace {
 
@@ -46,6 +48,21 @@ TEST(Pool, NestsAndServesSeveralCallers) {
   nest();
   other.join();
   EXPECT_EQ(total, 2 * 20 * 45);
+}
+
+TEST(Pool, RunsTasksThatLieApartOnceEach) {
+  for (const int threads : {1, 3}) {
+    Execution execution;
+    execution.threads = threads;
+    const Job job(execution);
+    for (const Index count : {0, 1, 2, 7, 64}) {
+      for (const Index gap : {0, 1, 5, 100}) {
+        std::vector<std::atomic<int>> runs(count);
+        job.parallel_apart(count, 4, gap, [&](Index task, int /*worker*/) { ++runs.at(task); });
+        for (const auto& each : runs) EXPECT_EQ(each, 1);
+      }
+    }
+  }
 }
 
 TEST(Pool, WorksAfterFork) {
