@@ -95,14 +95,6 @@ def peer(name: str) -> Any:
         return None
 
 
-def thread_rows(bench: Bench, job: str, work: Callable[..., object]) -> dict[int, float]:
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        times[threads] = harness.seconds(partial(work, threads=threads), 9)
-        bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
-    return times
-
-
 def curvature_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     job = "Mean curvature 2048²"
     work = partial(etendue.curvature, image, device="cpu")
@@ -112,7 +104,7 @@ def curvature_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     in_double = harness.seconds(lambda: array_mean_curvature(np, double), 3)
     bench.row(f"{job}, NumPy in float32", 1e3 * baseline, "ms")
     bench.row(f"{job}, NumPy in float64", 1e3 * in_double, "ms")
-    ours = thread_rows(bench, job, work)[1]
+    ours = bench.thread_rows(job, work, gain=None)  # It waits for memory.
     bench.row(
         f"{job}, 1 thread over NumPy in float32", baseline / ours, "times", at_least=30, aim=80
     )
@@ -127,8 +119,7 @@ def curvature_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
 def blob_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     job = "Blobs 2048²"
     work = partial(etendue.blobs, image, threshold=THRESHOLD, device="cpu", **SCALES)
-    times = thread_rows(bench, job, work)
-    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    ours = bench.thread_rows(job, work)
     if feature := peer("skimage.feature"):
         theirs, time = once(lambda: feature.blob_log(image, threshold=THRESHOLD, **SCALES))
         found = work()
@@ -136,13 +127,11 @@ def blob_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
         assert_nearly_as_many(int(np.count_nonzero(away == 0)), theirs)
         assert_nearly_as_many(len(theirs), found)
         bench.row(f"{job}, scikit-image", time, "s", note=f"{len(theirs)} blobs")
-        bench.row(
-            f"{job}, 1 thread over scikit-image", time / times[1], "times", at_least=25, aim=60
-        )
+        bench.row(f"{job}, 1 thread over scikit-image", time / ours, "times", at_least=25, aim=60)
     if cv2:
         count, time = once(lambda: opencv_candidates(cv2, image))
         assert_nearly_as_many(count, candidates(image, "cpu"))
-        bench.row(f"{job}, 1 thread over OpenCV", time / times[1], "times", at_least=1)
+        bench.row(f"{job}, 1 thread over OpenCV", time / ours, "times", at_least=1)
 
 
 def pruning_rows(bench: Bench) -> None:

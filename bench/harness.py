@@ -6,7 +6,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,17 @@ def seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> 
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def seconds_in_turn(works: Sequence[Callable[[], object]], least_seconds: float = 8) -> list[float]:
+    """The median wall time of each. They take turns, so that a slow spell falls on all alike."""
+    times: list[list[float]] = [[] for _ in works]
+    for work in works:
+        work()
+    while len(times[0]) < 7 or sum(map(sum, times)) < least_seconds:
+        for work, each in zip(works, times, strict=True):
+            each.append(seconds(work, 1, warm=False))
+    return [statistics.median(each) for each in times]
 
 
 def kernel_milliseconds(
@@ -93,6 +105,7 @@ class Bench:
     def __init__(self, only: str | None) -> None:
         self.cpu = only != "gpu"
         self.cores = len(os.sched_getaffinity(0))
+        self.thread_counts = sorted({1, 2, self.cores})
         present = {d.device: d.description for d in etendue.devices() if d.available}
         # OpenCL on a CPU is for testing, and its times would mean nothing.
         names = [name for name in ("cuda:0", "opencl:0") if name in present and only != "cpu"]
@@ -120,6 +133,14 @@ class Bench:
             reached = value >= aim if at_most is None else value <= aim
             verdict += f", {'at' if reached else 'short of'} aim {aim:.4g}"
         print(f"{job:<58}{value:>9.4g} {unit:<5} {verdict:<34}{note}".rstrip(), flush=True)
+
+    def thread_rows(self, job: str, work: Callable[..., object], gain: float | None = 1.7) -> float:
+        """Time `work(threads=n)`, judge a second thread by `gain`, and return the time on one."""
+        times = seconds_in_turn([partial(work, threads=n) for n in self.thread_counts])
+        for threads, taken in zip(self.thread_counts, times, strict=True):
+            self.row(f"{job}, cpu, {threads} threads", 1e3 * taken, "ms")
+        self.row(f"{job}, 2 threads over 1", times[0] / times[1], "times", at_least=gain)
+        return times[0]
 
     def kernel_rows(
         self,

@@ -30,19 +30,6 @@ def make_pair(*shape: int) -> tuple[Array, Array]:
     return first, second
 
 
-def thread_rows(
-    bench: Bench, job: str, work: Callable[..., Any], scipy: float, targets: tuple[int, int]
-) -> None:
-    bench.row(f"{job}, SciPy and NumPy", scipy, "s")
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        times[threads] = harness.seconds(partial(work, threads=threads), 15)
-        bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
-    must, aim = targets
-    bench.row(f"{job}, 1 thread over SciPy", scipy / times[1], "times", at_least=must, aim=aim)
-    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
-
-
 def cpu_row_group(
     bench: Bench,
     job: str,
@@ -58,7 +45,10 @@ def cpu_row_group(
     result = work()
     for name, values in expected.items():
         assert_allclose(getattr(result, name), values, rtol=1e-4, atol=1e-5, err_msg=name)
-    thread_rows(bench, job, work, scipy, targets)
+    bench.row(f"{job}, SciPy and NumPy", scipy, "s")
+    ours = bench.thread_rows(job, work)
+    must, aim = targets
+    bench.row(f"{job}, 1 thread over SciPy", scipy / ours, "times", at_least=must, aim=aim)
 
 
 def opencv_row(bench: Bench) -> None:

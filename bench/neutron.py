@@ -48,19 +48,15 @@ def cpu_rows(bench: Bench, image: NDArray[Any]) -> None:
     expected = li_with_scipy(image)
     scipy = harness.seconds(partial(li_with_scipy, image), 1, warm=False)
     bench.row("Despeckle li 2048², SciPy", scipy, "s")
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        work = partial(etendue.despeckle, image, device="cpu", threads=threads)
-        check(work(method="li", thresholds=HIGH), expected)
-        times[threads] = harness.seconds(partial(work, method="li", thresholds=HIGH), 15)
-        bench.row(f"Despeckle li 2048², cpu, {threads} threads", 1e3 * times[threads], "ms")
-        bench.row(
-            f"Despeckle auto 2048², cpu, {threads} threads", 1e3 * harness.seconds(work), "ms"
-        )
+    auto = partial(etendue.despeckle, image, device="cpu")
+    li = partial(auto, method="li", thresholds=HIGH)
+    for threads in bench.thread_counts:
+        check(li(threads=threads), expected)
+    ours = bench.thread_rows("Despeckle li 2048²", li)
     bench.row(
-        "Despeckle li 2048², 1 thread over SciPy", scipy / times[1], "times", at_least=50, aim=150
+        "Despeckle li 2048², 1 thread over SciPy", scipy / ours, "times", at_least=50, aim=150
     )
-    bench.row("Despeckle li 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    bench.thread_rows("Despeckle auto 2048²", auto, gain=None)
     opencv_rows(bench, image)
 
 

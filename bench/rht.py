@@ -50,14 +50,11 @@ def cpu_rows(bench: Bench) -> None:
     arguments = direct_arguments(image, np.asarray)
     direct = harness.seconds(lambda: harness.call_direct("direct_rht", *arguments), 1, warm=False)
     bench.row("RHT 2048², direct in C++, 1 thread", direct, "s")
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        work = partial(etendue.rht, image, device="cpu", threads=threads)
-        check(work().backprojection, arguments[-2])
-        times[threads] = harness.seconds(work, 9)
-        bench.row(f"RHT 2048², cpu, {threads} threads", 1e3 * times[threads], "ms")
-    bench.row("RHT 2048², 1 thread over direct", direct / times[1], "times", at_least=200, aim=600)
-    bench.row("RHT 2048², 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    work = partial(etendue.rht, image, device="cpu")
+    for threads in bench.thread_counts:
+        check(work(threads=threads).backprojection, arguments[-2])
+    ours = bench.thread_rows("RHT 2048²", work)
+    bench.row("RHT 2048², 1 thread over direct", direct / ours, "times", at_least=200, aim=600)
 
 
 def direct_on_gpu(bench: Bench, cupy: Any, image: NDArray[Any], ours: NDArray[Any]) -> None:

@@ -35,14 +35,11 @@ def cpu_convolution_rows(bench: Bench) -> None:
     peer = harness.seconds(partial(with_opencv, image, kernel), 3, warm=False)
     job = "Varying convolution 4096², 7x7"
     bench.row(f"{job}, OpenCV, 1 thread", 1e3 * peer, "ms")
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        work = partial(etendue.convolve, image, kernel, device="cpu", threads=threads)
-        assert_allclose(work()[3:-3, 3:-3], expected[3:-3, 3:-3], 0, 1e-4)
-        times[threads] = harness.seconds(work)
-        bench.row(f"{job}, cpu, {threads} threads", 1e3 * times[threads], "ms")
-    bench.row(f"{job}, 1 thread over OpenCV", peer / times[1], "times", at_least=3, aim=6)
-    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    work = partial(etendue.convolve, image, kernel, device="cpu")
+    for threads in bench.thread_counts:
+        assert_allclose(work(threads=threads)[3:-3, 3:-3], expected[3:-3, 3:-3], 0, 1e-4)
+    ours = bench.thread_rows(job, work)
+    bench.row(f"{job}, 1 thread over OpenCV", peer / ours, "times", at_least=3, aim=6)
 
 
 def direct_milliseconds(
@@ -84,28 +81,28 @@ def subtraction_rows(bench: Bench) -> None:
     mask[1000:, 700::900] = 1
     masks: dict[str, Any] = {"science_mask": mask, "reference_mask": mask[::-1, ::-1].copy()}
 
-    def timed(device: str, threads: int, repeats: int) -> tuple[float, str]:
-        work = partial(etendue.subtract, pair.science, pair.reference, **masks, **scenes.CARDS)
+    work = partial(etendue.subtract, pair.science, pair.reference, **masks, **scenes.CARDS)
+
+    def checked(device: str, threads: int) -> str:
         result = work(device=device, threads=threads)
         assert abs(scenes.deviation_on_stars(result, pair) - 1) < 0.05
-        time = harness.seconds(partial(work, device=device, threads=threads), repeats, warm=False)
-        return time, f"radius {result.kernel_radius}, order {result.kernel_order}"
+        return f"radius {result.kernel_radius}, order {result.kernel_order}"
 
     job = "Subtraction 4096²"
     for device in bench.gpus:
-        time, note = timed(device, bench.cores, 5)
+        note = checked(device, bench.cores)
+        time = harness.seconds(partial(work, device=device), warm=False)
         bench.row(f"{job}, host arrays, {device}", time, "s", at_most=0.2, aim=0.05, note=note)
     if not bench.cpu:
         return
     correlate = partial(ndimage.correlate, pair.reference, np.ones((21, 21)))
     peer = harness.seconds(correlate, 1, warm=False)
     bench.row(f"{job}, one 21x21 ndimage.correlate", peer, "s")
-    times = {}
-    for threads in sorted({1, 2, bench.cores}):
-        times[threads], note = timed("cpu", threads, 3)
-        bench.row(f"{job}, cpu, {threads} threads", times[threads], "s", note=note)
-    bench.row(f"{job}, 1 thread over correlate", peer / times[1], "times", at_least=3.5, aim=9)
-    bench.row(f"{job}, 2 threads over 1", times[1] / times[2], "times", at_least=1.7)
+    note = "; ".join({checked("cpu", threads) for threads in bench.thread_counts})
+    ours = bench.thread_rows(job, partial(work, device="cpu"))
+    bench.row(
+        f"{job}, 1 thread over correlate", peer / ours, "times", at_least=3.5, aim=9, note=note
+    )
 
 
 def transient_rows(bench: Bench) -> None:
@@ -121,16 +118,18 @@ def transient_rows(bench: Bench) -> None:
 
     def rows(device: str, threads: int, name: str) -> None:
         work = partial(etendue.subtract, science, device=device, threads=threads, **scenes.CARDS)
-        plain = harness.seconds(partial(work, pair.reference))
-        for how, keywords in (("stars", {}), ("WCS", headers)):
-            whole = partial(work, turned, align=True, catalog=True, **keywords)
+        by_stars = partial(work, turned, align=True, catalog=True)
+        wholes = {"stars": by_stars, "WCS": partial(by_stars, **headers)}
+        plain, *times = harness.seconds_in_turn(
+            [partial(work, pair.reference), *wholes.values()], 3
+        )
+        for (how, whole), time in zip(wholes.items(), times, strict=True):
             result: Any = whole()
             covered = np.isfinite(scenes.boxes(result.difference, sources, 8)).all((1, 2))
             good = result.catalog[result.catalog["flags"] == 0]
             gaps = np.hypot(good["x"] - sources[covered, :1], good["y"] - sources[covered, 1:2])
             assert np.mean(gaps.min(1) < 2) > 0.97
             assert len(good) < covered.sum() + 25  # Noise alone passes 5 sigma about 8 times.
-            time = harness.seconds(whole, warm=False)
             job = f"Align by {how} and detect, over subtraction, {name}"
             note = f"{time:.3g} s in all, {plain:.3g} s without"
             bench.row(job, time / plain - 1, "times", at_most=1, note=note)
