@@ -258,9 +258,11 @@ std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset, i
     // A numbered series of sources ends at the first one missing, and so leaves no blanks.
     if ((name + path).find("%b") != std::string::npos) continue;
     const std::vector<fs::path> places = source_candidates(hdf5_file_name(dataset), name);
+    Hdf5Id source;  // It keeps its file open.
     const auto found = std::find_if(places.begin(), places.end(), [&](const fs::path& place) {
-      const Hdf5Id source(H5Fopen(place.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-      return Hdf5Id(H5Dopen2(source, path.c_str(), H5P_DEFAULT)).valid();
+      const Hdf5Id home(H5Fopen(place.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+      source = Hdf5Id(H5Dopen2(home, path.c_str(), H5P_DEFAULT));
+      return source.valid();
     });
     if (found == places.end()) {
       throw file_error(
@@ -268,8 +270,6 @@ std::vector<std::string> require_hdf5_sources(const File& file, hid_t dataset, i
           fmt::format("some of its pixels are in {} of {}, which is missing", path, name));
     }
     files.push_back(found->string());
-    const Hdf5Id home(H5Fopen(found->c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-    const Hdf5Id source(H5Dopen2(home, path.c_str(), H5P_DEFAULT));
     files.push_back(hdf5_file_name(source).string());  // Another file, if `path` is a link.
     if (H5Pget_layout(Hdf5Id(H5Dget_create_plist(source))) != H5D_VIRTUAL) continue;
     const std::vector<std::string> nested = require_hdf5_sources(file, source, depth + 1);

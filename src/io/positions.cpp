@@ -109,8 +109,8 @@ struct Layout {
   std::size_t count = 0;  // Of the heading's fields; 0 if there is none.
   double origin = 0;      // SExtractor and IRAF count pixels from 1.
   bool angular = false;   // The unit of x or y.
-  bool lopsided =
-      false;  // Brackets follow only one of x and y, and so may be a column or a remark.
+  // Brackets follow only one of x and y, and so may be a column or a remark.
+  bool lopsided = false;
 
   bool has(std::size_t pair) const {
     return std::max(columns[2 * pair], columns[2 * pair + 1]) != kAbsent;
@@ -226,11 +226,11 @@ class PositionParser {
       const auto column =
           line.comment && words.size() > 1 ? parse_number<int>(words[0]) : std::nullopt;
       if (column > 0) numbered.name(*column - 1, words[1]);
-      const Layout named =
-          layout_of(split_fields(line.text, separator_of(line.text)), separator_of(line.text));
+      const char separator = separator_of(line.text);
+      const Layout named = layout_of(split_fields(line.text, separator), separator);
       if (!line.comment && named.usable()) {
         layout_ = named;
-        separator_ = separator_of(line.text);
+        separator_ = separator;
         return i + 1;
       }
       const std::size_t fields = line.comment ? fields_of_first_row(i) : 0;
@@ -242,9 +242,11 @@ class PositionParser {
       // A comment that merely speaks of x and y is no heading.
       const bool listed = column > 0 && static_cast<std::size_t>(*column) <= fields &&
                           words[1].find('_') != words[1].npos;
-      if (fields > 0 && (named.has(1) || moved || listed)) unclear = &line;
-      if (fields > 0 && named.starts_with_pixels() && !named.angular) unclear = nullptr;
-      if (fields > 0 && named.starts_with_pixels() && named.angular) layout_.angular = true;
+      if (fields == 0) continue;
+      if (named.has(1) || moved || listed) unclear = &line;
+      if (!named.starts_with_pixels()) continue;
+      layout_.angular |= named.angular;
+      if (!named.angular) unclear = nullptr;
     }
     if (numbered.usable()) layout_ = numbered;
     if (!layout_.usable() && unclear) {
