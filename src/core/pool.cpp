@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -19,25 +20,44 @@ struct Batch {
   Index count;
   int workers;
   std::atomic<Index> next = 0;
-  // The pool's mutex guards the rest.
+  // The rest change under the pool's mutex.
   int joined = 1;
-  int helping = 0;
+  std::atomic<int> helping = 0;
   std::exception_ptr error = nullptr;
 };
+
+// Waking a thread, above all in a virtual machine, takes as long as many a step of a small job. So
+// one that has nothing to do keeps looking for a moment before it sleeps.
+template <class Ready>
+void wait_briefly(const Ready& ready) {
+  constexpr std::chrono::microseconds kPatience{500};
+  const auto end = std::chrono::steady_clock::now() + kPatience;
+  while (!ready() && std::chrono::steady_clock::now() < end) {
+#ifdef __x86_64__
+    for (int i = 0; i < 50; ++i) __builtin_ia32_pause();  // Spares the core's other thread.
+#endif
+    std::this_thread::yield();
+  }
+}
 
 class Pool {
  public:
   void run(Batch& batch) {
-    {
-      const std::lock_guard lock(mutex_);
-      grow(batch.workers - 1);
-      open_.push_back(&batch);
-    }
-    for (int i = 1; i < batch.workers; ++i) work_arrived_.notify_one();
+    std::unique_lock lock(mutex_);
+    grow(batch.workers - 1);
+    open_.push_back(&batch);
+    vacancies_ += batch.workers - 1;
+    const int to_wake = std::min(batch.workers - 1, vacancies_ - looking_);
+    lock.unlock();
+    for (int i = 0; i < to_wake; ++i) work_arrived_.notify_one();
     work(batch, 0);
 
-    std::unique_lock lock(mutex_);
+    lock.lock();
     std::erase(open_, &batch);
+    vacancies_ -= batch.workers - batch.joined;
+    lock.unlock();
+    wait_briefly([&] { return batch.helping == 0; });
+    lock.lock();
     helper_left_.wait(lock, [&] { return batch.helping == 0; });
     if (batch.error) std::rethrow_exception(batch.error);
   }
@@ -68,11 +88,17 @@ class Pool {
       Batch& batch = *open_.front();
       const int worker = batch.joined++;
       if (batch.joined == batch.workers) open_.pop_front();
+      --vacancies_;
       ++batch.helping;
       lock.unlock();
       work(batch, worker);
       lock.lock();
       if (--batch.helping == 0) helper_left_.notify_all();
+      ++looking_;
+      lock.unlock();
+      wait_briefly([&] { return vacancies_ > 0; });
+      lock.lock();
+      --looking_;
     }
   }
 
@@ -80,6 +106,8 @@ class Pool {
   std::condition_variable work_arrived_;
   std::condition_variable helper_left_;
   std::deque<Batch*> open_;
+  std::atomic<int> vacancies_ = 0;  // In the open batches.
+  int looking_ = 0;                 // Threads that will see a vacancy without being woken.
   int threads_ = 0;
 };
 

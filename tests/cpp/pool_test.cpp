@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -48,6 +49,22 @@ TEST(Pool, NestsAndServesSeveralCallers) {
   nest();
   other.join();
   EXPECT_EQ(total, 2 * 20 * 45);
+}
+
+// The pauses find the pool's threads still looking for work, about to sleep, and asleep.
+TEST(Pool, BringsEveryWorkerHoweverLongItWasIdle) {
+  using namespace std::chrono;
+  for (int pause = 0; pause < 1500; pause += 25) {
+    std::this_thread::sleep_for(microseconds(pause));
+    std::atomic<int> arrived = 0;
+    const auto limit = steady_clock::now() + seconds(20);
+    run_in_pool(4, 4, [&](Index /*task*/, int /*worker*/) {
+      ++arrived;
+      while (arrived < 4 && steady_clock::now() < limit) std::this_thread::yield();
+      EXPECT_EQ(arrived, 4);
+    });
+    ASSERT_FALSE(HasFailure());
+  }
 }
 
 TEST(Pool, RunsTasksThatLieApartOnceEach) {
