@@ -211,28 +211,43 @@ class Stencil {
   std::array<Line, 3> lines_ = {};
 };
 
-// Columns [first, end), a pixel at a time.
-HWY_NOINLINE void put_slowly(const Stencil& stencil, Index first, Index end, Index width,
-                             const Outputs& out) {
-  HWY_ALIGN float in[5][kLanes] = {};
-  HWY_ALIGN float results[std::tuple_size_v<MapViews>][kLanes];
-  Outputs staged;
-  for (std::size_t k = 0; k < out.rows.size(); ++k) {
-    staged.rows[k] = out.rows[k] ? results[k] : nullptr;
-  }
-  for (Index x = first; x < end; x += kLanes) {
-    const Index count = std::min(kLanes, end - x);
-    for (Index lane = 0; lane < count; ++lane) {
-      const std::array<float, 5> values = stencil.anywhere(x + lane, width);
-      for (int i = 0; i < 5; ++i) in[i][lane] = values[i];
-    }
-    const auto load = [&](int i) HWY_ATTR { return hn::Load(kFloats, in[i]); };
-    put_all({load(0), load(1), load(2), load(3), load(4)}, staged);
-    for (std::size_t k = 0; k < out.rows.size(); ++k) {
-      if (out.rows[k]) std::copy_n(results[k], count, out.rows[k] + x);
+// Pixels that are taken one at a time, as those at the sides, until they fill a vector.
+class Strays {
+ public:
+  explicit Strays(const MapViews& maps) : maps_(maps) {}
+
+  // Columns [first, end) of row `row` of the maps.
+  void add(const Stencil& stencil, Index row, Index first, Index end, Index width) {
+    for (Index x = first; x < end; ++x) {
+      const std::array<float, 5> values = stencil.anywhere(x, width);
+      for (int i = 0; i < 5; ++i) derivatives_[i][count_] = values[i];
+      places_[count_++] = {x, row};
+      if (count_ == kLanes) flush();
     }
   }
-}
+
+  HWY_NOINLINE void flush() {
+    float results[std::tuple_size_v<MapViews>][kLanes];
+    Outputs staged;
+    for (std::size_t k = 0; k < maps_.size(); ++k) {
+      staged.rows[k] = maps_[k].data ? results[k] : nullptr;
+    }
+    const auto& d = derivatives_;
+    put_all({load(d[0]), load(d[1]), load(d[2]), load(d[3]), load(d[4])}, staged);
+    for (std::size_t k = 0; k < maps_.size(); ++k) {
+      if (!maps_[k].data) continue;
+      for (Index i = 0; i < count_; ++i)
+        maps_[k].row(places_[i].second)[places_[i].first] = results[k][i];
+    }
+    count_ = 0;
+  }
+
+ private:
+  const MapViews& maps_;
+  float derivatives_[5][kLanes] = {};
+  std::array<std::pair<Index, Index>, kLanes> places_;
+  Index count_ = 0;
+};
 
 // Columns [first, end) of a row, which are two or more from each side of a frame that has a whole
 // vector of such columns.
@@ -290,30 +305,33 @@ class Mapper {
         steps_(steps),
         first_(first),
         maps_(maps),
-        width_(heights.pixels.width) {}
+        width_(heights.pixels.width),
+        strays_(maps) {}
 
   bool has_whole_vector() const { return width_ >= kLanes + 4; }
 
-  void put_row(Index y) const {
+  void put_row(Index y) {
     const Stencil stencil(heights_, steps_, y);
-    if (!has_whole_vector()) return put_slowly(stencil, 0, width_, width_, outputs(y));
+    if (!has_whole_vector()) return strays_.add(stencil, y - first_, 0, width_, width_);
     put_sides(y);
     put_inside(stencil, 2, width_ - 2, width_, outputs(y));
   }
 
   // For `kPlainRows` that are two or more from the top and the bottom.
-  void put_means(Index y) const {
+  void put_means(Index y) {
     for (Index x = 2; x < width_ - 2; x += kLanes) {
       x = put_plain_means(
           heights_.pixels.rows(y - 2 - heights_.top, kPlainRows + 4), steps_, x,
           maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows).columns(0, width_));
-      for (Index row = y; row < y + kPlainRows; ++row) {
+      for (Index row = y; x < width_ - 2 && row < y + kPlainRows; ++row) {
         put_inside({heights_, steps_, row}, x, std::min(x + kLanes, width_ - 2), width_,
                    outputs(row));
       }
     }
     for (Index row = y; row < y + kPlainRows; ++row) put_sides(row);
   }
+
+  void finish() { strays_.flush(); }
 
  private:
   Outputs outputs(Index y) const {
@@ -324,10 +342,10 @@ class Mapper {
     return out;
   }
 
-  void put_sides(Index y) const {
+  void put_sides(Index y) {
     const Stencil stencil(heights_, steps_, y);
-    put_slowly(stencil, 0, 2, width_, outputs(y));
-    put_slowly(stencil, width_ - 2, width_, width_, outputs(y));
+    strays_.add(stencil, y - first_, 0, 2, width_);
+    strays_.add(stencil, y - first_, width_ - 2, width_, width_);
   }
 
   const Heights& heights_;
@@ -335,13 +353,14 @@ class Mapper {
   Index first_;
   const MapViews& maps_;
   Index width_;
+  Strays strays_;
 };
 
 }  // namespace monge
 
 void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
                    const surface::MapViews& maps) {
-  const monge::Mapper mapper(heights, steps, rows.first, maps);
+  monge::Mapper mapper(heights, steps, rows.first, maps);
   using monge::kPlainRows;
   const bool mean_only = std::none_of(maps.begin() + 1, maps.end(),
                                       [](const View<float>& map) { return map.data != nullptr; });
@@ -354,6 +373,7 @@ void make_map_rows(const surface::Heights& heights, const surface::Steps& steps,
   for (Index y = rows.first; y < rows.end(); ++y) {
     if (!plain || y < first || y >= end) mapper.put_row(y);
   }
+  mapper.finish();
 }
 
 }  // namespace

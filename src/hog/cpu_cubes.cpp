@@ -29,6 +29,7 @@ struct Share {
   std::vector<Band> bands;
   Index first_cell = 0;
   Index cells = 0;
+  Index work = 0;
 };
 
 // Threads that take some tiles together, a few at a time: they share out the channels' features,
@@ -59,11 +60,19 @@ class Team {
 
   const Share& share() const { return share_; }
 
-  // The cells of the result are those of the share.
-  Totals run(const Pass& pass) {
+  // Empty totals with room for the share's cells. Call it on the job's own thread: the heap of a
+  // worker gives such blocks back to the system, and would fault them in again for each pass.
+  Totals reserve_totals(const Pass& pass) const {
+    Totals totals{pass.pairs(), {}, {}};
+    totals.sums.reserve(setup_.slots() * pass.pairs());
+    totals.cells.reserve(2 * share_.cells * pass.pairs());
+    return totals;
+  }
+
+  void run(const Pass& pass, Totals& totals) {
     counts_ = {pass.sides[0].channels.count, pass.sides[1].channels.count};
-    Totals totals{pairs(), std::vector<double>(setup_.slots() * pairs()),
-                  std::vector<double>(2 * share_.cells * pairs())};
+    totals.sums.resize(setup_.slots() * pairs());
+    totals.cells.resize(2 * share_.cells * pairs());
     for (const Band& band : share_.bands) {
       for (int side = 0; side < 2; ++side) {
         stores_[side].load_shared(pass.sides.at(side), band.rows);
@@ -79,7 +88,6 @@ class Team {
         add_up(batch, totals);
       }
     }
-    return totals;
   }
 
  private:
@@ -232,8 +240,16 @@ std::vector<Share> share_out(const std::vector<Band>& bands, Index count) {
   Index done = 0;
   for (const Band& band : bands) {
     for (const Tile& tile : band.tiles) {
-      Share& share = shares[(done + work_of(tile) / 2) * count / total];
-      done += work_of(tile);
+      const Index work = work_of(tile);
+      const Index due = (done + work / 2) * count / total;
+      // A narrow tile may yet fit the run before, if that has its rows.
+      const auto fits = [&](const Share& other) {
+        return !other.bands.empty() && other.bands.back().rows.end() == tile.y + tile.height &&
+               (other.work + work / 2) * count < total;
+      };
+      Share& share = shares[due > 0 && fits(shares[due - 1]) ? due - 1 : due];
+      done += work;
+      share.work += work;
       if (share.bands.empty()) share.first_cell = band.tiles.front().cell;
       if (share.bands.empty() || share.bands.back().rows.first < band.rows.first) {
         share.bands.push_back({{tile.y, 0}, {}});
@@ -277,10 +293,12 @@ class CpuCubeEngine final : public Engine {
   Block block() const override { return layout_.block; }
 
   Totals run(const Pass& pass) override {
-    std::vector<Totals> parts(teams_.size());
+    std::vector<Totals> parts;
+    parts.reserve(teams_.size());
+    for (const Team& team : teams_) parts.push_back(team.reserve_totals(pass));
     running_ = static_cast<int>(teams_.size());
     setup_.job.parallel_for(std::ssize(teams_), [&](Index i, int /*worker*/) {
-      parts[i] = teams_[i].run(pass);
+      teams_[i].run(pass, parts[i]);
       --running_;
     });
     merge(parts);
