@@ -60,11 +60,20 @@ class CpuMapper {
     for (auto& [kind, writer] : writers_) {
       maps.at(static_cast<std::size_t>(kind)) = writer.begin(frame, strip).as<float>();
     }
-    make_maps({heights(frame, input), input.first, setup_.shape.height}, setup_.steps, strip, maps);
+    make_maps({heights(frame, input), input.first, setup_.shape.height}, setup_.steps, strip, maps,
+              outgrows_cache(frame));
     for (auto& [kind, writer] : writers_) writer.finish();
   }
 
  private:
+  // Whether the first map is large, and is computed in place and not in a buffer.
+  bool outgrows_cache(Index frame) const {
+    constexpr Index kCacheBytes = 8 << 20;
+    const auto whole = setup_.outputs.begin()->second->in_memory(frame);
+    return whole && whole->type == PixelType::float32 &&
+           4 * whole->width * whole->height * setup_.shape.frames > kCacheBytes;
+  }
+
   View<const float> heights(Index frame, Rows rows) {
     if (!setup_.padded) return reader_.read(frame, rows).as<const float>();
     const Rows around = setup_.padded->around(rows);

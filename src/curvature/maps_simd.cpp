@@ -1,5 +1,7 @@
 #include "curvature/maps_simd.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -265,7 +267,7 @@ constexpr int kPlainRows = 4;
 // first column that it has left undone, which is past the last but two unless it meets such a
 // value.
 HWY_NOINLINE Index put_plain_means(View<const float> heights, const Steps steps, Index x,
-                                   View<float> out) {
+                                   View<float> out, bool past_cache) {
   const Index last = out.width - 2 - kLanes;
   // The first step may be short, so that the stores are aligned.
   for (; x < last + kLanes;
@@ -288,10 +290,15 @@ HWY_NOINLINE Index put_plain_means(View<const float> heights, const Steps steps,
     if (!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F)))) break;
 #pragma GCC unroll 8
     for (int y = 0; y < kPlainRows; ++y) {
-      hn::StoreU(mean_of(parts[y]), kFloats, out.row(y) + at);
-      if (kLanes < 16) continue;  // Narrower vectors wait for their arithmetic, not for memory.
-      __builtin_prefetch(heights.row(y + 4 + kPlainRows) + at, 0, 2);
-      __builtin_prefetch(out.row(y + kPlainRows) + at, 0, 2);
+      constexpr bool kWaitsForMemory = kLanes == 16;  // Narrower vectors wait for arithmetic.
+      float* const to = out.row(y) + at;
+      if (kWaitsForMemory) __builtin_prefetch(heights.row(y + 4 + kPlainRows) + at, 0, 2);
+      if (kWaitsForMemory && past_cache && reinterpret_cast<std::intptr_t>(to) % 64 == 0) {
+        hn::Stream(mean_of(parts[y]), kFloats, to);
+      } else {
+        hn::StoreU(mean_of(parts[y]), kFloats, to);
+        if (kWaitsForMemory) __builtin_prefetch(to + kPlainRows * out.stride, 0, 2);
+      }
     }
   }
   return x;
@@ -318,11 +325,12 @@ class Mapper {
   }
 
   // For `kPlainRows` that are two or more from the top and the bottom.
-  void put_means(Index y) {
+  void put_means(Index y, bool past_cache) {
     for (Index x = 2; x < width_ - 2; x += kLanes) {
       x = put_plain_means(
           heights_.pixels.rows(y - 2 - heights_.top, kPlainRows + 4), steps_, x,
-          maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows).columns(0, width_));
+          maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows).columns(0, width_),
+          past_cache);
       for (Index row = y; x < width_ - 2 && row < y + kPlainRows; ++row) {
         put_inside({heights_, steps_, row}, x, std::min(x + kLanes, width_ - 2), width_,
                    outputs(row));
@@ -359,7 +367,7 @@ class Mapper {
 }  // namespace monge
 
 void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
-                   const surface::MapViews& maps) {
+                   const surface::MapViews& maps, bool past_cache) {
   monge::Mapper mapper(heights, steps, rows.first, maps);
   using monge::kPlainRows;
   const bool mean_only = std::none_of(maps.begin() + 1, maps.end(),
@@ -368,12 +376,13 @@ void make_map_rows(const surface::Heights& heights, const surface::Steps& steps,
   const Index end = std::min(rows.end(), heights.frame_height - 2);
   const bool plain = mean_only && mapper.has_whole_vector() && end - first >= kPlainRows;
   for (Index y = first; plain && y < end; y += kPlainRows) {
-    mapper.put_means(std::min(y, end - kPlainRows));
+    mapper.put_means(std::min(y, end - kPlainRows), past_cache);
   }
   for (Index y = rows.first; y < rows.end(); ++y) {
     if (!plain || y < first || y >= end) mapper.put_row(y);
   }
   mapper.finish();
+  if (past_cache) hwy::FlushStream();
 }
 
 }  // namespace
@@ -385,9 +394,9 @@ namespace etendue {
 
 HWY_EXPORT(make_map_rows);
 
-void surface::make_maps(const Heights& heights, const Steps& steps, Rows rows,
-                        const MapViews& maps) {
-  HWY_DYNAMIC_DISPATCH(make_map_rows)(heights, steps, rows, maps);
+void surface::make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
+                        bool past_cache) {
+  HWY_DYNAMIC_DISPATCH(make_map_rows)(heights, steps, rows, maps, past_cache);
 }
 
 }  // namespace etendue

@@ -26,6 +26,8 @@ struct Heights {
 /// A view for each `CurvatureKind`; those with no data are not made.
 using MapViews = std::array<View<float>, kCurvatureKindNames.size()>;
 
-void make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps);
+/// `past_cache` lets them go straight to memory, which is faster if nothing reads them soon.
+void make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
+               bool past_cache);
 
 }  // namespace etendue::surface

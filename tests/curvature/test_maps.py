@@ -86,6 +86,14 @@ def test_a_map_is_the_same_alone_or_with_others(device, shape):
     assert_array_equal(etendue.curvature(image, device=device), together["mean"])
 
 
+@pytest.mark.parametrize("width", [2048, 2051])
+def test_a_map_that_outgrows_the_cache(device, width):
+    image = np.random.default_rng(width).standard_normal((1100, width), np.float32)
+    image[::97, ::113] = np.nan
+    beside_another = etendue.curvature(image, ["mean", "dx"], device=device).mean
+    assert_array_equal(etendue.curvature(image, device=device), beside_another)
+
+
 def test_a_few_maps(device):
     image = hills(3, (50, 300))
     some = etendue.curvature(image, "dxy, K-min", sigma=1, device=device)
