@@ -158,6 +158,52 @@ struct Span {
   float gain;
 };
 
+// Where a vector of pixels lies in its row: at one end, or two or more pixels from both.
+enum class Place { left, inside, right };
+
+// fx and fxx for the vector of pixels at `f`. They are one-sided at the end of a row.
+struct Along {
+  Floats p, r;
+};
+
+template <Place kPlace>
+HWY_INLINE Along along_row(const float* f, const Steps& steps) {
+  const auto central = [&](int dx) HWY_ATTR {
+    return (load(f + dx + 1) - load(f + dx - 1)) * all(steps.slope_x);
+  };
+  if constexpr (kPlace == Place::inside) {
+    return {central(0), (central(1) - central(-1)) * all(steps.bend_x)};
+  } else {
+    // The outward neighbour of each lane. The end pixel stands for its own, at half the distance.
+    constexpr int kInward = kPlace == Place::left ? 1 : -1;
+    constexpr Wide<std::int32_t> kInts;
+    const auto lanes = hn::Iota(kInts, -kInward);
+    const auto within = hn::Min(hn::Max(lanes, hn::Zero(kInts)), hn::Set(kInts, kLanes - 1));
+    const Floats gain =
+        hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(lanes, within)), all(1), all(2));
+    const auto difference = [&](Floats inward, Floats here, float step) HWY_ATTR {
+      const Floats outward = hn::TableLookupLanes(here, hn::IndicesFromVec(kFloats, within));
+      return (kInward > 0 ? inward - outward : outward - inward) * (all(step) * gain);
+    };
+    const Floats p = difference(load(f + kInward), load(f), steps.slope_x);
+    return {p, difference(central(kInward), p, steps.bend_x)};
+  }
+}
+
+constexpr Index kLeastWidth = kLanes + 4;
+
+// Calls `put<place>(x)` for vectors that cover a row of `kLeastWidth` or more. They may overlap, so
+// that most are aligned in `row`.
+template <class Put>
+HWY_INLINE void cover_row(const float* row, Index width, const Put& put) {
+  put.template operator()<Place::left>(0);
+  const Index aligned = kLanes - reinterpret_cast<std::intptr_t>(row) / 4 % kLanes;
+  for (Index x = aligned; x < width - kLanes; x += kLanes) {
+    put.template operator()<Place::inside>(std::clamp<Index>(x, 2, width - 2 - kLanes));
+  }
+  put.template operator()<Place::right>(width - kLanes);
+}
+
 // The rows that the derivatives along one row need.
 class Stencil {
  public:
@@ -172,18 +218,16 @@ class Stencil {
     steps_.bend_y *= span.gain;
   }
 
-  // For a vector of pixels two or more from each side.
-  HWY_INLINE Derivatives inside(Index x) const {
-    const auto p = [&](int line, Index at) HWY_ATTR {
-      const float* row = lines_[line].row + at;
-      return (hn::LoadU(kFloats, row + 1) - hn::LoadU(kFloats, row - 1)) * all(steps_.slope_x);
-    };
+  template <Place kPlace>
+  HWY_INLINE Derivatives vector(Index x) const {
+    const auto along = [&](int line)
+                           HWY_ATTR { return along_row<kPlace>(lines_[line].row + x, steps_); };
     const auto q = [&](int line) HWY_ATTR {
       const Line& l = lines_[line];
-      return (hn::LoadU(kFloats, l.below + x) - hn::LoadU(kFloats, l.above + x)) * all(l.slope_y);
+      return (load(l.below + x) - load(l.above + x)) * all(l.slope_y);
     };
-    return {p(1, x), q(1), (p(1, x + 1) - p(1, x - 1)) * all(steps_.bend_x),
-            (p(2, x) - p(0, x)) * all(steps_.bend_y), (q(2) - q(0)) * all(steps_.bend_y)};
+    return {along(1).p, q(1), along(1).r, (along(2).p - along(0).p) * all(steps_.bend_y),
+            (q(2) - q(0)) * all(steps_.bend_y)};
   }
 
   // For any pixel, in the order of `Derivatives`.
@@ -213,14 +257,13 @@ class Stencil {
   std::array<Line, 3> lines_ = {};
 };
 
-// Pixels that are taken one at a time, as those at the sides, until they fill a vector.
+// The pixels of narrow frames, which are taken one at a time until they fill a vector.
 class Strays {
  public:
   explicit Strays(const MapViews& maps) : maps_(maps) {}
 
-  // Columns [first, end) of row `row` of the maps.
-  void add(const Stencil& stencil, Index row, Index first, Index end, Index width) {
-    for (Index x = first; x < end; ++x) {
+  void add_row(const Stencil& stencil, Index row, Index width) {
+    for (Index x = 0; x < width; ++x) {
       const std::array<float, 5> values = stencil.anywhere(x, width);
       for (int i = 0; i < 5; ++i) derivatives_[i][count_] = values[i];
       places_[count_++] = {x, row};
@@ -251,57 +294,43 @@ class Strays {
   Index count_ = 0;
 };
 
-// Columns [first, end) of a row, which are two or more from each side of a frame that has a whole
-// vector of such columns.
-void put_inside(const Stencil& stencil, Index first, Index end, Index width, Outputs out) {
-  for (Index x = first; x < end; x += kLanes) {
-    out.x = std::min(x, width - 2 - kLanes);  // The last vector overlaps the one before.
-    put_all(stencil.inside(out.x), out);
-  }
-}
-
 constexpr int kPlainRows = 4;
 
-// Mean curvature alone in `kPlainRows`, which share most of their slopes, without the care that
-// edges and extreme or missing values need. `heights` starts two rows above `out`. Returns the
-// first column that it has left undone, which is past the last but two unless it meets such a
-// value.
-HWY_NOINLINE Index put_plain_means(View<const float> heights, const Steps steps, Index x,
-                                   View<float> out, bool past_cache) {
-  const Index last = out.width - 2 - kLanes;
-  // The first step may be short, so that the stores are aligned.
-  for (; x < last + kLanes;
-       x += kLanes - reinterpret_cast<std::intptr_t>(out.data + x) / 4 % kLanes) {
-    const Index at = std::min(x, last);
-    const auto f = [&](int y, int dx) HWY_ATTR { return load(heights.row(y + 2) + at + dx); };
-    const auto p = [&](int y, int dx)
-                       HWY_ATTR { return (f(y, dx + 1) - f(y, dx - 1)) * all(steps.slope_x); };
-    const auto q = [&](int y) HWY_ATTR { return (f(y + 1, 0) - f(y - 1, 0)) * all(steps.slope_y); };
-    MeanParts parts[kPlainRows];
-    Floats witness = all(0);
+// Mean curvature alone in a vector of each of `kPlainRows`, which share most of their slopes,
+// without the care that the top, the bottom and extreme or missing values need. Writes nothing and
+// returns false if it meets such a value.
+template <Place kPlace>
+HWY_INLINE bool put_plain_means(const float* f, Index stride, const Steps& steps, float* out,
+                                Index out_stride, bool stream) {
+  const auto along = [&](int y) HWY_ATTR { return along_row<kPlace>(f + y * stride, steps); };
+  const auto q = [&](int y) HWY_ATTR {
+    return (load(f + (y + 1) * stride) - load(f + (y - 1) * stride)) * all(steps.slope_y);
+  };
+  MeanParts parts[kPlainRows];
+  Floats witness = all(0);
 #pragma GCC unroll 8
-    for (int y = 0; y < kPlainRows; ++y) {
-      const Derivatives d = {p(y, 0), q(y), (p(y, 1) - p(y, -1)) * all(steps.bend_x),
-                             (p(y + 1, 0) - p(y - 1, 0)) * all(steps.bend_y),
-                             (q(y + 1) - q(y - 1)) * all(steps.bend_y)};
-      parts[y] = mean_parts(d.p, d.q, all(1), d);
-      witness = witness + if_finite(parts[y].numerator, parts[y].w);
-    }
-    if (!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F)))) break;
+  for (int y = 0; y < kPlainRows; ++y) {
+    const Derivatives d = {along(y).p, q(y), along(y).r,
+                           (along(y + 1).p - along(y - 1).p) * all(steps.bend_y),
+                           (q(y + 1) - q(y - 1)) * all(steps.bend_y)};
+    parts[y] = mean_parts(d.p, d.q, all(1), d);
+    witness = if_finite(parts[y].numerator, y == 0 ? parts[y].w : witness + parts[y].w);
+  }
+  if (HWY_UNLIKELY(!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F))))) return false;
 #pragma GCC unroll 8
-    for (int y = 0; y < kPlainRows; ++y) {
-      constexpr bool kWaitsForMemory = kLanes == 16;  // Narrower vectors wait for arithmetic.
-      float* const to = out.row(y) + at;
-      if (kWaitsForMemory) __builtin_prefetch(heights.row(y + 4 + kPlainRows) + at, 0, 2);
-      if (kWaitsForMemory && past_cache && reinterpret_cast<std::intptr_t>(to) % 64 == 0) {
-        hn::Stream(mean_of(parts[y]), kFloats, to);
-      } else {
-        hn::StoreU(mean_of(parts[y]), kFloats, to);
-        if (kWaitsForMemory) __builtin_prefetch(to + kPlainRows * out.stride, 0, 2);
-      }
+  for (int y = 0; y < kPlainRows; ++y) {
+    constexpr bool kNearMemorySpeed = kLanes == 16;  // Narrower vectors leave it time to spare.
+    float* const to = out + y * out_stride;
+    const Floats means = mean_of(parts[y]);
+    if (kNearMemorySpeed) __builtin_prefetch(f + (y + 2 + kPlainRows) * stride, 0, 2);
+    if (kNearMemorySpeed && stream) {
+      hn::Stream(means, kFloats, to);
+    } else {
+      hn::StoreU(means, kFloats, to);
+      if (kNearMemorySpeed) __builtin_prefetch(to + kPlainRows * out_stride, 0, 2);
     }
   }
-  return x;
+  return true;
 }
 
 // The rows of some maps, from row `first` of the frame on.
@@ -312,34 +341,33 @@ class Mapper {
         steps_(steps),
         first_(first),
         maps_(maps),
-        width_(heights.pixels.width),
-        strays_(maps) {}
+        width_(heights.pixels.width) {}
 
-  bool has_whole_vector() const { return width_ >= kLanes + 4; }
-
-  void put_row(Index y) {
+  void put_row(Index y) const {
     const Stencil stencil(heights_, steps_, y);
-    if (!has_whole_vector()) return strays_.add(stencil, y - first_, 0, width_, width_);
-    put_sides(y);
-    put_inside(stencil, 2, width_ - 2, width_, outputs(y));
+    Outputs out = outputs(y);
+    cover_row(out.rows[static_cast<int>(mean)], width_, [&]<Place kPlace>(Index x) HWY_ATTR {
+      out.x = x;
+      put_all(stencil.vector<kPlace>(x), out);
+    });
   }
 
   // For `kPlainRows` that are two or more from the top and the bottom.
-  void put_means(Index y, bool past_cache) {
-    for (Index x = 2; x < width_ - 2; x += kLanes) {
-      x = put_plain_means(
-          heights_.pixels.rows(y - 2 - heights_.top, kPlainRows + 4), steps_, x,
-          maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows).columns(0, width_),
-          past_cache);
-      for (Index row = y; x < width_ - 2 && row < y + kPlainRows; ++row) {
-        put_inside({heights_, steps_, row}, x, std::min(x + kLanes, width_ - 2), width_,
-                   outputs(row));
+  HWY_NOINLINE HWY_FLATTEN void put_means(Index y, bool past_cache) const {
+    // Copies, which the compiler knows that no store changes.
+    const View<const float> in = heights_.pixels.rows(y - heights_.top, kPlainRows);
+    const View<float> out = maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows);
+    const Steps steps = steps_;
+    // Only aligned vectors can be streamed, and they must not share a cache line with the ends.
+    const Index last_streamed = past_cache && out.stride % kLanes == 0 ? width_ - 2 * kLanes : 0;
+    cover_row(out.data, width_, [&]<Place kPlace>(Index x) HWY_ATTR {
+      const bool stream = x >= kLanes && x <= last_streamed;
+      if (!put_plain_means<kPlace>(in.data + x, in.stride, steps, out.data + x, out.stride,
+                                   stream)) {
+        put_with_care<kPlace>(x, y);
       }
-    }
-    for (Index row = y; row < y + kPlainRows; ++row) put_sides(row);
+    });
   }
-
-  void finish() { strays_.flush(); }
 
  private:
   Outputs outputs(Index y) const {
@@ -350,10 +378,13 @@ class Mapper {
     return out;
   }
 
-  void put_sides(Index y) {
-    const Stencil stencil(heights_, steps_, y);
-    strays_.add(stencil, y - first_, 0, 2, width_);
-    strays_.add(stencil, y - first_, width_ - 2, width_, width_);
+  template <Place kPlace>
+  HWY_NOINLINE void put_with_care(Index x, Index top) const {
+    for (Index y = top; y < top + kPlainRows; ++y) {
+      Outputs out = outputs(y);
+      out.x = x;
+      put_all(Stencil(heights_, steps_, y).vector<kPlace>(x), out);
+    }
   }
 
   const Heights& heights_;
@@ -361,27 +392,36 @@ class Mapper {
   Index first_;
   const MapViews& maps_;
   Index width_;
-  Strays strays_;
 };
+
+void put_narrow(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps) {
+  Strays strays(maps);
+  for (Index y = rows.first; y < rows.end(); ++y) {
+    strays.add_row({heights, steps, y}, y - rows.first, heights.pixels.width);
+  }
+  strays.flush();
+}
 
 }  // namespace monge
 
 void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
                    const surface::MapViews& maps, bool past_cache) {
-  monge::Mapper mapper(heights, steps, rows.first, maps);
+  if (floats::kLanes == 1 || heights.pixels.width < monge::kLeastWidth) {
+    return monge::put_narrow(heights, steps, rows, maps);
+  }
+  const monge::Mapper mapper(heights, steps, rows.first, maps);
   using monge::kPlainRows;
   const bool mean_only = std::none_of(maps.begin() + 1, maps.end(),
                                       [](const View<float>& map) { return map.data != nullptr; });
   const Index first = std::max<Index>(rows.first, 2);
   const Index end = std::min(rows.end(), heights.frame_height - 2);
-  const bool plain = mean_only && mapper.has_whole_vector() && end - first >= kPlainRows;
+  const bool plain = mean_only && end - first >= kPlainRows;
   for (Index y = first; plain && y < end; y += kPlainRows) {
     mapper.put_means(std::min(y, end - kPlainRows), past_cache);
   }
   for (Index y = rows.first; y < rows.end(); ++y) {
     if (!plain || y < first || y >= end) mapper.put_row(y);
   }
-  mapper.finish();
   if (past_cache) hwy::FlushStream();
 }
 

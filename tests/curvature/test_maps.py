@@ -78,6 +78,18 @@ def test_each_instruction_set(simd_target):
     assert_array_equal(etendue.curvature(image, device="cpu"), run(image, "cpu")["mean"])
 
 
+@pytest.mark.parametrize("odd_value", [None, np.nan, np.inf])
+def test_the_ends_of_rows_at_each_width(simd_target, odd_value):
+    for width in range(3, 54):
+        image = hills(width, (15, width))
+        if odd_value is not None:
+            image[5, width % 3], image[10, -1 - width % 3] = odd_value, odd_value
+        options = {"spacing": (0.8, 1.3)}
+        check(image, "cpu", **options)
+        alone = etendue.curvature(image, device="cpu", **options)
+        assert_array_equal(alone, run(image, "cpu", **options)["mean"])
+
+
 @pytest.mark.parametrize("shape", [(50, 300), (23, 301), (9, 8), (30, 4), (3, 600)])
 def test_a_map_is_the_same_alone_or_with_others(device, shape):
     image = hills(3, shape)
