@@ -14,6 +14,7 @@
 
 #include "core/math.hpp"
 #include "core/output_ledger.hpp"
+#include "core/pixels.hpp"
 #include "core/text.hpp"
 #include "etendue/error.hpp"
 
@@ -109,6 +110,10 @@ void Job::parallel_for(Index count, const Task& task) const {
 
 void Job::parallel_for(Index count, int workers, const Task& task) const {
   run(count, std::min(workers, threads()), task);
+}
+
+Index gap_between_tasks(Index bytes) {
+  return ceil_div(2 * kHugePage, bytes);
 }
 
 void Job::parallel_apart(Index count, int workers, Index gap, const Task& task) const {

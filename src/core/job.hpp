@@ -23,6 +23,9 @@ std::vector<Device> listed_in(const Device& list);
 /// Throws `ArgumentError` if a list has a device twice, or `auto` or `all` among others.
 void check_list(const Device& list);
 
+/// The gap for `Job::parallel_apart` when each task fills so many bytes.
+Index gap_between_tasks(Index bytes);
+
 class Job {
  public:
   explicit Job(Execution execution);

@@ -104,7 +104,7 @@ void map_on_cpu(const MapSetup& setup) {
       plan_strips(setup.shape.height, cost,
                   std::min(job.memory() / workers, cost.fixed + best_rows * cost.per_row));
   const Index count = std::ssize(strips);
-  const Index gap = ceil_div(2 * kHugePage, 4 * setup.shape.width * strips.front().count);
+  const Index gap = gap_between_tasks(4 * setup.shape.width * strips.front().count);
   std::vector<std::optional<CpuMapper>> mappers(workers);
   const Index total = count * setup.shape.frames;
   job.parallel_apart(total, static_cast<int>(workers), gap, [&](Index i, int worker) {

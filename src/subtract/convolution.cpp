@@ -63,7 +63,7 @@ void convolve_on_cpu(const Convolution& work, const Job& job) {
   const int workers = static_cast<int>(std::min<Index>(job.threads(), job.memory() / band_bytes));
 
   std::vector<std::optional<BandBuffers>> buffers(workers);
-  const Index gap = ceil_div(2 * kHugePage, 4 * shape.width * rows);
+  const Index gap = gap_between_tasks(4 * shape.width * rows);
   job.parallel_apart(shape.frames * std::ssize(bands), workers, gap, [&](Index task, int worker) {
     const Index frame = task / std::ssize(bands);
     const Rows band = bands[task % std::ssize(bands)];
