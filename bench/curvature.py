@@ -106,7 +106,7 @@ def curvature_cpu_rows(bench: Bench, image: NDArray[Any], cv2: Any) -> None:
     bench.row(f"{job}, NumPy in float64", 1e3 * in_double, "ms")
     copy = partial(np.copyto, np.empty_like(image), image)
     bench.row(f"{job}, a mere copy of the image", 1e3 * harness.seconds(copy, 99), "ms")
-    ours = bench.thread_rows(job, work, gain=None)  # It waits for memory.
+    ours = bench.thread_rows(job, work)
     bench.row(
         f"{job}, 1 thread over NumPy in float32", baseline / ours, "times", at_least=30, aim=80
     )

@@ -50,8 +50,10 @@ def cpu_rows(bench: Bench, image: NDArray[Any]) -> None:
     bench.row("Despeckle li 2048², SciPy", scipy, "s")
     auto = partial(etendue.despeckle, image, device="cpu")
     li = partial(auto, method="li", thresholds=HIGH)
+    expected_of_auto = twin.auto(image)
     for threads in bench.thread_counts:
         check(li(threads=threads), expected)
+        check(auto(threads=threads), expected_of_auto)
     ours = bench.thread_rows("Despeckle li 2048²", li)
     bench.row(
         "Despeckle li 2048², 1 thread over SciPy", scipy / ours, "times", at_least=50, aim=150
