@@ -106,7 +106,6 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
   const i64 plane = (i64)channels * (length / 4);
   const int runs = (width + RUN - 1) / RUN * ROWS;
   GLOBAL float4* to = features + (i64)GROUP_X * feature_count * plane + GROUP_Y * (length / 4);
-  int missing = 0;
   for (int y = 0; y < height; y += ROWS) {
     const i64 corner = origin + (i64)y * pitch;
     fetch_ahead(input, corner, pitch, width, height - y, radius);
@@ -116,14 +115,14 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
       Direction run[RUN];
       find_directions(input, width, height - y, taps, radius, (IN_SHARED float*)shared, run);
       const i64 at = GROUP_Y * weight_stride + corner + to_centre + (i64)MY_ROW * pitch + MY_COLUMN;
-      if (y + MY_ROW < height) missing += min(RUN, width - MY_COLUMN);
+      int missing = y + MY_ROW < height ? min(RUN, width - MY_COLUMN) : 0;
 #pragma unroll
       for (int i = 0; i < RUN; i += 4) {
         missing -= store_features(to + (y / ROWS * RUN + i) / 4 * runs + THREAD_X, plane, run + i,
                                   level, weights ? weights + at + i : 0);
       }
+      if (missing > 0 && !gaps[GROUP_X]) atomic_or(gaps + GROUP_X, 1u);
     }
     BARRIER();
   }
-  if (missing > 0 && !gaps[GROUP_X]) atomic_or(gaps + GROUP_X, 1u);
 }
