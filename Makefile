@@ -42,7 +42,7 @@ wheel: packages
 # The same tests, on a build with AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitize: packages $(VENV)/ready
 	@test -f build-sanitize/build.ninja || $(CONFIGURE) -B build-sanitize \
-		-DETENDUE_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+		-DETENDUE_SANITIZE=address,undefined -DCMAKE_CXX_FLAGS_RELEASE='-Og -g1'
 	cmake --build build-sanitize -j $(JOBS)
 	build-sanitize/bin/etendue_tests --gtest_brief=1
 	scripts/with-sanitizers build-sanitize $(VENV)/bin/pytest -n $(JOBS) -m 'not unsanitized' $(TESTS)
