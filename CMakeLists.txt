@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(etendue VERSION 0.1.0 LANGUAGES C CXX)
+project(etendue VERSION 0.2.0 LANGUAGES C CXX)
 
 option(ETENDUE_PYTHON "Build the Python extension" OFF)
 option(ETENDUE_DEVELOPER "Build tests and benchmarks, and make warnings errors" OFF)
