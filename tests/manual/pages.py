@@ -36,3 +36,9 @@ def blocks_of(page):
 
 def prose_of(page):
     return FENCE.sub("", (ROOT / page).read_text())
+
+
+def anchors_of(page):
+    """The names that GitHub gives to the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

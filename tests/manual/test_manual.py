@@ -11,7 +11,7 @@ import shutil
 import pytest
 
 from tests.manual.examples import run_examples, run_shell
-from tests.manual.pages import PAGES, prose_of
+from tests.manual.pages import PAGES, anchors_of, prose_of
 from tests.support import ROOT
 
 pytestmark = pytest.mark.unsanitized
@@ -23,12 +23,14 @@ def test_the_examples_run(page, example_files, tmp_path, monkeypatch):
     run_examples(page)
 
 
-@pytest.mark.parametrize("page", sorted(PAGES))
+@pytest.mark.parametrize("page", [*sorted(PAGES), "CHANGELOG.md"])
 def test_links_lead_somewhere_and_no_command_escapes_a_fence(page):
     prose = prose_of(page)
     assert not re.findall(r"(?m)^ {4,}etendue .*", prose)
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-        assert (ROOT / page).parent.joinpath(target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
 def test_each_command_has_an_example_that_runs(cli, example_files, tmp_path):
