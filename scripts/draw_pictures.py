@@ -38,9 +38,9 @@ WIDTHS = {
     "normalize.jpg": 800,
 }
 
-# The README's picture: rows of previews, each cut to (left, top, right, bottom) as parts of its size.
+# The README's picture: rows of previews, each cut to the fractions (left, top, right, bottom).
 WHOLE = (0.0, 0.0, 1.0, 1.0)
-OVERVIEW = [
+OVERVIEW: list[dict[str, tuple[float, ...]]] = [
     {"rht": WHOLE, "sphere": WHOLE, "hog": WHOLE},
     {"subtract": (0, 0, 1, 0.52), "lightcurve": (0, 0, 0.46, 1)},
     {"blobs": (0, 0, 0.5, 0.5), "ridges": WHOLE, "curvature": (0, 0, 0.5, 1), "normalize": WHOLE},
@@ -84,8 +84,8 @@ def write_surface(dice: np.random.Generator) -> None:
         bump = np.exp(-0.5 * ((x - cx) ** 2 + (y - cy) ** 2) / width**2)
         height += dice.choice([-1, 1]) * 0.06 * width * bump
     height += dice.normal(0, 0.001, height.shape)
-    options = {"imagej": True, "resolution": (10, 10), "metadata": {"unit": "um"}}
-    tifffile.imwrite("scan.tif", height.astype(np.float32), **options)
+    scan = height.astype(np.float32)
+    tifffile.imwrite("scan.tif", scan, imagej=True, resolution=(10, 10), metadata={"unit": "um"})
 
 
 def write_exposures() -> None:
