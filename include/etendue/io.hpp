@@ -45,8 +45,8 @@ struct OpenOptions {
   /// unless they have 8 bits, as a picture's do.
   bool planes_are_frames = false;
 
-  /// The caller wants a detector's frames. tifffile's RGB is then frames unless it has 8 bits and
-  /// is interleaved, and blank frames at the end of an HDF5 stack count as never written.
+  /// The caller wants a detector's frames, which may have one row. tifffile's RGB is then frames
+  /// unless interleaved in 8 bits, and blank frames that end an HDF5 stack count as never written.
   bool as_stack = false;
 
   /// A FITS checksum that does not match gives a warning, and not an error.

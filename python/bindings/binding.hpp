@@ -32,7 +32,7 @@ struct OutputArray : nb::ndarray<nb::ndim<3>, nb::c_contig> {
   void* stream = nullptr;
 };
 
-/// Takes a `CardArray` of the Python package where it lies. False for any other object.
+/// Takes a `GpuArray` of the Python package where it lies. False for any other object.
 bool take_from_device(nb::handle given, InputArray& array) noexcept;
 bool take_from_device(nb::handle given, OutputArray& array) noexcept;
 

@@ -5,6 +5,7 @@
 
 #include "etendue/jobs.hpp"
 #include "io/copy.hpp"
+#include "io/fits/metadata.hpp"
 #include "io/foreign_headers.hpp"
 #include "io/raster.hpp"
 #include "io/stacks/stack.hpp"
@@ -140,8 +141,8 @@ void bind_headers(nb::module_& module) {
   });
   module.def("unit_in_cards",
              [](const std::string& cards) { return describe(header_from(cards), {}).unit; });
-  module.def("fits_metadata", [](const std::string& cards) {
-    return cards_of(io::without_storage_cards(header_from(cards)));
+  module.def("fits_metadata", [](const std::string& own, const std::string& primary) {
+    return cards_of(io::metadata_of(header_from(own), header_from(primary)));
   });
   module.def(
       "labels_as_cards",

@@ -5,11 +5,11 @@
 
 #include "binding.hpp"
 #include "core/rows.hpp"
+#include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"
 #include "neutron/order.hpp"
-#include "neutron/plan.hpp"
-#include "neutron/screening.hpp"
-#include "neutron/stripes.hpp"
+#include "neutron/spots/plan.hpp"
+#include "neutron/stripes/stripes.hpp"
 
 namespace etendue::python {
 namespace {

@@ -6,7 +6,7 @@
 #include "core/pixels.hpp"
 #include "etendue/error.hpp"
 #include "etendue/stream.hpp"
-#include "io/bytes_simd.hpp"
+#include "io/decoding/bytes_simd.hpp"
 
 namespace etendue::python {
 

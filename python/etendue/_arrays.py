@@ -6,16 +6,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._card import CardArray, card_of, on_host
+from ._gpu_arrays import GpuArray, gpu_of, on_host
 from ._native import frame_shape
 
 
 def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
     """`array` as [frame, y, x], copied only if its type or the layout of its rows calls for it.
 
-    The masked pixels of a masked array become NaN. An array on a GPU stays there, as a `CardArray`.
+    The masked pixels of a masked array become NaN. An array on a GPU stays there, as a `GpuArray`.
     """
-    pixels: Any = on_host(array) if card_of(array) is None else CardArray(array)
+    pixels: Any = on_host(array) if gpu_of(array) is None else GpuArray(array)
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
     if pixels.ndim < 2 or pixels.size == 0:
@@ -25,7 +25,7 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
         dtype = np.dtype(np.uint8)
     elif dtype.kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    if isinstance(pixels, CardArray):
+    if isinstance(pixels, GpuArray):
         return cast(NDArray[Any], pixels.packed(dtype, frame_shape(pixels.shape)))
     if np.ma.is_masked(pixels):
         dtype = np.promote_types(dtype, np.float32)
@@ -74,8 +74,8 @@ def as_points(places: Any, name: str) -> Any:
 
 def new_frames(like: Any, shape: tuple[int, ...], dtype: DTypeLike) -> tuple[Any, Any]:
     """An uninitialised array where `like` lies: for the extension, and for the user."""
-    if card_of(like) is None:
+    if gpu_of(like) is None:
         array = np.empty(shape, dtype)
         return array, array
-    frames = CardArray(like).empty(shape, dtype)
+    frames = GpuArray(like).empty(shape, dtype)
     return frames, frames.reshape(shape)

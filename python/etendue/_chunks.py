@@ -12,7 +12,7 @@ from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 from numpy.typing import DTypeLike, NDArray
 
 from ._arrays import as_frames
-from ._card import on_host
+from ._gpu_arrays import on_host
 from ._job import Call, execution
 from ._native import DataError, frame_shape, parameters
 
@@ -105,6 +105,20 @@ def _run_block(
     return task(tuple(own), tuple(corner), *(next(given) if there else None for there in present))
 
 
+def _fill_block(
+    task: Callable[..., None], names: list[str], own: Own, corner: Any, image: Any, *more: Any
+) -> dict[str, Any]:
+    maps = {name: np.empty(image.shape, np.float32) for name in names}
+    task(maps, block_frames(image), *more)
+    return {name: values[own] for name, values in maps.items()}
+
+
+def _survey_block(
+    task: Callable[..., Any], dtype: DTypeLike, own: Own, corner: Any, *blocks: Any
+) -> dict[str, Any]:
+    return {"figures": np.array(task(own, *map(block_frames, blocks)), dtype).reshape(-1, 1, 1)}
+
+
 def _pick(part: dict[str, Any], field: str) -> Any:
     return part[field]
 
@@ -152,3 +166,13 @@ class Chunks:
         """The same for arrays [frame, 1, 1]: the result is [frame, chunk y, chunk x]."""
         sizes = (self.sizes[0], *((1,) * len(side) for side in self.sizes[1:]))
         return parts.map_blocks(_pick, name, chunks=sizes, meta=np.empty((0, 0, 0), dtype))
+
+    def fill(self, task: Callable[..., None], names: list[str], *inputs: Any) -> dict[str, Any]:
+        """float32 maps, of which `task(maps, *blocks)` fills each chunk's with its halo."""
+        parts = self.map(functools.partial(_fill_block, task, names), *inputs)
+        return {name: self.field(parts, name, np.float32) for name in names}
+
+    def largest(self, task: Callable[..., Any], dtype: DTypeLike, *inputs: Any) -> Any:
+        """`by_frame`, the largest over the chunks of `task(own, *blocks)`: a number a frame."""
+        parts = self.map(functools.partial(_survey_block, task, dtype), *inputs)
+        return self.by_frame(self.figures(parts, "figures", dtype).max((1, 2), keepdims=True))

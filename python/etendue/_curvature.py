@@ -97,10 +97,10 @@ def curvature(
     products = call.run(only_check=call.lazy)
     maps = products.images()
     if call.lazy:
-        from . import _dask
+        from . import _dask_curvature
 
         lengths = {name: products.figures[name] for name in ("spacing", "height_scale")}
-        maps = _dask.curvature(call, list(maps), lengths)
+        maps = _dask_curvature.curvature(call, list(maps), lengths)
     maps = {name: call.shaped(values) for name, values in maps.items()}
     if labels is not None:
         for part in products.files["output"]:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import warnings
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import dask
@@ -143,7 +144,7 @@ def normalize(call: Call, cut: tuple[int, int] | None) -> tuple[Any, Any, Any, A
     parts = chunks.map(task, series.blocks, calibration)
     meta = np.empty((0, 0, 0), np.float32)
     sizes = (chunks.sizes[0], size[:1], size[1:])
-    frames = series.as_given(parts.map_blocks(_frames_of, chunks=sizes, meta=meta))
+    frames = series.as_given(parts.map_blocks(itemgetter("frames"), chunks=sizes, meta=meta))
     if options["stripes"]:
         sinograms = frames.rechunk({0: -1, 1: "auto", 2: -1})
         frames = sinograms.map_blocks(partial(_stripes_block, whole), meta=meta)
@@ -158,7 +159,3 @@ def normalize(call: Call, cut: tuple[int, int] | None) -> tuple[Any, Any, Any, A
         by_frame("dose", float) if len(options["dose_roi"]) else None,
         da.from_delayed(calibration[2], stack.shape[1:], np.uint8) if finds_bad_pixels else None,
     )
-
-
-def _frames_of(part: dict[str, Any]) -> Any:
-    return part["frames"]

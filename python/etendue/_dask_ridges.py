@@ -6,30 +6,21 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._chunks import Chunks, Own, TaskSettings, block_frames, lazy_frames
+from ._chunks import Chunks, Own, TaskSettings, lazy_frames
 from ._dask_missing import mended
 from ._job import Call
 
 _MAPS = ("", "angle", "sigma", "tilt")  # In the order of the extension's arguments.
 
 
-def _survey(settings: TaskSettings, own: Own, corner: Any, image: Any) -> dict[str, Any]:
+def _survey(settings: TaskSettings, own: Own, image: Any) -> Any:
     box = [n for side in own[1:] for n in (side.start, side.stop - side.start)]
-    gammas = _native.survey_ridges(block_frames(image), *settings.for_native(), box)
-    return {"gammas": np.reshape(gammas, (-1, 1, 1))}
+    return _native.survey_ridges(image, *settings.for_native(), box)
 
 
-def _map(
-    settings: TaskSettings, names: list[str], own: Own, corner: Any, image: Any, gammas: Any
-) -> dict[str, Any]:
-    maps = {name: np.empty(image.shape, np.float32) for name in names}
-    _native.map_ridges(
-        block_frames(image),
-        *settings.for_native(),
-        [] if gammas is None else gammas.ravel().tolist(),
-        [maps.get(name) for name in _MAPS],
-    )
-    return {name: values[own] for name, values in maps.items()}
+def _fill(settings: TaskSettings, maps: dict[str, Any], image: Any, gammas: Any) -> None:
+    known = [] if gammas is None else gammas.ravel().tolist()
+    _native.map_ridges(image, *settings.for_native(), known, [maps.get(name) for name in _MAPS])
 
 
 def ridges(call: Call, names: list[str], layout: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +41,5 @@ def _maps(settings: TaskSettings, names: list[str], frames: Any) -> dict[str, An
     chunks = Chunks(frames, _native.ridge_reach(settings.options))
     image, gammas = chunks.with_halo(frames), None
     if settings.options["method"].lower() == "frangi" and settings.options["gamma"] is None:
-        found = chunks.figures(chunks.map(partial(_survey, settings), image), "gammas", float)
-        gammas = chunks.by_frame(found.max((1, 2), keepdims=True))
-    parts = chunks.map(partial(_map, settings, names), image, gammas)
-    return {name: chunks.field(parts, name, np.float32) for name in names}
+        gammas = chunks.largest(partial(_survey, settings), float, image)
+    return chunks.fill(partial(_fill, settings), names, image, gammas)

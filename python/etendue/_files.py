@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._arrays import as_frames
-from ._card import on_host
+from ._gpu_arrays import on_host
 
 __all__ = ["ImageFile", "open", "read", "write"]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._card import cosine, is_lazy, on_host
+from ._gpu_arrays import cosine, is_lazy, on_host
 from ._inputs import Argument, Input
 from ._job import Call
 from ._operation import operation

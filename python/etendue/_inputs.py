@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from . import _native, _zarr
 from ._arrays import as_frames, white_of
-from ._card import is_lazy, on_host
 from ._files import ImageFile, encoded, read
+from ._gpu_arrays import is_lazy, on_host
 from ._labels import axes_of, in_frames, is_labelled
 
 Input: TypeAlias = ArrayLike | str | os.PathLike[str] | ImageFile
@@ -69,11 +69,11 @@ def _is_astropys(value: Any, module: str, *kinds: str) -> bool:
     return found is not None and isinstance(value, tuple(getattr(found, kind) for kind in kinds))
 
 
-def _hdu_part(hdu: Any) -> ImagePart:
+def _hdu_part(hdu: Any, primary: str = "") -> ImagePart:
     name = "" if hdu.name == "PRIMARY" else hdu.name
     if name and "EXTVER" in hdu.header:
         name += f",{hdu.ver}"
-    return ImagePart(name, _native.fits_metadata(cards_of(hdu.header)), hdu.data)
+    return ImagePart(name, _native.fits_metadata(cards_of(hdu.header), primary), hdu.data)
 
 
 def _parts_of(value: Any, name: str) -> Parts:
@@ -83,7 +83,8 @@ def _parts_of(value: Any, name: str) -> Parts:
         return list(value._products.file("output"))
     if _is_astropys(value, "io.fits", "HDUList", "PrimaryHDU", "ImageHDU", "CompImageHDU"):
         hdus = value if isinstance(value, list) else [value]
-        images: Parts = [_hdu_part(hdu) for hdu in hdus if hdu.is_image and hdu.shape]
+        primary = cards_of(hdus[0].header) if len(hdus) > 1 else ""
+        images: Parts = [_hdu_part(hdu, primary) for hdu in hdus if hdu.is_image and hdu.shape]
         if not images:
             raise ValueError(f"{name} holds no image")
         return images
@@ -162,7 +163,7 @@ class Argument:
         if self.header is not None:
             if not self.parts:
                 raise ValueError(f"{self.name} is a file, which has a header of its own")
-            cards = _native.fits_metadata(cards_of(self.header))
+            cards = _native.fits_metadata(cards_of(self.header), "")
             self.parts[self._main()] = self.parts[self._main()]._replace(cards=cards)
 
     def _take_names(self, value: Any) -> bool:

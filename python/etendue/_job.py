@@ -15,8 +15,8 @@ import numpy as np
 
 from . import _native
 from ._arrays import new_frames
-from ._card import card_of, is_lazy
 from ._files import encoded, refuse_existing
+from ._gpu_arrays import gpu_of, is_lazy
 from ._inputs import Argument, ImagePart, Parts, TablePart, memory_file
 from ._labels import labelled
 from ._progress import Progress
@@ -92,7 +92,7 @@ class Call:
         """For arrays on a GPU, 'auto' is that GPU."""
         if device == "auto":
             for each in self.arguments.values():
-                if (number := card_of(each.array)) is not None:
+                if (number := gpu_of(each.array)) is not None:
                     return f"cuda:{number}"
         return device
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ._card import card_of, is_lazy
+from ._gpu_arrays import gpu_of, is_lazy
 from ._job import Products
 from ._labels import is_labelled
 
@@ -28,7 +28,7 @@ class Record:
     def __repr__(self) -> str:
         def show(value: Any) -> str:
             kinds = isinstance(value, np.ndarray), is_lazy(value), is_labelled(value)
-            if any(kinds) or card_of(value) is not None:
+            if any(kinds) or gpu_of(value) is not None:
                 return f"<{value.dtype} {' x '.join(map(str, value.shape))}>"
             return repr(value)
 

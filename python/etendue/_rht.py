@@ -196,9 +196,9 @@ def rht(
         return _on_sphere(products)
     cards = {part.name: part.cards for part in products.files["output"]}
     if in_chunks:
-        from . import _dask
+        from . import _dask_rht
 
-        maps, table, figures = _dask.rht(call, products.figures, cards[""], **wanted)
+        maps, table, figures = _dask_rht.rht(call, products.figures, cards[""], **wanted)
     else:
         maps, figures = products.images(), products.figures
         table = products.table() if spectra else None

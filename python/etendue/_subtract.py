@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._align import Alignment
 from ._arrays import as_points
-from ._card import on_host
+from ._gpu_arrays import on_host
 from ._inputs import Input
 from ._job import Call, Products
 from ._operation import operation

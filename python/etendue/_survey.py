@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._card import on_host
+from ._gpu_arrays import on_host
 from ._inputs import Argument, ImagePart, Input, PartList
 from ._job import Call
 from ._operation import operation

@@ -33,6 +33,9 @@ std::string printable(std::string_view text);
 /// Undoes those escapes.
 std::string unescape(std::string_view text);
 
+/// The value in lower case and without blanks about it. Empty if there is no such card.
+std::string word_of(const Header& header, std::string_view keyword);
+
 /// A card's name and value, as formats with named attributes hold them.
 struct Attribute {
   std::string name;

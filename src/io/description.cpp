@@ -8,8 +8,10 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "core/words.hpp"
 #include "io/card.hpp"
 #include "io/raster.hpp"
+#include "sky/units.hpp"
 
 namespace etendue {
 namespace {
@@ -75,7 +77,7 @@ double wcs_element(const Header& header, std::size_t world, std::size_t pixel) {
 
 Axis axis_from_wcs(const Header& header, std::size_t number, Index length) {
   const std::string type = lower_case(card_text(header, numbered("CTYPE", number)));
-  const std::string unit = io::standard_unit(card_text(header, numbered("CUNIT", number)));
+  const std::string unit = io::physical_unit(card_text(header, numbered("CUNIT", number)));
   Axis axis{number == 1 ? "x" : number == 2 ? "y" : name_for_type(type), length};
   if (number <= 2 ? !io::metres_in(unit) : axis.name.empty()) return axis;
   const double step =
@@ -111,11 +113,6 @@ void store_axis(const Axis& axis, std::size_t number, Header& header) {
   if (!axis.step || !std::isnormal(*axis.step)) return;
   header.set(numbered("AXSTEP", number), *axis.step, "Step along it");
   if (!axis.unit.empty()) header.set(numbered("AXUNIT", number), axis.unit, "Unit of that step");
-}
-
-// A scan that is cropped to one row still has a key and an angle for each frame.
-Index listed_frames(const Axes& axes) {
-  return axes.size() == 3 && axes[1] == 1 ? axes[0] : io::shape_of(axes).frames;
 }
 
 // Empty unless it has `count` numbers.
@@ -209,7 +206,7 @@ Description describe(const Header& header, const Axes& axes) {
     found.angles = AngleConvention{lower_case(card_text(header, "ANGZERO")),
                                    lower_case(card_text(header, "ANGTURN"))};
   }
-  const Index frames = listed_frames(axes);
+  const Index frames = io::listed_frames(axes);
   found.frame_keys = read_list<int>(header, io::kFrameCards[0], frames);
   found.frame_angles = read_list<double>(header, io::kFrameCards[1], frames);
   found.frame_times = read_list<double>(header, io::kFrameCards[2], frames);
@@ -240,40 +237,15 @@ void store(const Description& description, Header& header) {
       header.set("BPA", beam->angle, "Beam's position angle in degrees");
     }
   }
-  if (const auto& angles = description.angles; angles != before.angles) {
-    for (const char* keyword : {"ANGZERO", "ANGTURN"}) header.erase(keyword);
-    if (angles) {
-      header.set("ANGZERO", angles->zero, "Pixel axis that angle 0 points along");
-      header.set("ANGTURN", angles->quarter_turn, "Pixel axis that pi/2 points along");
-    }
-  }
+  if (description.angles != before.angles) io::set_angles(header, description.angles);
   store_list(description.frame_keys, io::kFrameCards[0], header);
   store_list(description.frame_angles, io::kFrameCards[1], header);
   store_list(description.frame_times, io::kFrameCards[2], header);
   store_list(description.frame_exposures, io::kFrameCards[3], header);
 }
 
-std::string io::standard_unit(std::string_view unit) {
-  // ImageJ writes the micro sign as an escape, and others as UTF-8 or Latin-1.
-  static const std::map<std::string, std::string_view> spellings = {
-      {"um",
-       " micron microns micrometer micrometre micrometers \\u00b5m \u00b5m \u03bcm \xb5m &#181;m "
-       "&#xb5;m "},
-      {"nm", " nanometer nanometre nanometers "},
-      {"mm", " millimeter millimetre millimeters "},
-      {"cm", " centimeter centimetre "},
-      {"m", " meter metre meters metres "},
-      {"Angstrom", " angstrom &#197; \\u00c5 \u00c5 \u212b "},
-      {"s", " sec second seconds "},
-      {"ms", " msec millisecond milliseconds "},
-      {"deg", " degree degrees degrees_east degrees_north "},
-      {"rad", " radian radians "},
-      {"", " pixel pixels pix px "}};
-  const std::string word = fmt::format(" {} ", lower_case(trim(unit)));
-  for (const auto& [standard, others] : spellings) {
-    if (others.find(word) != others.npos) return standard;
-  }
-  return std::string(trim(unit));
+std::string io::physical_unit(std::string_view unit) {
+  return is_among(lower_case(trim(unit)), "pixel pixels pix px") ? "" : sky::standard_unit(unit);
 }
 
 std::optional<double> io::metres_in(std::string_view unit) {
@@ -284,9 +256,20 @@ std::optional<double> io::metres_in(std::string_view unit) {
   return found == lengths.end() ? std::nullopt : std::optional(found->second);
 }
 
+void io::set_angles(Header& header, const std::optional<AngleConvention>& angles) {
+  for (const char* keyword : {"ANGZERO", "ANGTURN"}) header.erase(keyword);
+  if (!angles) return;
+  header.set("ANGZERO", angles->zero, "Where angle 0 points");
+  header.set("ANGTURN", angles->quarter_turn, "Where pi/2 points");
+}
+
 bool io::has_axis_cards(const Header& header) {
   return std::any_of(header.cards().begin(), header.cards().end(),
                      [](const std::string& card) { return card.starts_with("AXNAME"); });
+}
+
+Index io::listed_frames(const Axes& axes) {
+  return axes.size() == 3 && axes[1] == 1 ? axes[0] : shape_of(axes).frames;
 }
 
 Header io::fitted_to(const Axes& axes, Header header) {
@@ -296,7 +279,7 @@ Header io::fitted_to(const Axes& axes, Header header) {
     }
   }
   for (const std::string_view keyword : kFrameCards) {
-    if (read_list<double>(header, keyword, listed_frames(axes)).empty()) header.erase(keyword);
+    if (read_list<double>(header, keyword, io::listed_frames(axes)).empty()) header.erase(keyword);
   }
   return header;
 }

@@ -11,11 +11,17 @@ namespace etendue::io {
 inline constexpr std::array<std::string_view, 4> kFrameCards = {"FRMKEYS", "FRMANGLE", "FRMTIME",
                                                                 "FRMEXPOS"};
 
-/// FITS's spelling of a unit of length, time or angle: "um" for "micron". Empty for "pixel".
-std::string standard_unit(std::string_view unit);
+/// In FITS's spelling, as "um" for "micron". Empty for "pixel", which is none.
+std::string physical_unit(std::string_view unit);
 
 /// Empty unless that standard unit is a length.
 std::optional<double> metres_in(std::string_view unit);
+
+/// How many entries those lists have. A scan that is cropped to one row keeps one for each frame.
+Index listed_frames(const Axes& axes);
+
+/// Says from where the image's angles count or, given nothing, that it holds none.
+void set_angles(Header& header, const std::optional<AngleConvention>& angles);
 
 /// Whether the header has cards that name an axis or give its step, other than a WCS.
 bool has_axis_cards(const Header& header);

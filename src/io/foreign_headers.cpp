@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "io/card.hpp"
 
 namespace etendue::io {
 namespace {
@@ -19,16 +18,6 @@ std::optional<std::string> standard_axis_name(std::string_view label) {
 }
 
 }  // namespace
-
-Header without_storage_cards(const Header& cards) {
-  Header header;
-  bool keep = false;
-  for (const std::string& card : cards.cards()) {
-    if (keyword_of(card) != "CONTINUE") keep = !is_structural(keyword_of(card));
-    if (keep) header.append(card);
-  }
-  return header;
-}
 
 Header header_of_labels(std::span<const AxisLabel> axes, const std::string& unit,
                         std::optional<double> white) {

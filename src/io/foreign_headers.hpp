@@ -8,9 +8,6 @@
 
 namespace etendue::io {
 
-/// An HDU's cards without those that describe how its pixels were stored.
-Header without_storage_cards(const Header& cards);
-
 /// An axis as xarray labels it.
 struct AxisLabel {
   std::string name;

@@ -13,10 +13,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
-  return std::find(choices.begin(), choices.end(), text) != choices.end();
-}
-
 // HDF5 may start after a block of other data, as in MATLAB's files.
 bool is_hdf5(const File& file) {
   for (Index offset = 0; offset < file.size(); offset = std::max<Index>(2 * offset, 512)) {
@@ -64,7 +60,7 @@ std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const s
   if (start.starts_with("SIMPLE") || start.starts_with("\x1f\x8b")) {
     return io::open_fits({std::move(file), options}, part);
   }
-  if (is_one_of(start.substr(0, 4), {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv})) {
+  if (is_among(start.substr(0, 4), "II*\0 MM\0* II+\0 MM\0+"sv)) {
     return io::open_tiff({std::move(file), options}, part);
   }
   const auto single = [&] {
@@ -81,22 +77,12 @@ std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const s
 std::unique_ptr<OutputFile> create_output(const std::filesystem::path& path, IfExists if_exists) {
   const std::string extension = lower_case(path.extension().string());
   if (io::has_fits_extension(path)) return io::create_fits(path, if_exists, extension == ".gz");
-  if (is_one_of(extension, {".tif", ".tiff"})) return io::create_tiff(path, if_exists);
+  if (io::has_tiff_extension(path)) return io::create_tiff(path, if_exists);
   if (io::has_hdf5_extension(path)) return io::create_hdf5(path, if_exists);
   if (extension == ".npy") return io::create_npy(path, if_exists);
   if (extension == ".csv") return io::create_csv(path, if_exists);
   throw ArgumentError(fmt::format(
       "the output {} must end in .fits, .fits.gz, .tif, .h5, .npy or .csv", path.string()));
-}
-
-bool io::has_fits_extension(const fs::path& path) {
-  const fs::path name = lower_case(path.filename().string());
-  return is_one_of((name.extension() == ".gz" ? name.stem() : name).extension().string(),
-                   {".fits", ".fit", ".fts"});
-}
-
-bool io::has_hdf5_extension(const fs::path& path) {
-  return is_one_of(lower_case(path.extension().string()), {".h5", ".hdf5", ".hdf", ".nxs", ".nx"});
 }
 
 ArgumentError io::cannot_hold(const File& output, std::string_view what, std::string_view remedy) {

@@ -1,6 +1,7 @@
 // The reader and the writer of each format. `open_image` and `create_output` choose among them.
 #pragma once
 
+#include "io/names.hpp"
 #include "io/raster.hpp"
 
 namespace etendue::io {
@@ -17,9 +18,6 @@ std::unique_ptr<OutputFile> create_tiff(const fs::path& path, IfExists if_exists
 std::unique_ptr<OutputFile> create_hdf5(const fs::path& path, IfExists if_exists);
 std::unique_ptr<OutputFile> create_npy(const fs::path& path, IfExists if_exists);
 std::unique_ptr<OutputFile> create_csv(const fs::path& path, IfExists if_exists);
-
-bool has_fits_extension(const fs::path& path);
-bool has_hdf5_extension(const fs::path& path);
 
 /// For a writer to throw: "a.npy cannot hold `what`: use `remedy`".
 ArgumentError cannot_hold(const File& output, std::string_view what, std::string_view remedy);

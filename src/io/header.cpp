@@ -75,7 +75,9 @@ std::optional<double> Header::number(std::string_view keyword) const {
 
 std::optional<std::string> Header::text(std::string_view keyword) const {
   auto card = find_card(cards_, keyword);
-  const auto value = card == cards_.end() ? std::nullopt : io::value_of(*card);
+  if (card == cards_.end()) return std::nullopt;
+  const auto hierarch = io::hierarch_of(*card);
+  const auto value = hierarch ? hierarch->second : io::value_of(*card);
   if (!value) return std::nullopt;
   return continued(value->text, card, cards_.end());
 }
@@ -96,6 +98,10 @@ void Header::erase(std::string_view keyword) {
 
 void Header::add_comment(std::string_view text) {
   for (const std::string& card : io::format_commentary("COMMENT", text)) cards_.push_back(card);
+}
+
+std::string io::word_of(const Header& header, std::string_view keyword) {
+  return lower_case(trim(header.text(keyword).value_or("")));
 }
 
 std::vector<io::Attribute> io::attributes_of(const Header& header) {

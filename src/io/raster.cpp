@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/bytes_simd.hpp"
+#include "io/decoding/bytes_simd.hpp"
 
 namespace etendue::io {
 namespace {
@@ -127,7 +127,7 @@ void RasterFile::set_layout(Axes axes, PixelType type) {
   if (axes.empty() || std::count(axes.begin(), axes.end(), 0) > 0) fail("its image has no pixels");
   require_within_limits(axes, file_->name());
   axes_ = std::move(axes);
-  shape_ = shape_of(axes_);
+  shape_ = options_.as_stack ? stack_shape_of(axes_) : shape_of(axes_);
   type_ = type;
 }
 

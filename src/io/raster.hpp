@@ -54,6 +54,7 @@ struct Input {
 /// The base of every reader. It checks requests and converts types.
 class RasterFile : public ImageFile {
  public:
+  Shape shape() const final { return shape_; }
   const Axes& axes() const final { return axes_; }
   const Header& header() const final { return header_; }
   Description description() const final;

@@ -9,6 +9,7 @@
 #include "core/math.hpp"
 #include "core/text.hpp"
 #include "curvature/options.hpp"
+#include "io/description.hpp"
 #include "io/pictures/text.hpp"
 #include "io/provenance.hpp"
 #include "jobs/command.hpp"
@@ -158,7 +159,7 @@ class CurvatureCommand final : public Command {
     if (!size) return;
     options_.spacing = {size->width, size->height};
     length_unit_ = size->unit;
-    const auto metres_in_value = io::metres_in(io::standard_unit(description.unit));
+    const auto metres_in_value = io::metres_in(io::physical_unit(description.unit));
     const auto metres_in_step = io::metres_in(length_unit_);
     if (!height_scale_ && metres_in_value && metres_in_step) {
       options_.height_scale = *metres_in_value / *metres_in_step;
@@ -191,8 +192,7 @@ class CurvatureCommand final : public Command {
     if (const std::string unit = unit_of(kind); !unit.empty()) header.set("BUNIT", unit);
     if (kind == CurvatureKind::direction) {
       header.set("BUNIT", "rad");
-      header.set("ANGZERO", "+x", "Pixel axis that angle 0 points along");
-      header.set("ANGTURN", "+y", "Pixel axis that pi/2 points along");
+      io::set_angles(header, {{"+x", "+y"}});
     }
     return header;
   }

@@ -13,6 +13,7 @@ class InfoCommand final : public Command {
   }
 
   Outcome run(Session& session) override {
+    session.take_inputs_as_stored();
     const ImageFile& image = session.open(input_);
     const filters::PixelSummary pixels = filters::summarise(Job(session.execution()), image);
     const auto value = [&](double number) {

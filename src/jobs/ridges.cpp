@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "filters/smoothing/smoothing.hpp"
+#include "io/description.hpp"
 #include "io/provenance.hpp"
 #include "jobs/command.hpp"
 #include "jobs/rht/preview.hpp"
@@ -100,10 +101,9 @@ class RidgesCommand final : public Command {
     header.set("BUNIT", "pixel");
     outputs.sigma = add("SIGMA");
     header.set("BUNIT", "rad");
-    header.set("ANGZERO", "+y", "Pixel axis that angle 0 points along");
-    header.set("ANGTURN", "-x", "Pixel axis that pi/2 points along");
+    io::set_angles(header, {{"+y", "-x"}});
     outputs.angle = add("ANGLE");
-    for (const char* keyword : {"ANGZERO", "ANGTURN"}) header.erase(keyword);
+    io::set_angles(header, {});
     if (options_.volume) outputs.tilt = add("TILT");
     return outputs;
   }

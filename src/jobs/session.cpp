@@ -7,6 +7,7 @@
 
 #include "core/job.hpp"
 #include "core/text.hpp"
+#include "io/names.hpp"
 #include "io/raster.hpp"
 #include "sky/geometry.hpp"
 
@@ -29,7 +30,7 @@ Session::Session(std::string command, SharedFlags flags, Execution execution, Li
       held_(held) {
   execution_.progress = [this](double fraction) { listener_.progress(fraction); };
   execution_.warn = [this](const std::string& message) { warn(message); };
-  if (previews_now() && lower_case(fs::path(flags_.preview).extension().string()) != ".png") {
+  if (previews_now() && !io::has_extension(flags_.preview, ".png")) {
     throw ArgumentError(fmt::format("the preview {} must end in .png", flags_.preview));
   }
 }
@@ -37,7 +38,7 @@ Session::Session(std::string command, SharedFlags flags, Execution execution, Li
 Session::~Session() = default;
 
 OpenOptions Session::open_options() {
-  return {.planes_are_frames = command_ != "info",
+  return {.planes_are_frames = !as_stored_,
           .ignore_checksums = flags_.ignore_checksums,
           .memory = execution_.memory,
           .warn = execution_.warn,
@@ -74,12 +75,16 @@ std::string Session::usual_part(const std::string& name) const {
 const ImageFile& Session::open(const std::string& name, const std::string& part) {
   const std::string chosen = part.empty() ? usual_part(name) : part;
   const ImageFile& image = open_part(name, chosen);
-  if (const std::size_t chips = chosen.empty() ? image.chips().size() : 0; chips > 0) {
-    warn(fmt::format("{} has {} chips, and only {} is taken: --hdu chooses another", name, chips,
-                     image.part()));
-  }
-  if (command_ != "info") check_frames(name, image);
+  if (chosen.empty()) warn_of_other_chips(name, image);
+  if (!as_stored_) check_frames(name, image);
   return image;
+}
+
+void Session::warn_of_other_chips(const std::string& name, const ImageFile& image) {
+  const std::size_t chips = image.chips().size();
+  if (chips == 0) return;
+  warn(fmt::format("{} has {} chips, and only {} is taken: --hdu chooses another", name, chips,
+                   image.part()));
 }
 
 void Session::warn_of_oblong_pixels(const ImageFile& image, std::string_view consequence) {
@@ -145,9 +150,7 @@ const ImageFile* Session::open_companion(const std::string& name, const std::str
 std::string Session::output_path(std::string_view extension) const {
   if (!flags_.output.empty()) return flags_.output;
   if (held_) return HeldFiles::name_for("output");
-  fs::path name = fs::path(files_.first_input()).filename();
-  if (name.extension() == ".gz" || name.extension() == ".fz") name = name.stem();
-  return fmt::format("{}_{}{}", name.stem().string(), command_, extension);
+  return fmt::format("{}_{}{}", io::bare_stem(files_.first_input()), command_, extension);
 }
 
 std::unique_ptr<OutputFile> Session::create_output(std::string_view extension) {

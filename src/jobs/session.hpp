@@ -80,6 +80,9 @@ class Session {
   /// The job is to return as soon as it has opened and checked its inputs, and laid out its output.
   bool only_checks() const { return held_ && held_->only_check(); }
 
+  /// For a command that reports on files: their axes need not be frames.
+  void take_inputs_as_stored() { as_stored_ = true; }
+
   // Inputs stay open for as long as the session.
 
   /// An image to work on, at `part` or else at --hdu. Throws `DataError` if its last two axes
@@ -118,6 +121,7 @@ class Session {
 
   /// If the header says that pixels are not square. `consequence` ends the message.
   void warn_of_oblong_pixels(const ImageFile& image, std::string_view consequence);
+  void warn_of_other_chips(const std::string& name, const ImageFile& image);
   void check_frames(const std::string& name, const ImageFile& image);
 
   /// --output, or else the first input's name with "_COMMAND" and `extension`, in this folder.
@@ -187,6 +191,7 @@ class Session {
   Listener& listener_;
   HeldFiles* held_;
   const Chip* chip_ = nullptr;
+  bool as_stored_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex messages_mutex_;
   std::vector<std::string> warnings_;

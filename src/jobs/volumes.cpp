@@ -11,8 +11,8 @@
 namespace etendue::jobs {
 namespace {
 
-std::optional<gpu::ResidentPixels> picked_on_card(const gpu::ResidentPixels* all,
-                                                  const std::vector<Index>& frames) {
+std::optional<gpu::ResidentPixels> picked_on_gpu(const gpu::ResidentPixels* all,
+                                                 const std::vector<Index>& frames) {
   if (!all) return {};
   const Index step = frames.size() > 1 ? frames[1] - frames[0] : 1;
   const auto uneven = [&](Index one, Index next) { return next - one != step; };
@@ -75,10 +75,10 @@ std::string Volumes::describe() const {
 }
 
 PickedFrames::PickedFrames(const Source& all, const std::vector<Index>& frames)
-    : subset_(all, frames), pixels_(picked_on_card(gpu::resident_pixels(all), frames)) {}
+    : subset_(all, frames), pixels_(picked_on_gpu(gpu::resident_pixels(all), frames)) {}
 
 PickedSink::PickedSink(Sink& all, const std::vector<Index>& frames)
-    : all_(all), frames_(frames), pixels_(picked_on_card(gpu::resident_pixels(all), frames)) {}
+    : all_(all), frames_(frames), pixels_(picked_on_gpu(gpu::resident_pixels(all), frames)) {}
 
 Execution part_of(const Execution& whole, Index part, Index parts) {
   Execution own = whole;

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "core/math.hpp"
-#include "neutron/along_time.hpp"
-#include "neutron/patch.hpp"
 #include "neutron/rows_simd.hpp"
+#include "neutron/spots/along_time.hpp"
+#include "neutron/spots/patch.hpp"
 #include "neutron/worker.hpp"
 
 namespace etendue::neutron {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "neutron/held_maps.hpp"
+#include "neutron/calibration/held_maps.hpp"
 #include "neutron/rows_simd.hpp"
 
 namespace etendue::neutron {

@@ -8,9 +8,9 @@
 #include "core/frame_subset.hpp"
 #include "core/sinks.hpp"
 #include "engine/driver.hpp"
-#include "neutron/open_beams.hpp"
+#include "neutron/calibration/open_beams.hpp"
+#include "neutron/calibration/screening.hpp"
 #include "neutron/recent_frames.hpp"
-#include "neutron/screening.hpp"
 #include "neutron/stack_run.hpp"
 #include "neutron/unreadable.hpp"
 
@@ -130,10 +130,11 @@ Device drive(const Job& job, const StackRun& run, const Setup& setup, const Sour
 // The published thresholds are for 16-bit counts, and few people expect what they do to noise.
 void warn_of_heavy_change(const Job& job, const Plan& plan, const Shape& shape,
                           const FrameSummary& summary) {
+  constexpr double kHeavyShare = 0.1;
   double share = 0;
   for (const Index changed : summary.changed) share += static_cast<double>(changed);
   share /= static_cast<double>(shape.width * shape.height * std::ssize(summary.changed));
-  if (!plan.follows_noise() && share > 0.1) {
+  if (!plan.follows_noise() && share > kHeavyShare) {
     job.warn(fmt::format(
         "{:.0f}% of the pixels changed, so the thresholds are within the noise: raise them, or use "
         "method auto",

@@ -5,7 +5,7 @@
 
 #include "core/math.hpp"
 #include "neutron/launch.hpp"
-#include "neutron/noise.hpp"
+#include "neutron/spots/noise.hpp"
 #include "neutron/worker.hpp"
 
 namespace etendue::neutron {

@@ -5,10 +5,10 @@
 
 #include "core/sinks.hpp"
 #include "neutron/binning.hpp"
-#include "neutron/held_maps.hpp"
-#include "neutron/screening.hpp"
+#include "neutron/calibration/held_maps.hpp"
+#include "neutron/calibration/screening.hpp"
 #include "neutron/stack_run.hpp"
-#include "neutron/stripes.hpp"
+#include "neutron/stripes/stripes.hpp"
 
 namespace etendue {
 namespace neutron {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "filters/robust.hpp"
-#include "neutron/plan.hpp"
+#include "neutron/spots/plan.hpp"
 
 namespace etendue::neutron {
 namespace {

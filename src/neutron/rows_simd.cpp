@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "neutron/along_time.hpp"
+#include "neutron/spots/along_time.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "neutron/rows_simd.cpp"
@@ -12,7 +12,7 @@
 // After highway.h, which it needs.
 #include <hwy/contrib/math/math-inl.h>
 
-#include "neutron/patch-inl.hpp"
+#include "neutron/spots/patch-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace etendue::neutron::HWY_NAMESPACE {

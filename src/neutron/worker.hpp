@@ -6,7 +6,7 @@
 
 #include "engine/operation.hpp"
 #include "neutron/dose.hpp"
-#include "neutron/likeness.hpp"
+#include "neutron/spots/likeness.hpp"
 
 namespace etendue::neutron {
 

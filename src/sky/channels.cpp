@@ -121,6 +121,11 @@ ChannelAxis channel_axis(const ImageFile& cube) {
   return *scale;
 }
 
+ChannelAxis in_kilometres(const ChannelAxis& scale) {
+  if (standard_unit(scale.unit) != "m/s") return scale;
+  return {scale.type, "km/s", scale.first / 1000, scale.step / 1000, scale.rest_frame};
+}
+
 void set_axis(Header& header, int axis, const ChannelAxis& scale, std::string_view comment) {
   header.set(fmt::format("CTYPE{}", axis), scale.type, comment);
   if (!scale.unit.empty()) header.set(fmt::format("CUNIT{}", axis), scale.unit);

@@ -22,6 +22,9 @@ struct ChannelAxis {
 /// it, or if they run over several axes.
 ChannelAxis channel_axis(const ImageFile& cube);
 
+/// The same scale in km/s, if it is in m/s.
+ChannelAxis in_kilometres(const ChannelAxis& scale);
+
 /// Writes the cards that make `scale` the WCS of `axis`, which is 1 or 2. Its frame of rest goes in
 /// RESTSYS1 or RESTSYS2, and in SPECSYS too unless those differ.
 void set_axis(Header& header, int axis, const ChannelAxis& scale, std::string_view comment);

@@ -13,10 +13,10 @@ constexpr std::string_view kNumberedStems[] = {
     "DP",    "DQ",    "CPDIS", "CQDIS", "CPERR", "CQERR", "D2IM",  "D2IMDIS", "D2IMERR",
     "AMDX",  "AMDY",  "PPO",   "CNPIX", "WAT",   "LTV",   "LTM"};
 constexpr std::string_view kWholeStems[] = {
-    "WCSAXES", "WCSNAME",  "LONPOLE",  "LATPOLE",  "RADESYS",  "RADECSYS", "EQUINOX",
-    "EPOCH",   "A_ORDER",  "B_ORDER",  "AP_ORDER", "BP_ORDER", "A_DMAX",   "B_DMAX",
-    "PLTRA",   "PLTDEC",   "PLTSCALE", "XPIXELSZ", "YPIXELSZ", "PIXSCALE", "GEOSCALE",
-    "GEOTIES", "GEOTRANS", "GEOKEYS",  "GEOREALS", "GEOTEXT"};
+    "WCSAXES",  "WCSNAME",  "LONPOLE",  "LATPOLE",  "RADESYS",  "RADECSYS", "EQUINOX",  "EPOCH",
+    "A_ORDER",  "B_ORDER",  "AP_ORDER", "BP_ORDER", "A_DMAX",   "B_DMAX",   "PLTRA",    "PLTDEC",
+    "PLTSCALE", "XPIXELSZ", "YPIXELSZ", "PIXSCALE", "GEOSCALE", "GEOTIES",  "GEOTRANS", "GEOKEYS",
+    "GEOREALS", "GEOTEXT",  "AXISCORR", "D2IMERR",  "D2IMEXT",  "NPOLEXT"};
 
 bool is_of_the_grid(std::string_view card) {
   const std::string_view keyword = card.substr(0, 8);
@@ -41,6 +41,7 @@ Header with_wcs_of(const Header& grid, const Header& rest) {
   Header header;
   append_cards(grid, true, header);
   append_cards(rest, false, header);
+  header.set_extensions(grid.extensions());
   return header;
 }
 

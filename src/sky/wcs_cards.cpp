@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "core/words.hpp"
 #include "sky/units.hpp"
 
 namespace etendue::sky {
@@ -13,28 +14,19 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 
-// Each word lies between blanks.
-constexpr std::string_view kAxisNumbers = " CRPIX CRVAL CDELT CROTA CPERR CQERR ";
-constexpr std::string_view kAxisTexts = " CTYPE CUNIT CPDIS CQDIS ";
-constexpr std::string_view kAxisRecords = " DP DQ ";
-constexpr std::string_view kAxisRemarks = " CNAME CRDER CSYER ";
-constexpr std::string_view kPairedStems = " PC CD PV PS ";
+constexpr std::string_view kAxisNumbers = "CRPIX CRVAL CDELT CROTA CPERR CQERR";
+constexpr std::string_view kAxisTexts = "CTYPE CUNIT CPDIS CQDIS";
+constexpr std::string_view kAxisRecords = "DP DQ";
+constexpr std::string_view kAxisRemarks = "CNAME CRDER CSYER";
+constexpr std::string_view kPairedStems = "PC CD PV PS";
 // These are followed by any digits and underscores. The second line is a Digitized Sky Survey
 // plate's, and the third describes Hubble's detector tables.
 constexpr std::string_view kFrameNumbers =
-    " LONPOLE LATPOLE PROJP A B A_ORDER B_ORDER"
+    "LONPOLE LATPOLE PROJP A B A_ORDER B_ORDER"
     " PLTRAH PLTRAM PLTRAS PLTDECD PLTDECM PLTDECS XPIXELSZ YPIXELSZ CNPIX PPO AMDX AMDY"
-    " D2IMERR AXISCORR ";
-constexpr std::string_view kFrameTexts = " PLTDECSN D2IMDIS D2IMEXT NPOLEXT ";
-constexpr std::string_view kSpectralNumbers = " RESTFRQ RESTFREQ RESTWAV VELREF ";
-
-bool is_among(std::string_view word, std::string_view list) {
-  if (word.empty()) return false;
-  for (auto at = list.find(word, 1); at != list.npos; at = list.find(word, at + 1)) {
-    if (list[at - 1] == ' ' && list.substr(at + word.size()).starts_with(' ')) return true;
-  }
-  return false;
-}
+    " D2IMERR AXISCORR";
+constexpr std::string_view kFrameTexts = "PLTDECSN D2IMDIS D2IMEXT NPOLEXT";
+constexpr std::string_view kSpectralNumbers = "RESTFRQ RESTFREQ RESTWAV VELREF";
 
 Header alone(const std::string& card) {
   Header header;
@@ -164,7 +156,7 @@ void WcsCards::make_linear() {
   if (axes == 2) use_cd_matrix();
   std::erase_if(numbers, [](const auto& card) {
     const auto key = AxisKeyword::parse(card.first);
-    return !key || !is_among(key->stem, " CRPIX CRVAL CDELT PC CD ");
+    return !key || !is_among(key->stem, "CRPIX CRVAL CDELT PC CD");
   });
   texts.clear();
   records.clear();

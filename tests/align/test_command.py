@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from astropy.io import fits
-from astropy.wcs import WCS
+from astropy.wcs import WCS, DistortionLookupTable
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import ndimage
@@ -62,3 +62,19 @@ def test_a_variance_that_is_given_or_in_the_file_is_used(cli, tmp_path, images):
     assert_one_line(done, "--variance-hdu")
     assert_one_line(cli("align", "s.fits", "r.fits", "-o", "a.npy", status=2), "cannot hold")
     cli("align", "s.fits", "r.fits", "-o", "a.npy", "--no-variance")
+
+
+def test_the_result_has_the_science_images_lookup_tables(cli, tmp_path, images):
+    wcs = WCS(sky_header(0, 1, "sip"))
+    table = np.linspace(0, 0.3, 16, dtype="f4").reshape(4, 4)
+    wcs.cpdis1 = wcs.cpdis2 = DistortionLookupTable(table, (1, 1), (1, 1), (99, 99))
+    science = wcs.to_fits(relax=True)
+    science[0].data = images[0]
+    science[0].header["NPOLEXT"] = "ours"
+    science.writeto(tmp_path / "s.fits")
+    fits.writeto(tmp_path / "r.fits", images[1], fits.Header({"NPOLEXT": "theirs"}))
+    cli("align", "s.fits", "r.fits", "-o", "a.fits")
+    with fits.open(tmp_path / "a.fits") as file:
+        assert file[0].header["NPOLEXT"] == "ours"
+        found = WCS(file[0].header, file).all_pix2world([[200, 150]], 0)
+    assert_allclose(found, wcs.all_pix2world([[200, 150]], 0), rtol=0, atol=1e-9)

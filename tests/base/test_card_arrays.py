@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import etendue
 from etendue import _native
 from etendue._arrays import as_frames
-from etendue._card import CardArray, on_host
+from etendue._gpu_arrays import GpuArray, on_host
 from tests.neutron.scenes import experiment
 from tests.rht.scenes import clouds
 from tests.subtract.scenes import star_pair
@@ -69,7 +69,7 @@ def test_slices_give_the_results_of_their_copies(library, name, part):
 
 def test_rows_with_gaps_between_them_are_not_copied(library):
     given = to_card(library, np.zeros((4, 30, 40), np.float32))
-    start = CardArray(given).device_layout()[0]
+    start = GpuArray(given).device_layout()[0]
     address, _, _, _, strides, *_ = as_frames(given[1::2, 2:, 3:]).device_layout()
     assert (address - start, strides) == (4 * (1200 + 80 + 3), (2400, 40, 1))
 

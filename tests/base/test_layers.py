@@ -63,5 +63,5 @@ def test_the_python_modules_import_in_no_circle():
         own = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level]
         graph[path.stem] = {node.module or each.name for node in own for each in node.names}
         assert "import_module" not in path.read_text()
-    assert "_dask" in graph["_rht"]
+    assert "_dask_rht" in graph["_rht"]
     graphlib.TopologicalSorter(graph).prepare()

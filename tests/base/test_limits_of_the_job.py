@@ -11,7 +11,7 @@ import pytest
 
 import etendue
 from etendue import _native
-from etendue._card import CardArray, card_of
+from etendue._gpu_arrays import GpuArray, gpu_of
 from tests.support import require_nvrtc
 
 pytestmark = pytest.mark.unsanitized
@@ -107,8 +107,8 @@ def torch(monkeypatch):
 
 
 def test_a_tensor_is_used_on_its_own_card_and_that_cards_stream(torch):
-    assert card_of(torch.Tensor()) == 1
-    assert CardArray(torch.Tensor()).device_layout()[-2:] == (1, 71)
+    assert gpu_of(torch.Tensor()) == 1
+    assert GpuArray(torch.Tensor()).device_layout()[-2:] == (1, 71)
 
 
 def test_a_tensor_of_rocm_comes_through_the_host(torch):

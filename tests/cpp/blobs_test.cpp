@@ -6,11 +6,12 @@
 
 #include "etendue/curvature.hpp"
 #include "gpu/resident.hpp"
+#include "gpu_test.hpp"
 
 namespace etendue {
 namespace {
 
-class BlobsOnCard : public testing::TestWithParam<Backend> {};
+class BlobsOnGpu : public GpuTest<> {};
 
 // Spots in the middle plane, in shot noise that grows along x.
 std::vector<float> uneven_spots(const Shape& shape) {
@@ -27,16 +28,8 @@ std::vector<float> uneven_spots(const Shape& shape) {
   return pixels;
 }
 
-TEST_P(BlobsOnCard, AreTheHosts) {
-  Execution execution;
-  execution.device = {GetParam()};
-  gpu::Context* context = nullptr;
-  try {
-    context = &gpu::Context::open(execution.device);
-  } catch (const DeviceError& error) {
-    GTEST_SKIP() << error.what();
-  }
-  const Job job(execution);
+TEST_P(BlobsOnGpu, AreTheHosts) {
+  const Job job(execution_);
   for (const Shape shape : {Shape{147, 51, 1}, Shape{147, 51, 7}}) {
     const std::vector<float> pixels = uneven_spots(shape);
     BlobOptions options;
@@ -48,13 +41,13 @@ TEST_P(BlobsOnCard, AreTheHosts) {
       const auto take = [&](const BlobFrame& found) {
         list.assign(found.blobs.begin(), found.blobs.end());
       };
-      blobs(image, take, options, execution);
+      blobs(image, take, options, execution_);
       return list;
     };
     const std::vector<Blob> expected = search(MemorySource(
         View<const float>{pixels.data(), shape.width, shape.height * shape.frames}, shape.frames));
     const std::vector<Blob> found = search(gpu::ResidentSource(
-        {*context, gpu::Queue(*context, job).upload(pixels), PixelType::float32, shape}));
+        {*context_, gpu::Queue(*context_, job).upload(pixels), PixelType::float32, shape}));
     ASSERT_EQ(expected.size(), 12);
     ASSERT_EQ(found.size(), expected.size());
     for (std::size_t i = 0; i < found.size(); ++i) {
@@ -64,7 +57,7 @@ TEST_P(BlobsOnCard, AreTheHosts) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, BlobsOnCard, testing::Values(Backend::cuda, Backend::opencl));
+INSTANTIATE_TEST_SUITE_P(Gpu, BlobsOnGpu, each_gpu_backend());
 
 }  // namespace
 }  // namespace etendue

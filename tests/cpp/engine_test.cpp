@@ -9,6 +9,7 @@
 #include "engine/scratch.hpp"
 #include "filters/gaussian.hpp"
 #include "filters/separable_gpu.hpp"
+#include "gpu_test.hpp"
 
 namespace etendue::engine {
 namespace {
@@ -41,19 +42,12 @@ double beyond(Edge edge, Index index, Index size, double outside,
 struct Place {
   Backend backend;
   bool resident;
+
+  explicit operator Backend() const { return backend; }
 };
 
-class Tiles : public testing::TestWithParam<Place> {
+class Tiles : public GpuTest<Place> {
  protected:
-  void SetUp() override {
-    if (GetParam().backend == Backend::cpu) return;
-    try {
-      context_ = &gpu::Context::open({GetParam().backend});
-    } catch (const DeviceError& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
-
   Scratch scratch(const Shape& shape, PixelType type) const {
     return {shape, type, {1 << 30, GetParam().resident ? context_ : nullptr, 1 << 30}, "a test"};
   }
@@ -96,7 +90,6 @@ class Tiles : public testing::TestWithParam<Place> {
 
   std::mt19937 random_{1};
   Job job_{{{}, 3, 0, {}, {}}};  // Three threads.
-  gpu::Context* context_ = nullptr;
   Shape shape_;
   std::vector<double> values_;
   std::optional<Scratch> image_;

@@ -7,6 +7,7 @@
 
 #include "etendue/error.hpp"
 #include "gpu/resident.hpp"
+#include "gpu_test.hpp"
 
 namespace etendue {
 namespace {
@@ -30,23 +31,15 @@ TEST(Hog, RampsAtRightAnglesAreWhollyCrossed) {
   EXPECT_THROW(hog(HogInputs{}), ArgumentError);
 }
 
-class HogInPlace : public testing::TestWithParam<Backend> {
+class HogInPlace : public GpuTest<> {
  protected:
   // The pixels lie among NaNs, which any step outside them would spread. The maps are large enough
   // for the significance to come from their cells: that of smaller ones is found on the host.
-  static void check(const Shape& shape, const HogOptions& options,
-                    const std::array<HogChannels, 2>& channels, HogField field = HogField::image) {
-    Execution execution;
-    execution.device = {GetParam()};
-    gpu::Context* context = nullptr;
-    try {
-      context = &gpu::Context::open(execution.device);
-    } catch (const DeviceError& error) {
-      GTEST_SKIP() << error.what();
-    }
+  void check(const Shape& shape, const HogOptions& options,
+             const std::array<HogChannels, 2>& channels, HogField field = HogField::image) {
     const Index pitch = shape.width + 3;
     gpu::ResidentPixels pixels{
-        *context, {}, PixelType::float32, shape, pitch, (shape.height + 1) * pitch, pitch + 1};
+        *context_, {}, PixelType::float32, shape, pitch, (shape.height + 1) * pitch, pitch + 1};
     std::vector<float> memory(pixels.index_of(shape.frames), std::nanf(""));
     Image<float> packed(shape.width, shape.height * shape.frames);
     std::minstd_rand random(7);
@@ -55,15 +48,15 @@ class HogInPlace : public testing::TestWithParam<Backend> {
       std::copy_n(packed.row(y), shape.width,
                   &memory[pixels.index_of(y / shape.height, y % shape.height)]);
     }
-    const Job job(execution);
-    pixels.buffer = gpu::Queue(*context, job).upload(memory);
+    const Job job(execution_);
+    pixels.buffer = gpu::Queue(*context_, job).upload(memory);
 
     const auto compare = [&](const Source& cube) {
       HogInputs inputs{
           {&cube}, {&cube}, field, field == HogField::stokes_healpix ? &cube : nullptr};
       inputs.first.channels = channels[0];
       inputs.second.channels = channels[1];
-      return hog(inputs, {}, options, execution);
+      return hog(inputs, {}, options, execution_);
     };
     const HogResult expected = compare(MemorySource(packed.view(), shape.frames));
     const Index before = gpu::bytes_moved();
@@ -103,7 +96,7 @@ TEST_P(HogInPlace, FieldsOfAnglesAndOfStokesParameters) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, HogInPlace, testing::Values(Backend::cuda, Backend::opencl));
+INSTANTIATE_TEST_SUITE_P(Gpu, HogInPlace, each_gpu_backend());
 
 }  // namespace
 }  // namespace etendue

@@ -7,24 +7,16 @@
 #include "etendue/hog.hpp"
 #include "filters/missing/mended.hpp"
 #include "gpu/resident.hpp"
+#include "gpu_test.hpp"
 
 namespace etendue {
 namespace {
 
-class MendingOnCard : public testing::TestWithParam<Backend> {
+class MendingOnGpu : public GpuTest<> {
  protected:
   static constexpr Shape kShape{203, 151, 2};
   static constexpr Index kRows = kShape.height * kShape.frames;
   static constexpr Index kPixels = kShape.width * kRows;
-
-  void SetUp() override {
-    execution_.device = {GetParam()};
-    try {
-      context_ = &gpu::Context::open(execution_.device);
-    } catch (const DeviceError& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
 
   // The second frame is sparse. The first has a corner of `padding`, and both have some `holes`.
   template <class T>
@@ -78,12 +70,9 @@ class MendingOnCard : public testing::TestWithParam<Backend> {
     expect_same(found.source(), expected.source());
     EXPECT_EQ(found.report(), expected.report());
   }
-
-  Execution execution_;
-  gpu::Context* context_ = nullptr;
 };
 
-TEST_P(MendingOnCard, GivesTheHostsPixels) {
+TEST_P(MendingOnGpu, GivesTheHostsPixels) {
   check(scene(0.0F, NAN), {.fill = 3});
   check(scene(0.0F, NAN), {});
   check(scene(-1.6375e30F, INFINITY), {.fill = 2, .range = 40});
@@ -91,12 +80,12 @@ TEST_P(MendingOnCard, GivesTheHostsPixels) {
   check(scene<std::int16_t>(-9, -9), {-9, 3});
 }
 
-TEST_P(MendingOnCard, CopiesNoCleanArray) {
+TEST_P(MendingOnGpu, CopiesNoCleanArray) {
   check(scene(7.0F, 7.0F), {.fill = 3}, false);
   check(scene(7.0F, NAN), {}, false);
 }
 
-TEST_P(MendingOnCard, WorkThatPresumedWronglyIsDoneAgain) {
+TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
   const std::vector<float> pixels = scene(0.0F, NAN);
   const MemorySource host = on_host(pixels);
   const gpu::ResidentSource card = on_card(pixels);
@@ -111,7 +100,7 @@ TEST_P(MendingOnCard, WorkThatPresumedWronglyIsDoneAgain) {
   EXPECT_EQ(counts[1], counts[0]);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, MendingOnCard, testing::Values(Backend::cuda, Backend::opencl));
+INSTANTIATE_TEST_SUITE_P(Gpu, MendingOnGpu, each_gpu_backend());
 
 }  // namespace
 }  // namespace etendue

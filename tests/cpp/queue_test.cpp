@@ -4,33 +4,25 @@
 #include <thread>
 
 #include "gpu/resident.hpp"
+#include "gpu_test.hpp"
 
 namespace etendue::gpu {
 namespace {
 
-class Queues : public testing::TestWithParam<Backend> {
+class Queues : public GpuTest<> {
  protected:
-  void SetUp() override {
-    try {
-      context = &Context::open({GetParam()});
-    } catch (const DeviceError& error) {
-      GTEST_SKIP() << error.what();
-    }
-  }
-
   static std::vector<float> ramp(Index count, float first = 0) {
     std::vector<float> values(count);
     std::iota(values.begin(), values.end(), first);
     return values;
   }
 
-  Context* context = nullptr;
   const Job job{{}};
 };
 
 TEST_P(Queues, ABufferIsUsedAgainOnlyWhenItsWorkIsDone) {
-  context->pool().release_idle();
-  Queue queue(*context, job);
+  context_->pool().release_idle();
+  Queue queue(*context_, job);
   Handle first = nullptr;
   {
     const Buffer dropped = queue.allocate<float>(5000);
@@ -41,20 +33,20 @@ TEST_P(Queues, ABufferIsUsedAgainOnlyWhenItsWorkIsDone) {
   EXPECT_NE(second.handle(), first);
   queue.finish();
   EXPECT_EQ(queue.allocate<float>(4990).handle(), first);
-  EXPECT_GE(context->pool().release_idle(), 4 * 5000);
-  EXPECT_EQ(context->pool().release_idle(), 0);
+  EXPECT_GE(context_->pool().release_idle(), 4 * 5000);
+  EXPECT_EQ(context_->pool().release_idle(), 0);
 }
 
 TEST_P(Queues, LittleMemoryLiesIdle) {
-  const Index bytes = context->pool().available() / 10;
-  if (bytes > context->properties().largest_buffer) GTEST_SKIP();
-  Queue(*context, job).allocate<std::byte>(bytes);
-  EXPECT_LT(context->pool().release_idle(), bytes);
+  const Index bytes = context_->pool().available() / 10;
+  if (bytes > context_->properties().largest_buffer) GTEST_SKIP();
+  Queue(*context_, job).allocate<std::byte>(bytes);
+  EXPECT_LT(context_->pool().release_idle(), bytes);
 }
 
 TEST_P(Queues, AnyQueueSeesSmallUploads) {
-  Queue writer(*context, job);
-  Queue reader(*context, job);
+  Queue writer(*context_, job);
+  Queue reader(*context_, job);
   std::vector<Buffer> buffers(40);  // More than the pinned block holds at once.
   for (int i = 0; i < 40; ++i) buffers[i] = writer.upload(ramp(9001, static_cast<float>(i)));
   for (int i = 39; i >= 0; --i) {
@@ -64,17 +56,17 @@ TEST_P(Queues, AnyQueueSeesSmallUploads) {
 
 TEST_P(Queues, WorkFollowsTheCallersStreamOnEveryThread) {
   constexpr Index kBytes = Index{32} << 20;
-  Runtime& runtime = context->runtime();
+  Runtime& runtime = context_->runtime();
   const Handle callers = runtime.create_stream();
-  const Buffer array(*context, kBytes);
+  const Buffer array(*context_, kBytes);
   for (const bool same_thread : {true, false}) {
     const std::uint8_t last = same_thread ? 9 : 19;
     for (std::uint8_t i = last - 8; i <= last; ++i)
       runtime.fill(callers, array.handle(), kBytes, i);
-    const auto loan = context->caller_streams().lend(callers);
+    const auto loan = context_->caller_streams().lend(callers);
     const auto check = [&] {
       std::uint8_t got = 0;
-      Queue(*context, job).download(&got, array, 1, kBytes - 1);
+      Queue(*context_, job).download(&got, array, 1, kBytes - 1);
       EXPECT_EQ(got, last);
     };
     same_thread ? check() : std::thread(check).join();
@@ -82,10 +74,10 @@ TEST_P(Queues, WorkFollowsTheCallersStreamOnEveryThread) {
 }
 
 TEST_P(Queues, GapsBetweenRowsAndFramesAreLeftAlone) {
-  Queue queue(*context, job);
+  Queue queue(*context_, job);
   std::vector<float> expected = ramp(200);
   const Buffer memory = queue.upload(expected);
-  const ResidentPixels pixels{*context, memory, PixelType::float32, {5, 4, 2}, 7, 90, 3};
+  const ResidentPixels pixels{*context_, memory, PixelType::float32, {5, 4, 2}, 7, 90, 3};
   EXPECT_FALSE(pixels.packed());
   EXPECT_FALSE(pixels.rows_aligned(16));
 
@@ -106,7 +98,7 @@ TEST_P(Queues, GapsBetweenRowsAndFramesAreLeftAlone) {
   EXPECT_EQ(queue.download<float>(memory, 200), expected);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, Queues, testing::Values(Backend::cuda, Backend::opencl));
+INSTANTIATE_TEST_SUITE_P(Gpu, Queues, each_gpu_backend());
 
 }  // namespace
 }  // namespace etendue::gpu

@@ -213,3 +213,18 @@ def test_a_result_never_replaces_a_frame_of_its_folder():
     with pytest.raises(ValueError, match="input"):
         etendue.stats("raw").write("raw/1.fits", overwrite=True)
     assert_array_equal(etendue.read("raw/1.fits"), 1)
+
+
+@pytest.mark.parametrize("form", ["name", "HDUList"])
+def test_an_extension_inherits_the_cards_of_an_empty_primary(form):
+    primary = fits.PrimaryHDU(
+        header=fits.Header({"EXPTIME": 30.0, "OBJECT": "field", "CD1_1": 9.0})
+    )
+    image = fits.ImageHDU(clouds(0, (50, 60)), on_the_sky(OBJECT="chip"), name="MAP")
+    for hdu, gain in ((primary, 1.0), (image, 2.0)):
+        hdu.header["HIERARCH DET GAIN"] = gain
+    fits.HDUList([primary, image]).writeto("two.fits")
+    etendue.curvature(FORMS[form](), details=True).write("out.fits")
+    found = fits.getheader("out.fits")
+    assert [found[name] for name in ("EXPTIME", "OBJECT", "DET GAIN")] == [30, "chip", 2]
+    assert found.get("CD1_1") != 9

@@ -139,3 +139,53 @@ def test_angles_for_a_folder(cli, tmp_path):
     assert_one_line(cli("despeckle", "raw", "--angles", "0,1,2", status=2), "7 projections")
     (tmp_path / "raw/p3.tif").unlink()
     assert_one_line(cli("despeckle", "raw", "--angles", "0,180", status=1), "missing between")
+
+
+@pytest.mark.parametrize("name", ["a.fits", "a.tif", "a.h5", "a.npy"])
+def test_frames_of_one_row_are_frames_in_files_too(cli, tmp_path, name):
+    frames = exposed(np.arange(1, 8) * 1000)[:, :1]
+    etendue.write(tmp_path / name, frames)
+    found = json.loads(cli("stats", name, "-o", "s.fits", "--json").stdout)["frame_means"]
+    assert_allclose(found, frames.mean((1, 2)), rtol=1e-6)
+    cli("despeckle", name, "-o", "clean.h5")
+    assert_array_equal(etendue.read(tmp_path / "clean.h5"), etendue.despeckle(frames))
+    assert_array_equal(etendue.despeckle(tmp_path / name), etendue.despeckle(frames))
+
+
+def test_a_scan_of_one_row_has_its_flats_and_angles(cli, tmp_path):
+    save_scan(tmp_path / "a.nxs", data=exposed(LEVELS)[:, :1])
+    cli("normalize", "a.nxs", "-o", "t.nxs")
+    with h5py.File(tmp_path / "t.nxs") as file:
+        assert file["data"].shape == (6, 1, 40)
+        assert_allclose(np.mean(file["data"]), 0.5, atol=0.01)
+        assert_allclose(file["rotation_angle"], ANGLES[KEYS == 0])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["-10", "-0.5", "0.25", "0.5", "10"],
+        ["-2.50deg", "+0.00deg", "+2.50deg", "+10.00deg"],
+        ["0.0", "0.125", "0.25", "1.0"],
+        ["1.1", "1.2", "1.9", "1.10", "1.11"],
+        ["3.1", "3.2", "3.11"],
+        ["8.05", "8.1", "8.15"],
+        ["-001", "-002", "-010"],
+        ["1_9", "1_10", "2_1"],
+    ],
+    ids=" ".join,
+)
+def test_files_go_by_the_numbers_in_their_names(cli, tmp_path, names):
+    files = [f"a_{name}.tif" for name in names]
+    for name in files:
+        tifffile.imwrite(tmp_path / name, exposed([100])[0])
+    assert json.loads(cli("stats", "a_*", "-o", "s.fits", "--json").stdout)["files"] == files
+
+
+def test_frames_that_were_never_reached_are_told_of(cli, tmp_path):
+    for name, values in (("a.h5", exposed([1000] * 4)), ("mask.h5", 1)):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_dataset("data", (6, 30, 40), "u2")[:4] = values
+    assert "after the first 4 are zeros" in cli("curvature", "a.h5").stderr
+    assert "zeros" not in cli("curvature", "mask.h5").stderr
+    assert "nan" not in cli("stats", "a.h5").stderr

@@ -82,7 +82,13 @@ def test_a_watch_keeps_what_lies_in_the_masks_folder(cli, tmp_path, save):
 
 @pytest.mark.parametrize(
     ("numbers", "doubtful"),
-    [("0.5 0.25", True), ("-5 -10", True), ("0.25 0.50 1.00 10", False), ("9 10 011", False)],
+    [
+        ("0.5 0.25", False),
+        ("3.5 3.25", True),
+        ("-5 -10", True),
+        ("0.25 0.50 1.00 10", False),
+        ("9 10 011", False),
+    ],
 )
 def test_names_whose_numbers_are_not_whole(cli, save, numbers, doubtful):
     names = [save(f"p_{number}.fits", frames(600, 1)) for number in numbers.split()]

@@ -208,3 +208,12 @@ def test_angles_are_sphericalrhts(shared):
 @pytest.mark.unsanitized
 def test_kernels_compile_for_cuda():
     assert_kernels_compile_with_nvrtc("sphere/", lambda device: rht(waves(), device=device))
+
+
+def test_a_table_may_have_the_whole_map_in_one_row(tmp_path):
+    sky = healpy.ud_grade(waves(), 128).astype(np.float64)
+    column = fits.Column("T", f"{sky.size}D", array=sky[None])
+    table = fits.BinTableHDU.from_columns([column], fits.Header({"NSIDE": 128, "ORDERING": "RING"}))
+    table.writeto(tmp_path / "a.fits")
+    sizes = {"wlen": 9, "fwhm": 4, "angles": 2}
+    assert_array_equal(rht(tmp_path / "a.fits", **sizes).angle, rht(sky, **sizes).angle)

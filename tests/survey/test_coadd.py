@@ -87,3 +87,9 @@ def test_many_frames_stay_within_memory(tmp_path):
     line = "coadd in --grid in/0.fits -o c.fits --memory 64M --device cpu"
     assert peak_memory(*line.split(), cwd=tmp_path) < 64 << 20 < 70 * tall.nbytes
     assert fits.getdata(tmp_path / "c.fits", "COUNT").max() == 70
+
+
+def test_a_filter_may_have_a_long_keyword(cli, tmp_path):
+    for i, name in enumerate("gr"):
+        night(i).hdu(**{"HIERARCH FPA.FILTER": name}).writeto(tmp_path / f"n{i}.fits")
+    assert_one_line(cli("coadd", "n*.fits", status=1), "'g', 'r'", "--filter")

@@ -11,8 +11,8 @@
 
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "io/bytes_simd.hpp"
 #include "io/card.hpp"
+#include "io/decoding/bytes_simd.hpp"
 
 namespace etendue::io {
 namespace {

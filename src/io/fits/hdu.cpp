@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/math.hpp"
 #include "core/pixels.hpp"
 #include "core/text.hpp"
 #include "io/card.hpp"
@@ -56,6 +57,13 @@ Axes FitsHdu::read_axes(const std::string& stem) const {
     lengths.push_back(count(stem + std::to_string(i), 0x1p53));
   }
   return lengths;
+}
+
+std::optional<FitsHdu> FitsHdu::next(const File& contents) const {
+  if (contents.size() - data_start < data_bytes) fail("the file is truncated");
+  const Index start = data_start + round_up(data_bytes, kFitsBlockBytes);
+  if (!contents.has_at(start, "X")) return std::nullopt;
+  return FitsHdu(contents, file_name_, index + 1, start);
 }
 
 std::string FitsHdu::name() const {

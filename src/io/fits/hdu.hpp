@@ -16,6 +16,9 @@ class FitsHdu {
   /// For an image that lies in no file.
   FitsHdu(int number, Axes lengths) : index(number), header_start(0), axes(std::move(lengths)) {}
 
+  /// The one after it in `contents`. Empty at the last.
+  std::optional<FitsHdu> next(const File& contents) const;
+
   /// EXTNAME, or "PRIMARY".
   std::string name() const;
 

@@ -7,8 +7,8 @@
 
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "io/bytes_simd.hpp"
 #include "io/card.hpp"
+#include "io/decoding/bytes_simd.hpp"
 #include "io/fits/checksum.hpp"
 #include "io/fits/gzip.hpp"
 #include "io/fits/table.hpp"
@@ -17,21 +17,19 @@
 namespace etendue::io {
 namespace {
 
-std::string word_of(const FitsHdu& hdu, const std::string& keyword) {
-  return upper_case(trim(hdu.cards.text(keyword).value_or("")));
+std::string capitals_of(const FitsHdu& hdu, const std::string& keyword) {
+  return upper_case(word_of(hdu.cards, keyword));
 }
 
 std::optional<FitsHdu> find_healpix_table(const File& contents, const fs::path& name,
                                           const std::string& part) {
-  for (FitsHdu hdu(contents, name, 0, 0);;) {
-    const bool holds_map = word_of(hdu, "XTENSION") == "BINTABLE" &&
-                           (word_of(hdu, "PIXTYPE") == "HEALPIX" ||
-                            (hdu.cards.contains("NSIDE") && hdu.cards.contains("ORDERING")));
-    if (holds_map && (part.empty() || hdu.is_called(part))) return hdu;
-    const Index next = hdu.data_start + round_up(hdu.data_bytes, kFitsBlockBytes);
-    if (!contents.has_at(next, "X")) return std::nullopt;
-    hdu = FitsHdu(contents, name, hdu.index + 1, next);
+  for (std::optional hdu = FitsHdu(contents, name, 0, 0); hdu; hdu = hdu->next(contents)) {
+    const bool holds_map = word_of(hdu->cards, "XTENSION") == "bintable" &&
+                           (word_of(hdu->cards, "PIXTYPE") == "healpix" ||
+                            (hdu->cards.contains("NSIDE") && hdu->cards.contains("ORDERING")));
+    if (holds_map && (part.empty() || hdu->is_called(part))) return hdu;
   }
+  return std::nullopt;
 }
 
 class HealpixColumn final : public RasterFile {
@@ -40,11 +38,10 @@ class HealpixColumn final : public RasterFile {
       : RasterFile(std::move(input)),
         unpacked_(std::move(unpacked)),
         hdu_(std::move(hdu)),
-        table_(contents(), hdu_),
-        row_bytes_(hdu_.count("NAXIS1", 0x1p42)) {
+        table_(contents(), hdu_) {
     require_bytes(contents(), hdu_.data_start, hdu_.data_bytes);
     const bool listed =
-        word_of(hdu_, "INDXSCHM") == "EXPLICIT" || word_of(hdu_, "TTYPE1") == "PIXEL";
+        capitals_of(hdu_, "INDXSCHM") == "EXPLICIT" || capitals_of(hdu_, "TTYPE1") == "PIXEL";
     values_ = column_of(number_of(wanted, listed ? 2 : 1));
     const Index stored = table_.rows() * values_.field.repeat;
     const Index nside = hdu_.count("NSIDE", sky::Healpix::kLargestNside,
@@ -61,7 +58,7 @@ class HealpixColumn final : public RasterFile {
     }
     header_.set("PIXTYPE", "HEALPIX");
     for (const char* keyword : {"ORDERING", "COORDSYS"}) {
-      if (hdu_.cards.contains(keyword)) header_.set(keyword, word_of(hdu_, keyword));
+      if (hdu_.cards.contains(keyword)) header_.set(keyword, capitals_of(hdu_, keyword));
     }
     if (!values_.unit.empty()) header_.set("BUNIT", values_.unit);
   }
@@ -81,7 +78,7 @@ class HealpixColumn final : public RasterFile {
   Index number_of(const std::string& wanted, Index usual) const {
     std::vector<std::string> names;
     for (Index i = 1; i <= std::ssize(table_.fields()); ++i) {
-      names.push_back(word_of(hdu_, fmt::format("TTYPE{}", i)));
+      names.push_back(capitals_of(hdu_, fmt::format("TTYPE{}", i)));
       if (wanted.empty() ? i == usual
                          : names.back() == upper_case(wanted) || parse_number<Index>(wanted) == i)
         return i;
@@ -108,7 +105,9 @@ class HealpixColumn final : public RasterFile {
     const Index repeat = column.field.repeat;
     const Index size = size_of(column.type);
     const Index count = std::ssize(to);
-    const auto offset_of = [&](Index i) { return i / repeat * row_bytes_ + i % repeat * size; };
+    const auto offset_of = [&](Index i) {
+      return i / repeat * table_.row_bytes() + i % repeat * size;
+    };
     const Index start = offset_of(first);
     std::vector<std::byte> bytes(offset_of(first + count - 1) + size - start);
     contents().read(hdu_.data_start + column.field.offset + start, bytes.data(), std::ssize(bytes));
@@ -166,7 +165,7 @@ class HealpixColumn final : public RasterFile {
   std::unique_ptr<File> unpacked_;  // Null unless the file is gzipped.
   FitsHdu hdu_;
   FitsTable table_;
-  Index row_bytes_;
+
   Values values_;
   std::unique_ptr<FitsChecksum> checksum_;
   std::optional<std::vector<Listed>> list_;

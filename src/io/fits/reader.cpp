@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "io/bytes_simd.hpp"
 #include "io/card.hpp"
+#include "io/decoding/bytes_simd.hpp"
 #include "io/fits/checksum.hpp"
 #include "io/fits/chips.hpp"
 #include "io/fits/gzip.hpp"
 #include "io/fits/lookup_tables.hpp"
+#include "io/fits/metadata.hpp"
 #include "io/fits/parts.hpp"
 #include "io/fits/tiles.hpp"
 #include "io/formats.hpp"
@@ -52,37 +52,7 @@ Encoding encoding_of(PixelType stored, const Header& header) {
   return encoding;
 }
 
-bool is_wcs_keyword(std::string_view keyword) {
-  const std::string stem(keyword.substr(0, keyword.find_first_of("0123456789")));
-  constexpr std::string_view kStems = " WCSAXES CTYPE CUNIT CRPIX CRVAL CDELT CROTA CD PC PV PS ";
-  return kStems.find(' ' + stem + ' ') != std::string_view::npos;
-}
-
-// Instruments put what is common to their extensions, such as the gain, in an empty primary.
-Header metadata_of(const FitsHdu& hdu, const Header& primary) {
-  Header header;
-  const auto copy = [&](const Header& from, const auto& is_unwanted) {
-    bool keep = false;
-    for (const std::string& card : from.cards()) {
-      const std::string_view keyword = keyword_of(card);
-      if (keyword != "CONTINUE") keep = !is_structural(keyword) && !is_unwanted(keyword);
-      if (keep) header.append(card);
-    }
-  };
-  if (hdu.index > 0 && primary.number("NAXIS") == 0 && hdu.cards.text("INHERIT") != "F") {
-    std::set<std::string_view> own;
-    for (const std::string& card : hdu.cards.cards()) {
-      if (value_of(card)) own.insert(keyword_of(card));
-    }
-    copy(primary, [&](std::string_view keyword) {
-      return own.contains(keyword) || (own.contains("CTYPE1") && is_wcs_keyword(keyword));
-    });
-  }
-  copy(hdu.cards, [&](std::string_view keyword) {
-    return hdu.tiled && (keyword == "ZSCALE" || keyword == "ZZERO");
-  });
-  return header;
-}
+constexpr int kLastHdu = std::numeric_limits<int>::max();
 
 class FitsImage final : public RasterFile {
  public:
@@ -104,7 +74,10 @@ class FitsImage final : public RasterFile {
                   hdu.tiled ? hdu.data_bytes : pixel_count() * size_of(encoding_.stored));
     if (hdu.tiled) tiles_ = std::make_unique<FitsTiles>(contents(), file_->name(), hdu, options_);
     checksum_ = std::make_unique<FitsChecksum>(*file_, contents(), hdu, options_);
-    header_ = metadata_of(hdu, primary.cards);
+    header_ = metadata_of(hdu.cards, hdu.index > 0 ? primary.cards : Header());
+    for (const char* keyword : {"ZSCALE", "ZZERO"}) {
+      if (hdu.tiled) header_.erase(keyword);
+    }
     if (needs_lookup_tables(header_)) header_.set_extensions(lookup_tables());
     rows_run_upward_ = true;
   }
@@ -115,28 +88,21 @@ class FitsImage final : public RasterFile {
   }
 
   std::vector<std::string> chips() const override {
-    const std::vector<FitsHdu> all = hdus_up_to(std::numeric_limits<int>::max());
+    const std::vector<FitsHdu> all = hdus_up_to(kLastHdu);
     std::vector<std::string> names = chips_like(all.at(index_), all);
     if (names.size() == 1) names.clear();
     return names;
   }
 
-  FitsParts parts() const { return {&contents(), hdus_up_to(std::numeric_limits<int>::max())}; }
+  FitsParts parts() const { return {&contents(), hdus_up_to(kLastHdu)}; }
 
  private:
   const File& contents() const { return unpacked_ ? *unpacked_ : *file_; }
 
-  std::optional<FitsHdu> after(const FitsHdu& hdu) const {
-    const Index next = hdu.data_start + round_up(hdu.data_bytes, kFitsBlockBytes);
-    if (contents().size() - hdu.data_start < hdu.data_bytes) fail("the file is truncated");
-    if (!contents().has_at(next, "X")) return {};
-    return FitsHdu(contents(), file_->name(), hdu.index + 1, next);
-  }
-
   std::vector<FitsHdu> hdus_up_to(int last) const {
     std::vector<FitsHdu> all = {FitsHdu(contents(), file_->name(), 0, 0)};
     while (all.back().index < last) {
-      std::optional<FitsHdu> next = after(all.back());
+      std::optional<FitsHdu> next = all.back().next(contents());
       if (!next) break;
       all.push_back(std::move(*next));
     }
@@ -146,7 +112,7 @@ class FitsImage final : public RasterFile {
   Header::Extensions lookup_tables() const {
     constexpr Index kLargestTableBytes = 64 << 20;
     Header::Extensions tables;
-    for (const FitsHdu& hdu : hdus_up_to(std::numeric_limits<int>::max())) {
+    for (const FitsHdu& hdu : hdus_up_to(kLastHdu)) {
       if (hdu.index == 0 || !is_lookup_table(hdu.name()) || hdu.data_bytes > kLargestTableBytes)
         continue;
       const Index bytes = hdu.data_start + hdu.data_bytes - hdu.header_start;
@@ -164,7 +130,7 @@ class FitsImage final : public RasterFile {
         const std::string name = hdu.name().empty() ? "" : " (" + hdu.name() + ')';
         known += hdu.index < 20 ? fmt::format(" {}{}", hdu.index, name) : " ...";
       }
-      std::optional<FitsHdu> next = after(hdu);
+      std::optional<FitsHdu> next = hdu.next(contents());
       if (!next) {
         fail(wanted.empty() ? "none of its HDUs holds an image"
                             : fmt::format("it has no HDU '{}', only{}", wanted, known));

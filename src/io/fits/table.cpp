@@ -13,8 +13,8 @@ namespace etendue::io {
 FitsTable::FitsTable(const File& contents, const FitsHdu& hdu)
     : contents_(contents),
       hdu_(hdu),
-      row_bytes_(hdu.count("NAXIS1", 0x1p20)),
-      rows_(hdu.count("NAXIS2", 0x1p42)),
+      row_bytes_(hdu.count("NAXIS1", 0x1p42)),
+      rows_(hdu.count("NAXIS2", 0x1p53 / static_cast<double>(row_bytes_ + 1))),
       heap_(hdu.count("THEAP", static_cast<double>(hdu.data_bytes), row_bytes_ * rows_)) {
   constexpr std::string_view kCodes = "XLABIJEKDCPMQ";
   constexpr std::array<Index, kCodes.size()> kBits = {1,  8,  8,  8,  16,  32, 32,

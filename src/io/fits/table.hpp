@@ -15,6 +15,7 @@ class FitsTable {
   FitsTable(const File& contents, const FitsHdu& hdu);
 
   Index rows() const { return rows_; }
+  Index row_bytes() const { return row_bytes_; }
   bool has(const std::string& column) const { return fields_.contains(column); }
 
   /// The cell's number; failing such a column, that of the card with its name.

@@ -7,8 +7,8 @@
 
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "io/bytes_simd.hpp"
-#include "io/inflate.hpp"
+#include "io/decoding/bytes_simd.hpp"
+#include "io/decoding/inflate.hpp"
 
 namespace etendue::io {
 namespace {

@@ -1,7 +1,7 @@
 // Tile-compressed FITS images (FITS Standard 4.0, section 10): a table with a row for each tile.
 #pragma once
 
-#include "io/blocks.hpp"
+#include "io/decoding/blocks.hpp"
 #include "io/fits/table.hpp"
 #include "io/fits/tile_codecs.hpp"
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/math.hpp"
-#include "io/bytes_simd.hpp"
+#include "io/decoding/bytes_simd.hpp"
 
 namespace etendue::io {
 namespace {

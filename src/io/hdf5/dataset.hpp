@@ -1,7 +1,7 @@
 // The stored values of one HDF5 dataset, and which of them were never written.
 #pragma once
 
-#include "io/blocks.hpp"
+#include "io/decoding/blocks.hpp"
 #include "io/hdf5/filters.hpp"
 #include "io/hdf5/hdf5.hpp"
 

@@ -9,8 +9,8 @@
 #include <limits>
 #include <utility>
 
-#include "io/bytes_simd.hpp"
-#include "io/inflate.hpp"
+#include "io/decoding/bytes_simd.hpp"
+#include "io/decoding/inflate.hpp"
 
 namespace etendue::io {
 namespace {

@@ -10,7 +10,7 @@ namespace etendue::io {
 struct Hdf5Choice {
   std::string part;                   ///< What picks it again.
   std::vector<std::string> datasets;  ///< One, or the pieces of a stack in order.
-  std::string doubt = {};             ///< For the user, if the choice was a guess.
+  std::string warning = {};           ///< For the user, if the choice was a guess.
 };
 
 /// `part`, or if that is empty the file's main image. Throws `FileError` for `name`, listing the

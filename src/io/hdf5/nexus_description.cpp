@@ -22,7 +22,7 @@ NexusField read_field(hid_t dataset, Index count) {
   const hssize_t found = H5Sget_simple_extent_npoints(Hdf5Id(H5Dget_space(dataset)));
   if (found != 1 && found != count) return {};
   NexusField field{std::vector<double>(found),
-                   standard_unit(hdf5_text_attribute(dataset, "units"))};
+                   physical_unit(hdf5_text_attribute(dataset, "units"))};
   if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, field.values.data()) < 0)
     return {};
   return field;
@@ -126,7 +126,7 @@ class TreeReader {
       : file_(file), path_(path), group_(hdf5_parent(path)), image_(image), files_(files) {
     Axes axes;
     for (const Axis& axis : image.axes) axes.push_back(axis.length);
-    frames_ = shape_of(axes).frames;
+    frames_ = listed_frames(axes);
   }
 
   void read_axes() {

@@ -105,7 +105,7 @@ class Hdf5Image final : public RasterFile {
     if (H5Dread(keys, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, keys_.data()) < 0) {
       throw hdf5_error(file_->name());
     }
-    if (std::ssize(keys_) != shape().frames) keys_.clear();
+    if (std::ssize(keys_) != listed_frames(axes())) keys_.clear();
     for (std::string& each : file.files_to(path)) linked_.push_back(std::move(each));
   }
 
@@ -142,6 +142,14 @@ class Hdf5Image final : public RasterFile {
     }
   }
 
+  Image<double> stored_row(Index plane, Index row) const {
+    const AnyImage stored(stored_->type(), axes().back(), 1);
+    Image<double> values(axes().back(), 1);
+    stored_->read(plane, row, stored.view());
+    convert(stored.view(), values.view());
+    return values;
+  }
+
   // The share of a row's pixels that differ from the fill value.
   double written_share(Index plane, Index row) const {
     const Index width = axes().back();
@@ -149,10 +157,7 @@ class Hdf5Image final : public RasterFile {
     stored_->for_each_unwritten(plane, row, 1,
                                 [&](Index, Index, Index count) { unwritten += count; });
     if (unwritten == width) return 0;
-    const AnyImage stored(stored_->type(), width, 1);
-    Image<double> values(width, 1);
-    stored_->read(plane, row, stored.view());
-    convert(stored.view(), values.view());
+    const Image<double> values = stored_row(plane, row);
     const auto blank = std::count(values.data(), values.data() + width, stored_->fill_value());
     return 1 - static_cast<double>(blank) / static_cast<double>(width);
   }
@@ -164,28 +169,44 @@ class Hdf5Image final : public RasterFile {
     return true;
   }
 
+  // As counts are, and a mask's or a label's values are not.
+  bool is_noisy(Index plane) const {
+    const Image<double> row = stored_row(plane, plane_height() / 2);
+    Index changes = 0;
+    for (Index x = 1; x < row.width(); ++x) changes += row.data()[x] != row.data()[x - 1] ? 1 : 0;
+    return 2 * changes > row.width();
+  }
+
   // A scan that stops early leaves frames of the fill value, and HDF5 keeps no record of that
   // within a chunk or in a contiguous dataset. They are told from frames without counts by
-  // following a frame that is full of them.
+  // following a frame that is full of them. Zeros at the end of any other array may be meant.
   void find_blank_end() {
-    const bool suspect =
-        options_.as_stack || stored_->unwritten_pixels() > 0 || stored_->fill_value() != 0;
-    if (!suspect || shape().frames == 1 || shape().frames * plane_pixels() != pixel_count()) return;
+    constexpr double kFullShare = 0.5;
+    const Index frames = shape().frames;
+    // Where chunks are lacking, one row does not speak for its frame.
+    const bool patchy = stored_->unwritten_pixels() > 0;
+    const bool suspect = options_.as_stack || patchy || stored_->fill_value() != 0;
+    if (frames == 1 || frames * plane_pixels() != pixel_count() || !(suspect || options_.warn))
+      return;
     const auto sample = [&](Index plane) { return written_share(plane, plane_height() / 2); };
     try {
-      // Where chunks are lacking, one row does not speak for its frame.
-      const bool patchy = stored_->unwritten_pixels() > 0;
-      Index blank = shape().frames;
+      Index blank = frames;
       while (blank > 0 && sample(blank - 1) == 0 && (!patchy || is_blank(blank - 1))) --blank;
-      if (blank == 0 || blank == shape().frames || sample(blank - 1) < 0.5) return;
-      if (is_blank(blank) && (keys_.empty() || keys_[blank] != kDarkKey)) blank_from_ = blank;
+      if (blank == 0 || blank == frames || sample(blank - 1) < kFullShare) return;
+      if (!is_blank(blank) || (!keys_.empty() && keys_[blank] == kDarkKey)) return;
+      if (suspect) {
+        blank_from_ = blank;
+      } else if (is_noisy(blank - 1)) {
+        warn(fmt::format("its frames after the first {} are zeros, as if they were never written",
+                         blank));
+      }
     } catch (const FileError&) {
       return;  // A damaged frame is reported when it is read.
     }
   }
 
   void report() const {
-    if (!choice_.doubt.empty()) warn(choice_.doubt);
+    if (!choice_.warning.empty()) warn(choice_.warning);
     if (blank_from_) {
       warn(fmt::format("only the first {} of its {} frames were written, and the rest are missing",
                        *blank_from_, shape().frames));

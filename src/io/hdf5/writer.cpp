@@ -48,7 +48,7 @@ class Hdf5Table final : public TableSink {
 class Hdf5Output final : public OutputFile {
  public:
   Hdf5Output(const fs::path& path, IfExists if_exists)
-      : draft_(path, if_exists), nexus_(lower_case(path.extension().string()).starts_with(".nx")) {
+      : draft_(path, if_exists), nexus_(has_nexus_extension(path)) {
     make_room(0, {});
     const Hdf5Lock lock;
     const Hdf5Id properties = own(H5Pcreate(H5P_FILE_CREATE));

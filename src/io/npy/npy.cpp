@@ -8,7 +8,7 @@
 
 #include "core/math.hpp"
 #include "core/text.hpp"
-#include "io/band.hpp"
+#include "io/decoding/band.hpp"
 #include "io/formats.hpp"
 
 namespace etendue::io {

@@ -10,8 +10,8 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
-#include "io/band.hpp"
 #include "io/card.hpp"
+#include "io/decoding/band.hpp"
 #include "io/formats.hpp"
 
 namespace etendue::io {

@@ -1,4 +1,5 @@
 #include "io/stacks/numbering.hpp"
+#include "core/text.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -6,6 +7,8 @@
 #include <cmath>
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 
 namespace etendue::io {
 namespace {
@@ -43,7 +46,67 @@ std::map<std::int64_t, std::string> by_counter(const std::vector<std::string>& s
   return {};
 }
 
+// Of names that differ only in one number: that number's text in each, with any sign and decimals.
+// Empty if they differ otherwise.
+std::vector<std::string_view> varying_numbers(const std::vector<std::string>& names) {
+  constexpr std::string_view kOfNumbers = "0123456789.";
+  std::string_view before = names.front();
+  std::string_view after = names.front();
+  for (const std::string_view name : names) {
+    before = {before.begin(), std::ranges::mismatch(before, name).in1};
+    after = {std::mismatch(after.rbegin(), after.rend(), name.rbegin(), name.rend()).first.base(),
+             after.end()};
+  }
+  before = before.substr(0, before.find_last_not_of(kOfNumbers) + 1);
+  after.remove_prefix(std::min(after.find_first_not_of(kOfNumbers), after.size()));
+  std::vector<std::string_view> numbers;
+  for (const std::string_view name : names) {
+    if (name.size() <= before.size() + after.size()) return {};
+    std::string_view number =
+        name.substr(before.size(), name.size() - before.size() - after.size());
+    if (number.ends_with('.')) number.remove_suffix(1);  // It starts the extension.
+    const std::string_view size = number.substr(number.find_first_of("+-") == 0 ? 1 : 0);
+    if (size.find_first_of(kDecimalDigits) != 0 || size.find_first_not_of(kOfNumbers) != size.npos)
+      return {};
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
+// Whether decimals of varying length may be a counter after a run's number, as in 3.9, 3.10, 3.11.
+// True decimals would not end in a zero, and a counter would not start with one.
+bool count_after_point(std::span<const std::string_view> numbers) {
+  std::set<std::string_view> wholes;
+  std::set<std::size_t> lengths;
+  bool ends_in_zero = false;
+  bool starts_with_zero = false;
+  for (const std::string_view number : numbers) {
+    const std::vector<std::string_view> parts = split(number, '.');
+    const std::string_view decimals = parts.size() > 1 ? parts[1] : "";
+    wholes.insert(parts[0]);
+    lengths.insert(decimals.size());
+    ends_in_zero |= decimals.size() > 1 && decimals.ends_with('0');
+    starts_with_zero |= decimals.size() > 1 && decimals.starts_with('0');
+  }
+  const bool one_run = wholes.size() == 1 && !wholes.contains("0");
+  return lengths.size() > 1 && !starts_with_zero && (ends_in_zero || one_run);
+}
+
 }  // namespace
+
+void sort_by_numbers(std::vector<std::string>& names) {
+  std::ranges::sort(names, natural_less);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  if (names.size() < 2) return;
+  const std::vector<std::string_view> numbers = varying_numbers(names);
+  if (count_after_point(numbers)) return;
+  std::map<double, std::string> by_value;
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (const auto value = parse_number<double>(numbers[i])) by_value.emplace(*value, names[i]);
+  }
+  if (by_value.size() != names.size()) return;
+  std::ranges::transform(by_value, names.begin(), [](const auto& each) { return each.second; });
+}
 
 bool natural_less(std::string_view a, std::string_view b) {
   const bool if_tied = a < b;

@@ -11,6 +11,10 @@ namespace etendue::io {
 /// Runs of digits compare as numbers, so that 2 comes before 10.
 bool natural_less(std::string_view a, std::string_view b);
 
+/// In that order, and each once. Names that differ only in one signed or decimal number go by its
+/// value.
+void sort_by_numbers(std::vector<std::string>& names);
+
 /// Whether `b`, which follows `a` in natural order, comes first if the number in which they differ
 /// is read with its decimal point or its sign: 0.25 after 0.5, or _-10 after _-5.
 bool is_smaller_as_a_real(std::string_view a, std::string_view b);

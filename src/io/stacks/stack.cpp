@@ -90,8 +90,7 @@ std::vector<std::string> list_images(const std::vector<std::string>& arguments) 
       paths.push_back(argument);
     }
   }
-  std::sort(paths.begin(), paths.end(), natural_less);
-  paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
+  sort_by_numbers(paths);
   return paths;
 }
 
@@ -144,13 +143,13 @@ void FileStack::keep_places(const std::vector<std::string>& paths,
 FileStack::Member FileStack::survey(const std::string& path, std::string part) const {
   auto file = choice_.open(path, part, choice_.reading);
   Member member;
-  member.said = file->description();
-  std::vector<int>& keys = member.said.frame_keys;
+  member.description = file->description();
+  std::vector<int>& keys = member.description.frame_keys;
   if (choice_.key && *choice_.key != FrameKey::projection && keys.empty()) {
     if (auto beside = data_exchange_part(*file, *choice_.key == FrameKey::flat); !beside.empty()) {
       part = std::move(beside);
       file = choice_.open(path, part, choice_.reading);
-      member.said = file->description();
+      member.description = file->description();
       keys.assign(file->shape().frames, static_cast<int>(*choice_.key));
     }
   }
@@ -262,7 +261,7 @@ void FileStack::describe_frames(Index first, Index end, Description& image) cons
   const auto joined = [&]<class T>(std::vector<T> Description::*list, const auto& otherwise) {
     std::vector<T> all;
     for (const Member& member : some) {
-      const std::vector<T>& own = member.said.*list;
+      const std::vector<T>& own = member.description.*list;
       const std::optional<T> usual = otherwise(member);
       if (own.empty() && !usual) return std::vector<T>();
       for (const Index frame : member.frames) all.push_back(own.empty() ? *usual : own.at(frame));
@@ -277,7 +276,8 @@ void FileStack::describe_frames(Index first, Index end, Description& image) cons
   image.frame_angles = joined(&Description::frame_angles, nothing);
   image.frame_times = joined(&Description::frame_times, nothing);
   std::vector<double>& times = image.frame_exposures;
-  times = joined(&Description::frame_exposures, [](const Member& m) { return m.said.exposure; });
+  times =
+      joined(&Description::frame_exposures, [](const Member& m) { return m.description.exposure; });
   if (times.empty() || std::ranges::count(times, times[0]) < std::ssize(times)) return;
   if (times[0] > 0) image.exposure = times[0];
   times.clear();
@@ -285,9 +285,9 @@ void FileStack::describe_frames(Index first, Index end, Description& image) cons
 
 void FileStack::set_angles(std::span<const double> angles) {
   for (Member& member : members_) {
-    member.said.frame_angles.resize(member.shape.frames);
+    member.description.frame_angles.resize(member.shape.frames);
     for (std::size_t i = 0; i < member.frames.size(); ++i) {
-      member.said.frame_angles[member.frames[i]] = angles[member.first + i];
+      member.description.frame_angles[member.frames[i]] = angles[member.first + i];
     }
   }
 }
@@ -301,8 +301,9 @@ void FileStack::add_frames_beside() {
         throw file_error("read", member.path, fmt::format("{} has frames of another size", part));
       }
       more.keyed = true;
-      more.said.frame_keys.assign(more.shape.frames, static_cast<int>(key));
-      if (!member.said.frame_angles.empty()) more.said.frame_angles.assign(more.shape.frames, 0);
+      more.description.frame_keys.assign(more.shape.frames, static_cast<int>(key));
+      if (!member.description.frame_angles.empty())
+        more.description.frame_angles.assign(more.shape.frames, 0);
     }
   }
   std::ranges::move(added, std::back_inserter(members_));

@@ -17,8 +17,8 @@ PixelType type_holding(PixelType a, PixelType b);
 /// Whether a file in a folder is taken for an image: it is not hidden, and has such an extension.
 bool is_image_name(std::string_view name);
 
-/// The files that the arguments name, in natural order. Each is a file, a folder of images, or a
-/// pattern with * ? or [ ]. One that names nothing is a `FileError`.
+/// The files that the arguments name, as `sort_by_numbers` orders them. Each is a file, a folder of
+/// images, or a pattern with * ? or [ ]. One that names nothing is a `FileError`.
 std::vector<std::string> list_images(const std::vector<std::string>& arguments);
 
 /// Values of NXtomo's `image_key`.
@@ -59,7 +59,7 @@ class FileStack final : public Source {
     bool keyed = false;               ///< The file itself says which frames are flats and darks.
     std::string made_by;              ///< The command whose result it is, if any.
     std::vector<std::string> linked;  ///< As `linked_files` gives.
-    Description said;                 ///< Of all the file's frames.
+    Description description;          ///< Of all the file's frames.
 
     // With `whole_files`.
     bool other_parts = false;        ///< The file has more data than this image.

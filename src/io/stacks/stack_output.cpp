@@ -8,16 +8,13 @@
 #include "core/pixels.hpp"
 #include "core/text.hpp"
 #include "io/formats.hpp"
+#include "io/names.hpp"
 #include "io/pending_file.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/frame_table.hpp"
 
 namespace etendue::io {
 namespace {
-
-bool has_extension(const fs::path& path, std::initializer_list<std::string_view> choices) {
-  return std::count(choices.begin(), choices.end(), lower_case(path.extension().string())) > 0;
-}
 
 // A WCS in the header goes on describing the same places. `image` is that of the uncut frames.
 void cut(const Cutout& cutout, Description& image, Header& header) {
@@ -45,21 +42,20 @@ bool StackTarget::is_folder() const {
   if (hold) return false;
   std::error_code ignored;
   return fs::is_directory(path, ignored) ||
-         !(is_image_name("a" + fs::path(path).filename().string()) ||
-           has_extension(path, {".csv"}));
+         !(is_image_name("a" + fs::path(path).filename().string()) || has_extension(path, ".csv"));
 }
 
 std::string StackTarget::path_for(const std::string& input) const {
   if (!is_folder()) return path;
   fs::path name = fs::path(input).filename();
-  if (has_extension(name, {".fz"}) || (has_extension(name, {".gz"}) && !extension.empty())) {
+  if (has_extension(name, ".fz") || (has_extension(name, ".gz") && !extension.empty())) {
     name = name.stem();
   }
   if (!is_image_name("a" + name.string())) {
     name += extension.empty() ? ".fits" : extension;
   } else if (!extension.empty()) {
     name.replace_extension(extension);
-  } else if (has_extension(name, {".png", ".jpg", ".jpeg"})) {
+  } else if (has_extension(name, ".png .jpg .jpeg")) {
     name.replace_extension(".tif");
   }
   return (path / name).string();
@@ -161,8 +157,7 @@ void StackOutput::start(Part& part, std::pair<Index, Index> members) const {
 
   const std::string path = target_.path_for(member.path);
   const bool joined = members.second > members.first + 1;
-  if (joined && has_extension(path, {".tif", ".tiff"}))
-    add_frame_comments(header, places_of(stack_));
+  if (joined && has_tiff_extension(path)) add_frame_comments(header, places_of(stack_));
   auto file = target_.hold ? target_.hold(shape_) : create_output(path, target_.if_exists);
   Sink& sink = file->add_image({}, axes, type_for(members), header);
   if (joined && (target_.hold || holds_tables(path)))

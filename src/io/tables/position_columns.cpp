@@ -1,28 +1,23 @@
 #include "io/tables/position_columns.hpp"
 
 #include "core/text.hpp"
+#include "core/words.hpp"
 
+#include <algorithm>
+#include <vector>
 namespace etendue::io {
 namespace {
 
-constexpr std::size_t kMostSkyColumns = 64;
-constexpr std::size_t kMostNamedColumns = 512;
-
-// Each name lies between blanks, without its punctuation.
+// Of x and of y, or of the longitude and the latitude, as `plain_heading` gives them.
 constexpr std::array<std::string_view, 2> kPixelNames = {
-    " x xpix xpixel xcentroid xcenter xfit ximage xwinimage xpsfimage xmodelimage ",
-    " y ypix ypixel ycentroid ycenter yfit yimage ywinimage ypsfimage ymodelimage "};
-constexpr std::array<std::string_view, 2> kGalacticNames = {" glon glondeg l ldeg gall lii ",
-                                                            " glat glatdeg b bdeg galb bii "};
-constexpr std::array<std::string_view, 2> kBareEquatorialNames = {" ra radeg ",
-                                                                  " dec decdeg dedeg "};
+    "x xpix xpixel xcentroid xcenter xfit ximage xwinimage xpsfimage xmodelimage",
+    "y ypix ypixel ycentroid ycenter yfit yimage ywinimage ypsfimage ymodelimage"};
+constexpr std::array<std::string_view, 2> kGalacticNames = {"glon glondeg l ldeg gall lii",
+                                                            "glat glatdeg b bdeg galb bii"};
+constexpr std::array<std::string_view, 2> kBareEquatorialNames = {"ra radeg", "dec decdeg dedeg"};
 // The name of a frame follows these.
 constexpr std::array<std::string_view, 2> kEquatorialStems = {
     "ra radeg alpha alphawin alphapsf", "dec decdeg de dedeg delta deltawin deltapsf"};
-
-bool is_one_of(const std::string& word, std::string_view names) {
-  return names.find(' ' + word + ' ') != names.npos;
-}
 
 std::string letters_and_digits(std::string_view text) {
   std::string word = lower_case(text);
@@ -57,74 +52,70 @@ std::optional<sky::Frame> frame_after_stem(const std::string& word, std::string_
   return std::nullopt;
 }
 
+struct SkyColumn {
+  std::size_t column;
+  std::optional<sky::Frame> frame;
+
+  bool is_galactic() const { return frame && !frame->equatorial(); }
+};
+
+// The longitudes (axis 0) or the latitudes (axis 1).
+std::vector<SkyColumn> sky_columns(std::span<const std::string> headings, std::size_t axis) {
+  std::vector<SkyColumn> found;
+  for (std::size_t column = 0; column < headings.size(); ++column) {
+    const std::string word = plain_heading(headings[column]);
+    auto frame = frame_after_stem(word, kEquatorialStems.at(axis));
+    if (!frame)
+      frame = frame_after_stem(letters_and_digits(headings[column]), kEquatorialStems.at(axis));
+    if (is_among(word, kGalacticNames.at(axis))) frame = {sky::Frame::System::galactic};
+    if (frame || is_among(word, kBareEquatorialNames.at(axis))) found.push_back({column, frame});
+  }
+  return found;
+}
+
+// The first right ascension that has a declination. Galactic columns serve only alone, as lists
+// that have others too often give them coarsely, and l and b may mean something else.
+void choose_sky_pair(std::span<const std::string> headings, PositionColumns& layout) {
+  enum Rank { kOneFrame, kOneNamesIt, kGalactic, kNone };
+  Rank best = kNone;
+  const std::vector<SkyColumn> latitudes = sky_columns(headings, 1);
+  for (const SkyColumn& across : sky_columns(headings, 0)) {
+    for (const SkyColumn& up : latitudes) {
+      if (across.is_galactic() != up.is_galactic() || (up.is_galactic() && layout.pixels)) continue;
+      const bool alike = across.frame == up.frame;
+      const Rank rank = up.is_galactic() ? kGalactic : alike ? kOneFrame : kOneNamesIt;
+      if (rank >= best || (!alike && across.frame && up.frame)) continue;
+      best = rank;
+      layout.on_sky = {across.column, up.column};
+      layout.frame = across.frame ? across.frame : up.frame;
+    }
+  }
+}
+
 }  // namespace
 
 std::string plain_heading(std::string_view heading) {
   return letters_and_digits(heading.substr(0, heading.find_first_of("([")));
 }
 
-// What is in brackets that blanks have parted from a name is no column.
-PositionColumns PositionColumns::of(std::span<const std::string_view> headings, char separator) {
-  PositionColumns layout;
-  for (const std::string_view heading : headings) {
-    const std::size_t last = layout.count - 1;
-    if (separator != ' ' || heading.find_first_of("([") != 0) {
-      layout.name(layout.count++, heading);
-    } else if (layout.count > 0 && (layout.columns[0] == last || layout.columns[1] == last)) {
-      layout.angular |= names_an_angle(heading);
-      layout.lopsided = !layout.lopsided;
-    } else if (!layout.sky_columns_.empty() && layout.sky_columns_.back().column == last) {
-      auto& frame = layout.sky_columns_.back().frame;
-      if (!frame) frame = frame_in_heading(letters_and_digits(heading));
-      layout.choose_sky_pair();
-    }
-  }
-  return layout;
-}
-
-void PositionColumns::name(std::size_t column, std::string_view heading) {
-  const std::string word = plain_heading(heading);
-  if (named.size() < kMostNamedColumns) named.emplace(word, column);
-  for (const std::size_t i : {0, 1}) {
-    if (columns.at(i) == kAbsent && is_one_of(word, kPixelNames.at(i))) {
-      columns.at(i) = column;
-      if (word.ends_with("image") || heading == "XCENTER") origin = 1;
-      angular |= names_an_angle(heading);
-    }
-    std::optional<sky::Frame> its_frame = frame_after_stem(word, kEquatorialStems.at(i));
-    if (!its_frame)
-      its_frame = frame_after_stem(letters_and_digits(heading), kEquatorialStems.at(i));
-    if (is_one_of(word, kGalacticNames.at(i))) its_frame = {sky::Frame::System::galactic};
-    if ((its_frame || is_one_of(word, kBareEquatorialNames.at(i))) &&
-        sky_columns_.size() < kMostSkyColumns) {
-      sky_columns_.push_back({column, i == 1, its_frame});
-    }
-  }
-  choose_sky_pair();
-}
-
-// The first right ascension that has a declination. Galactic columns serve only alone, as lists
-// that have others too often give them coarsely, and l and b may mean something else.
-void PositionColumns::choose_sky_pair() {
-  const auto is_galactic = [](const SkyColumn& each) {
-    return each.frame && !each.frame->equatorial();
+PositionColumns PositionColumns::of(std::span<const std::string> headings) {
+  const auto first_of = [&](std::string_view names) -> std::size_t {
+    const auto is_named = [&](const auto& each) { return is_among(plain_heading(each), names); };
+    return std::ranges::find_if(headings, is_named) - headings.begin();
   };
-  std::optional<int> best;
-  columns[2] = columns[3] = kAbsent;
-  frame.reset();
-  for (const SkyColumn& across : sky_columns_) {
-    for (const SkyColumn& up : sky_columns_) {
-      if (across.latitude || !up.latitude || is_galactic(across) != is_galactic(up)) continue;
-      const bool alike = across.frame == up.frame;
-      if ((!alike && across.frame && up.frame) || (is_galactic(up) && has(0))) continue;
-      const int rank = is_galactic(up) ? 2 : alike ? 0 : 1;
-      if (best && rank >= *best) continue;
-      best = rank;
-      columns[2] = across.column;
-      columns[3] = up.column;
-      frame = across.frame ? across.frame : up.frame;
+  PositionColumns layout;
+  if (const Pair pair = {first_of(kPixelNames[0]), first_of(kPixelNames[1])};
+      std::ranges::max(pair) < headings.size()) {
+    layout.pixels = pair;
+    for (const std::size_t column : pair) {
+      const std::string& heading = headings[column];
+      if (plain_heading(heading).ends_with("image") || heading.starts_with("XCENTER"))
+        layout.origin = 1;
+      layout.angular |= names_an_angle(heading);
     }
   }
+  choose_sky_pair(headings, layout);
+  return layout;
 }
 
 }  // namespace etendue::io

@@ -35,7 +35,7 @@ std::optional<double> step_from(const Header& header, std::string_view resolutio
 
 std::vector<Axis> imagej_axes(const Header& header, std::string_view text) {
   const auto unit_or = [&](std::string_view key, const std::string& otherwise) {
-    return imagej_text(text, key).empty() ? otherwise : standard_unit(imagej_text(text, key));
+    return imagej_text(text, key).empty() ? otherwise : physical_unit(imagej_text(text, key));
   };
   std::string length = unit_or("unit", "");
   if (length.starts_with("inch")) length.clear();  // It takes that over from any scanned picture.

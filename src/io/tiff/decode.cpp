@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "core/math.hpp"
-#include "io/bytes_simd.hpp"
-#include "io/inflate.hpp"
+#include "io/decoding/bytes_simd.hpp"
+#include "io/decoding/inflate.hpp"
 #include "io/tiff/page.hpp"
 
 namespace etendue::io {

@@ -8,6 +8,7 @@
 
 #include "core/pixels.hpp"
 #include "core/text.hpp"
+#include "core/words.hpp"
 
 namespace etendue::io {
 namespace {
@@ -92,7 +93,7 @@ Index imagej_count(std::string_view description, std::string_view key) {
 std::string imagej_without(std::string_view description, std::string_view keys) {
   std::string text;
   for (const std::string_view line : split(trim(description), '\n')) {
-    if (keys.find(fmt::format(" {} ", line.substr(0, line.find('=')))) != keys.npos) continue;
+    if (is_among(line.substr(0, line.find('=')), keys)) continue;
     text += fmt::format("{}\n", line);
   }
   return text;

@@ -7,8 +7,8 @@
 
 namespace etendue::io {
 
-/// The keys that say what values mean and how they are shown, with a blank on either side of each.
-inline constexpr std::string_view kImagejValueKeys = " min max cf c0 c1 c2 c3 c4 vunit zeroclip ";
+/// The keys that say what values mean and how they are shown.
+inline constexpr std::string_view kImagejValueKeys = "min max cf c0 c1 c2 c3 c4 vunit zeroclip";
 
 bool is_imagej(std::string_view description);
 
@@ -18,7 +18,7 @@ std::string_view imagej_text(std::string_view description, std::string_view key)
 /// The same as a number, or 1.
 Index imagej_count(std::string_view description, std::string_view key);
 
-/// Without the lines for `keys`, which has a blank on either side of each.
+/// Without the lines for `keys`, which has blanks between them.
 std::string imagej_without(std::string_view description, std::string_view keys);
 
 /// The values that ImageJ shows for samples of 8 or 16 bits.

@@ -61,7 +61,7 @@ Axis ome_axis(std::string_view pixels, char letter, Index length) {
   const std::string_view unit = xml_attribute(pixels, step_attribute(letter) + "Unit");
   Axis axis{lower_case(std::string(1, letter)), length,
             parse_number<double>(xml_attribute(pixels, step_attribute(letter))),
-            !unit.empty()   ? standard_unit(unit)
+            !unit.empty()   ? physical_unit(unit)
             : letter == 'T' ? "s"
                             : "um"};
   if (axis.unit.empty()) axis.step.reset();

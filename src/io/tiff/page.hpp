@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/band.hpp"
+#include "io/decoding/band.hpp"
 #include "io/tiff/tags.hpp"
 
 namespace etendue::io {

@@ -126,7 +126,7 @@ std::string shape_description(const TiffPart& part) {
 std::string imagej_description(const std::string& old, const TiffPart& part) {
   const bool same_stack = imagej_count(old, "images") == part.pages();
   std::string text =
-      imagej_without(old, same_stack ? "" : " images channels slices frames hyperstack mode ");
+      imagej_without(old, same_stack ? "" : "images channels slices frames hyperstack mode");
   if (is_float(part.type)) text = imagej_without(text, kImagejValueKeys);
   if (same_stack || part.pages() == 1) return text;
   return text + fmt::format("images={0}\nslices={0}\n", part.pages());
@@ -187,7 +187,7 @@ TiffResolution resolution_of(const TiffPart& part, const std::string& descriptio
   const auto size = part.image.pixel_size();
   const auto metres = size ? metres_in(size->unit) : std::nullopt;
   if (!metres || part.header.contains("GEOKEYS")) return stated;
-  const auto imagej_metres = metres_in(standard_unit(imagej_text(description, "unit")));
+  const auto imagej_metres = metres_in(physical_unit(imagej_text(description, "unit")));
   const double scale = imagej_metres.value_or(0.01) / *metres;
   TiffResolution found{scale / size->width, scale / size->height, imagej_metres ? "none" : "cm"};
   // The input's own numbers have not been rounded twice.
@@ -226,7 +226,7 @@ TiffDirectory layout_entries(const TiffPart& part, const std::string& descriptio
 class TiffOutput final : public OutputFile {
  public:
   TiffOutput(const fs::path& path, IfExists if_exists)
-      : draft_(path, if_exists), ome_(lower_case(path.stem().extension().string()) == ".ome") {}
+      : draft_(path, if_exists), ome_(has_extension(path.stem(), ".ome")) {}
 
   Sink& add_image(const std::string& name, const Axes& axes, PixelType type,
                   const Header& header) override {

@@ -7,27 +7,25 @@
 #include "core/derived_source.hpp"
 #include "core/masked_source.hpp"
 #include "core/text.hpp"
-#include "jobs/hog/channels.hpp"
+#include "io/card.hpp"
+#include "jobs/channels.hpp"
 #include "sky/geometry.hpp"
+#include "sky/units.hpp"
 
 namespace etendue::jobs {
 namespace {
 
-constexpr double kDegreeInRadians = std::numbers::pi / 180;
+using sky::kRadiansPerDegree;
 constexpr std::array<std::pair<std::string_view, double>, 5> kAngleUnits = {
     {{"rad", 1},
      {"mrad", 1e-3},
-     {"deg", kDegreeInRadians},
-     {"arcmin", kDegreeInRadians / 60},
-     {"arcsec", kDegreeInRadians / 3600}}};
-
-std::string card_in_lower_case(const ImageFile& file, std::string_view keyword) {
-  return lower_case(trim(file.header().text(keyword).value_or("")));
-}
+     {"deg", kRadiansPerDegree},
+     {"arcmin", kRadiansPerDegree / 60},
+     {"arcsec", kRadiansPerDegree / 3600}}};
 
 // The main image of a result of `rht` or `ridges` is no angle, but says where its angles count.
 bool holds_filaments(const ImageFile& file) {
-  const std::string command = card_in_lower_case(file, "ETENDUE");
+  const std::string command = io::word_of(file.header(), "ETENDUE");
   return command == "rht" || command == "ridges";
 }
 
@@ -176,12 +174,12 @@ void HogFiles::describe_first(Session& session, HogInputs& inputs) {
 
 HogField HogFiles::stokes_convention(const ImageFile& stokes_u) {
   // Release 0.1's `rht` called its pixel angles IAU's, and said no more.
-  const std::string zero = card_in_lower_case(stokes_u, "POLZERO");
+  const std::string zero = io::word_of(stokes_u.header(), "POLZERO");
   const bool among_pixels =
-      zero == "+y" || (zero.empty() && card_in_lower_case(stokes_u, "ETENDUE") == "rht");
+      zero == "+y" || (zero.empty() && io::word_of(stokes_u.header(), "ETENDUE") == "rht");
   from_north_[1] = !among_pixels;
   const std::string name =
-      convention_.empty() ? card_in_lower_case(stokes_u, "POLCCONV") : lower_case(convention_);
+      convention_.empty() ? io::word_of(stokes_u.header(), "POLCCONV") : lower_case(convention_);
   if (name == "iau" || (name.empty() && among_pixels)) return HogField::stokes_iau;
   if (name == "healpix" || name == "cosmo") return HogField::stokes_healpix;
   if (name != "pixels") {
@@ -210,7 +208,7 @@ const Source* HogFiles::open_angles(Session& session, int side) {
         "and east, not '{}' and '{}'",
         path, axes.zero, axes.quarter_turn));
   }
-  const std::string unit = card_in_lower_case(file, "BUNIT");
+  const std::string unit = io::word_of(file.header(), "BUNIT");
   const auto known = std::ranges::find_if(
       kAngleUnits, [&](const auto& each) { return unit.starts_with(each.first); });
   if (known == kAngleUnits.end() && !unit.empty()) {
@@ -224,7 +222,7 @@ const Source* HogFiles::open_angles(Session& session, int side) {
     return views_.emplace_back(each_pixel<double>(file, restated)).get();
   }
   // That method writes 0, not NaN, where its backprojection shows no filament.
-  reading.needs_power = card_in_lower_case(file, "METHOD") == "juvela";
+  reading.needs_power = io::word_of(file.header(), "METHOD") == "juvela";
   if (!reading.needs_power) return &file;
   const ImageFile* power = &session.open_part(path, {});
   if (power == &file || power->header().contains("ANGZERO")) {

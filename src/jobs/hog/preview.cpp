@@ -43,10 +43,8 @@ io::Picture draw_bars(const std::vector<double>& values, double reference, const
   return chart.finish(title);
 }
 
-ChartAxis chart_axis(sky::ChannelAxis axis, Index count, std::string_view input) {
-  if (axis.unit == "m/s" || axis.unit == "m s-1") {
-    axis = {axis.type, "km/s", axis.first / 1000, axis.step / 1000};
-  }
+ChartAxis chart_axis(const sky::ChannelAxis& scale, Index count, std::string_view input) {
+  const sky::ChannelAxis axis = sky::in_kilometres(scale);
   const double start = axis.first - axis.step / 2;
   return {
       start, start + static_cast<double>(count) * axis.step,

@@ -10,9 +10,9 @@
 #include "jobs/neutron/frames.hpp"
 #include "jobs/neutron/scans.hpp"
 #include "jobs/neutron/stack_checks.hpp"
+#include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"
-#include "neutron/screening.hpp"
-#include "neutron/stripes.hpp"
+#include "neutron/stripes/stripes.hpp"
 
 namespace etendue::jobs {
 namespace {

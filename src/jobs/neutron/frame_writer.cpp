@@ -138,7 +138,8 @@ class FrameWriter {
       return stack;
     };
     const auto projections = open({});
-    if (!scan.said.frame_angles.empty()) projections->set_angles(scan.said.frame_angles);
+    if (!scan.description.frame_angles.empty())
+      projections->set_angles(scan.description.frame_angles);
     write_stack(*projections, frames, plan_.spots);
     for (const auto& [key, part] : scan.beside) {
       frames.name = key == io::FrameKey::flat ? "data_white" : "data_dark";
@@ -209,7 +210,7 @@ std::vector<std::vector<StackMember>> take_whole_files(const FramePlan& plan,
         "{} is a mosaic, so -o and --spot-mask must be two folders or two files", mosaic->path));
   }
   // Data Exchange keeps its layout where it can, and otherwise becomes one stack with keys.
-  const bool nexus = lower_case(fs::path(plan.frames.path).extension().string()).starts_with(".nx");
+  const bool nexus = io::has_nexus_extension(plan.frames.path);
   const auto is_exchange = [&](const StackMember& member) {
     return !member.beside.empty() && masks_follow &&
            io::has_hdf5_extension(plan.frames.path_for(member.path));

@@ -137,16 +137,16 @@ void FrameCommand::check_folders(Session& session, const FramePlan& plan,
   for (const std::string& path : paths) spelled.insert(fs::path(path).parent_path());
   std::set<fs::path> sources;
   for (const fs::path& folder : spelled) sources.insert(real_path(folder));
-  std::vector<EarlierResult> leftovers;
+  std::vector<EarlierResult> orphans;
   for (const io::StackTarget* target : plan.targets()) {
     for (EarlierResult& result : earlier_results(*history, *target, sources)) {
       const bool own = history->job != 0 && result.entry.job == history->job;
       if (session.files().is_staged(result.path) || (!own && io::status_of(result.source)))
         continue;
-      leftovers.push_back(std::move(result));
+      orphans.push_back(std::move(result));
     }
   }
-  deal_with_leftovers(session, leftovers, session.flags().force || history->renews);
+  deal_with_orphans(session, orphans, session.flags().force || history->renews);
 }
 
 Outcome FrameCommand::run_once(Session& session, StackInputs& inputs, FramePlan& plan) {

@@ -40,16 +40,16 @@ std::vector<EarlierResult> earlier_results(const History& history, const io::Sta
   return found;
 }
 
-void deal_with_leftovers(Session& session, std::span<const EarlierResult> leftovers, bool redoes) {
-  if (leftovers.empty()) return;
+void deal_with_orphans(Session& session, std::span<const EarlierResult> orphans, bool redoes) {
+  if (orphans.empty()) return;
   const std::string which =
-      leftovers.front().path +
-      (leftovers.size() > 1 ? fmt::format(" and {} more", leftovers.size() - 1) : "");
+      orphans.front().path +
+      (orphans.size() > 1 ? fmt::format(" and {} more", orphans.size() - 1) : "");
   if (!redoes) {
     return session.warn(fmt::format(
         "the input of {} is gone, and the result stays: --force sets such results aside", which));
   }
-  for (const EarlierResult& leftover : leftovers) session.files().set_aside(leftover.path);
+  for (const EarlierResult& orphan : orphans) session.files().set_aside(orphan.path);
   session.warn(
       fmt::format("{} came from input that this run lacks: .stale is added to the name", which));
 }

@@ -21,6 +21,6 @@ std::vector<EarlierResult> earlier_results(const History& history, const io::Sta
                                            const std::set<fs::path>& sources);
 
 /// Warns of results that this run does not renew, and has them set aside if it `redoes` the folder.
-void deal_with_leftovers(Session& session, std::span<const EarlierResult> leftovers, bool redoes);
+void deal_with_orphans(Session& session, std::span<const EarlierResult> orphans, bool redoes);
 
 }  // namespace etendue::jobs

@@ -15,8 +15,8 @@ std::vector<Index> series_in(const io::FileStack& stack) {
   std::map<std::array<Index, 4>, Index> numbers;
   std::vector<Index> series;
   for (const io::FileStack::Member& member : stack.members()) {
-    const std::vector<int>& keys = member.said.frame_keys;
-    const std::vector<FrameAxis> axes = member.said.frame_axes();
+    const std::vector<int>& keys = member.description.frame_keys;
+    const std::vector<FrameAxis> axes = member.description.frame_axes();
     const auto channels = std::ranges::find(axes, "c", &FrameAxis::name);
     const Index file = member.shape.frames >= kFramesInOwnSeries ? member.first : -1;
     Index projections = 0;
@@ -48,7 +48,7 @@ Scan scan_of(const io::FileStack& stack) {
                                ? member.path
                                : fmt::format("frame {} of {}", frame, member.path));
     }
-    if (const auto level = member.said.saturation) {
+    if (const auto level = member.description.saturation) {
       scan.saturation = std::min(*level, scan.saturation.value_or(*level));
     }
   }
@@ -60,7 +60,7 @@ bool are_interleaved(const io::FileStack& samples, const io::FileStack& flats) {
   const io::FileStack::Member& sample = samples.members().front();
   const io::FileStack::Member& flat = flats.members().front();
   std::error_code ignored;
-  return sample.keyed && sample.said.frame_keys == flat.said.frame_keys &&
+  return sample.keyed && sample.description.frame_keys == flat.description.frame_keys &&
          (sample.path == flat.path || fs::equivalent(sample.path, flat.path, ignored));
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "io/names.hpp"
 #include "io/raster.hpp"
 #include "jobs/neutron/scans.hpp"
 
@@ -48,12 +49,8 @@ void warn_of_strays(Session& session, const io::FileStack& stack) {
 }
 
 void warn_of_other_chips(Session& session, const io::FileStack& stack) {
-  if (!stack.members().front().part.empty()) return;
-  const auto first = stack.open(0);
-  if (const std::size_t chips = first->chips().size(); chips > 0) {
-    session.warn(fmt::format("{} has {} chips, and only {} is taken: --hdu chooses another",
-                             stack.members().front().path, chips, first->part()));
-  }
+  const io::FileStack::Member& first = stack.members().front();
+  if (first.part.empty()) session.warn_of_other_chips(first.path, *stack.open(0));
 }
 
 void warn_of_order(Session& session, const io::FileStack& stack) {
@@ -120,7 +117,8 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
   if (times.empty() || own.empty()) return;
   const double time = times[times.size() / 2];
   const double nearest = std::ranges::min(own, {}, [&](double t) { return std::abs(t - time); });
-  if (nearest == 0 || std::abs(nearest - time) <= 0.01 * time) return;
+  constexpr double kSameExposure = 0.01;
+  if (nearest == 0 || std::abs(nearest - time) <= kSameExposure * time) return;
   session.warn(fmt::format(
       "the exposure time is {:g} for the samples but {:g} for the darks: their dark current is not "
       "scaled",
@@ -128,7 +126,7 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
 }
 
 void note_lack_of_angles(Session& session, const io::FileStack& stack, const std::string& path) {
-  if (!lower_case(fs::path(path).extension().string()).starts_with(".nx")) return;
+  if (!io::has_nexus_extension(path)) return;
   if (stack.shape().frames < 2 || !scan_of(stack).angles.empty()) return;
   session.note(
       fmt::format("{} is not NXtomo, as the frames have no angles: --angles gives them", path));

@@ -9,7 +9,7 @@ namespace etendue::jobs {
 /// Files that are unlike the first: of another type, or results among raw frames.
 void warn_of_strays(Session& session, const io::FileStack& stack);
 
-/// For a stack that becomes one file: names whose numbers, as reals, would give another order,
+/// For a stack that becomes one file: names whose numbers may have meant another order,
 /// and numbers that are skipped.
 void warn_of_order(Session& session, const io::FileStack& stack);
 

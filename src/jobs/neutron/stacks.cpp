@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/job.hpp"
+#include "io/names.hpp"
 #include "io/pictures/text.hpp"
 #include "jobs/neutron/stack_checks.hpp"
 
@@ -158,9 +159,9 @@ std::string default_stack_name(const std::vector<std::string>& inputs, std::stri
   std::error_code ignored;
   const bool folder = fs::is_directory(path, ignored);
   const bool one_file = inputs.size() == 1 && fs::is_regular_file(path, ignored);
-  if (one_file && (path.extension() == ".gz" || path.extension() == ".fz")) path = path.stem();
+
   if (!one_file && (!folder || !path.has_filename())) path = path.parent_path();
-  return fmt::format("{}_{}", (one_file ? path.stem() : path.filename()).string(), command);
+  return fmt::format("{}_{}", one_file ? io::bare_stem(path) : path.filename().string(), command);
 }
 
 void require_distinct_outputs(const std::vector<std::string>& paths) {

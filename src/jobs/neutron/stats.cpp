@@ -3,12 +3,14 @@
 
 #include "core/text.hpp"
 #include "etendue/neutron.hpp"
+#include "io/names.hpp"
 #include "io/pictures/thumbnail.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/watch.hpp"
 #include "jobs/neutron/stack_checks.hpp"
 #include "jobs/neutron/stacks.hpp"
 
+#include <cmath>
 namespace etendue::jobs {
 namespace {
 
@@ -82,7 +84,7 @@ class StatsCommand final : public Command {
   }
 
   void renew(Session& session, StackInputs& inputs, std::vector<std::string> paths) {
-    std::ranges::sort(paths, io::natural_less);
+    io::sort_by_numbers(paths);
     const auto stack = inputs.open_quietly(paths, choice_);
     unusable_.clear();
     for (const auto& rejection : stack->rejections()) unusable_.push_back(rejection.message);
@@ -126,7 +128,12 @@ class StatsCommand final : public Command {
   }
 
   std::string note_of(const Session& session, const StatsSummary& result) const {
-    const auto [least, most] = std::ranges::minmax(result.frame_means);
+    double least = NAN;
+    double most = NAN;
+    for (const double mean : result.frame_means) {  // That of a missing frame is NaN.
+      least = std::fmin(least, mean);
+      most = std::fmax(most, mean);
+    }
     return fmt::format("wrote {}: {} with means from {:.6g} to {:.6g} ({}, {:.2f} s)", path_,
                        count_of(std::ssize(result.frame_means), "frame"), least, most,
                        result.device.to_string(), session.seconds());
@@ -156,7 +163,7 @@ class StatsCommand final : public Command {
     const StatsOutputs outputs{map("MEAN"), map("DEVIATION"), map("MINIMUM"), map("MAXIMUM"),
                                map("MEDIAN")};
     StatsSummary result = stats(inputs.pixels_of(stack), outputs, execution);
-    if (!lower_case(fs::path(path).extension().string()).starts_with(".tif")) {
+    if (!io::has_tiff_extension(path)) {
       io::write_frame_table(file, path, io::places_of(stack),
                             {{{"mean", PixelType::float64, 1, {}}, result.frame_means}});
     }

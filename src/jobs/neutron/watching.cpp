@@ -7,7 +7,7 @@
 #include "jobs/neutron/frames.hpp"
 #include "jobs/neutron/scans.hpp"
 #include "neutron/order.hpp"
-#include "neutron/plan.hpp"
+#include "neutron/spots/plan.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -90,7 +90,7 @@ class FrameCommand::Watch {
           "another folder, or use --force to do all the frames again",
           unlike.front().path));
     }
-    deal_with_leftovers(session_, gone, session_.flags().force);
+    deal_with_orphans(session_, gone, session_.flags().force);
     return unlike;
   }
 
@@ -106,7 +106,7 @@ class FrameCommand::Watch {
     }
     const std::vector<std::string> notes = take({paths.begin(), paths.end()});
     std::erase_if(unlike, [&](const auto& old) { return session_.files().is_staged(old.path); });
-    deal_with_leftovers(session_, unlike, true);
+    deal_with_orphans(session_, unlike, true);
     publish(notes);
   }
 

@@ -9,8 +9,9 @@
 #include "engine/scratch.hpp"
 #include "filters/missing/mended.hpp"
 #include "filters/smoothing/smoothing.hpp"
+#include "io/description.hpp"
 #include "io/provenance.hpp"
-#include "jobs/hog/channels.hpp"
+#include "jobs/channels.hpp"
 #include "jobs/rht/flags.hpp"
 #include "jobs/rht/preview.hpp"
 #include "rht/options.hpp"
@@ -169,10 +170,8 @@ class FlatRht {
   // With its unit. Velocities are in km/s, as column densities are reckoned from them.
   std::pair<double, std::string> channel_width() const {
     if (!flags_.dust_template || image_.shape().frames == 1) return {1, {}};
-    const sky::ChannelAxis axis = sky::channel_axis(image_);
-    const double width = std::abs(axis.step) * static_cast<double>(bins_ ? bins_->bin : 1);
-    if (axis.unit == "m/s" || axis.unit == "m s-1") return {width / 1000, "km/s"};
-    return {width, axis.unit};
+    const sky::ChannelAxis axis = sky::in_kilometres(sky::channel_axis(image_));
+    return {std::abs(axis.step) * static_cast<double>(bins_ ? bins_->bin : 1), axis.unit};
   }
 
   RhtSummary transform(const Source& map, RhtOutputs outputs, const Source* mask,
@@ -232,9 +231,8 @@ class FlatRht {
 
     Header angle_header = header;
     angle_header.set("BUNIT", "rad");
-    angle_header.set("ANGZERO", options_.drht ? "-y" : "+y",
-                     "Pixel axis that angle 0 points along");
-    angle_header.set("ANGTURN", options_.drht ? "+x" : "-x", "Pixel axis that pi/2 points along");
+    io::set_angles(angle_header,
+                   options_.drht ? AngleConvention{"-y", "+x"} : AngleConvention{"+y", "-x"});
     angle_header.add_comment(options_.drht
                                  ? "ANGLE = atan2(sum R sin theta, sum R cos theta), in [-pi, pi]."
                                  : "ANGLE = atan2(sum R sin 2 theta, sum R cos 2 theta) / 2.");

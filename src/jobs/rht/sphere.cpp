@@ -7,7 +7,10 @@
 
 #include "core/text.hpp"
 #include "filters/missing/mended.hpp"
+#include "io/card.hpp"
+#include "io/description.hpp"
 #include "io/fits/healpix.hpp"
+#include "io/names.hpp"
 #include "io/provenance.hpp"
 #include "jobs/rht/flags.hpp"
 #include "jobs/rht/preview.hpp"
@@ -18,14 +21,10 @@
 namespace etendue::jobs {
 namespace {
 
-std::string healpix_card(const ImageFile& map, std::string_view keyword) {
-  return lower_case(trim(map.header().text(keyword).value_or("")));
-}
-
 // The header's word counts before `otherwise`.
 HealpixOrder healpix_order_of(const ImageFile& map, const std::string& name,
                               const std::string& otherwise) {
-  const std::string card = healpix_card(map, "ORDERING");
+  const std::string card = io::word_of(map.header(), "ORDERING");
   const std::string word = card.empty() ? lower_case(otherwise) : card;
   if (word == "ring") return HealpixOrder::ring;
   if (word == "nested" || word == "nest") return HealpixOrder::nested;
@@ -108,8 +107,7 @@ Header sphere_header(const ImageFile& map, HealpixOrder order, const SphereRhtOp
   header.set("FWHM", 60 * result.fwhm, "Of the local mean's Gaussian, in arcminutes");
   header.set("FRAC", options.thresh, "Fraction of an arc that must be on");
   header.set("NTHETA", Index{options.angles}, "Angles");
-  header.set("ANGZERO", "north", "Where angle 0 points");
-  header.set("ANGTURN", "east", "Where pi/2 points");
+  io::set_angles(header, {{"north", "east"}});
   header.set("POLCCONV", "IAU", "Sign of U; negate it for HEALPix's own");
   return header;
 }
@@ -169,7 +167,7 @@ const ImageFile& open_map(Session& session, const std::string& name, const std::
 }
 
 bool is_on_sphere(const RhtFlags& flags, const ImageFile& map) {
-  return !flags.healpix.empty() || healpix_card(map, "PIXTYPE") == "healpix";
+  return !flags.healpix.empty() || io::word_of(map.header(), "PIXTYPE") == "healpix";
 }
 
 Outcome transform_sphere(Session& session, const RhtFlags& flags, const ImageFile& map) {
@@ -213,8 +211,8 @@ Outcome transform_sphere(Session& session, const RhtFlags& flags, const ImageFil
   const Image<float> pixels = flags.dust_template || session.previews_now()
                                   ? read_healpix(job, map, options.missing)
                                   : Image<float>();
-  const bool in_rows = result.power.size() % kUsualRepeat != 0 ||
-                       lower_case(session.output_path()).ends_with(".csv");
+  const bool in_rows =
+      result.power.size() % kUsualRepeat != 0 || io::has_extension(session.output_path(), ".csv");
   write_sphere(*file, sphere_header(map, order, options, result), result,
                flags.dust_template ? pixels.data() : nullptr, map.description().unit,
                in_rows ? 1 : kUsualRepeat);

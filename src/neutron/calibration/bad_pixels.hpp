@@ -1,0 +1,18 @@
+// Pixels that differ from their neighbours in the open beam or in the darks.
+#pragma once
+
+#include "neutron/calibration/held_maps.hpp"
+
+namespace etendue::neutron {
+
+/// What `find_bad_pixels` may hold.
+struct BadPixelRoom {
+  bool maps_in_memory = true;  ///< Two maps of floats; otherwise they go to the disk.
+  Index reserved_bytes = 0;    ///< Of the job's memory, for those and the caller's.
+};
+
+/// Writes `Calibration::bad` to `bad`. `least_dark` is the darks' minimum, or null.
+void find_bad_pixels(const Job& job, const Source& open, const Source* least_dark, Sink& bad,
+                     const BadPixelRoom& room);
+
+}  // namespace etendue::neutron

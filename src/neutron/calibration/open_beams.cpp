@@ -1,0 +1,88 @@
+#include "neutron/calibration/open_beams.hpp"
+
+#include <fmt/format.h>
+
+#include "core/frame_subset.hpp"
+#include "neutron/calibration/held_maps.hpp"
+
+namespace etendue::neutron {
+namespace {
+
+// Each frame is a weighted sum of a source's.
+class BlendedBeams final : public Source {
+ public:
+  using Weights = std::vector<std::pair<Index, float>>;
+
+  BlendedBeams(const Source& beams, std::vector<Weights> blends)
+      : beams_(beams), blends_(std::move(blends)) {}
+
+  Shape shape() const override {
+    return {beams_.shape().width, beams_.shape().height, std::ssize(blends_)};
+  }
+  PixelType type() const override { return PixelType::float32; }
+
+  void read(Index frame, Index first_row, AnyView rows) const override {
+    RowReader reader(beams_, PixelType::float32);
+    std::vector<float> sums;
+    for_each_piece_in_turn(shape(), {first_row, rows.height}, [&](Rows piece) {
+      sums.assign(piece.count * rows.width, 0);
+      for (const auto& [beam, weight] : blends_[frame]) {
+        const auto values = reader.read(beam, piece).as<const float>();
+        for (Index y = 0; y < piece.count; ++y) {
+          float* sum = &sums[y * rows.width];
+          const float* row = values.row(y);
+          for (Index x = 0; x < rows.width; ++x) sum[x] += weight * row[x];
+        }
+      }
+      convert(View<const float>{sums.data(), rows.width, piece.count},
+              rows.rows(piece.first - first_row, piece.count));
+    });
+  }
+
+ private:
+  const Source& beams_;
+  std::vector<Weights> blends_;
+};
+
+BlendedBeams::Weights weights_at(Index place, const std::vector<FlatGroup>& groups) {
+  const Index next = std::ranges::lower_bound(groups, place, {}, &FlatGroup::last) - groups.begin();
+  if (next == std::ssize(groups)) return {{next - 1, 1}};
+  if (next == 0 || place >= groups[next].first) return {{next, 1}};
+  const Index start = groups[next - 1].last;
+  const float share =
+      static_cast<float>(place - start) / static_cast<float>(groups[next].first - start);
+  return {{next - 1, 1 - share}, {next, share}};
+}
+
+}  // namespace
+
+std::shared_ptr<const Source> open_beams(const Calibration& calibration, const Scan& scan,
+                                         const std::vector<Index>& frames) {
+  const Index beams = calibration.open->shape().frames;
+  if (calibration.options.pair_flats) {
+    std::vector<Index> own = frames;
+    for (Index& frame : own) frame = scan.places.empty() ? frame : scan.places[frame];
+    const auto [least, most] = std::ranges::minmax(own);
+    if (least < 0 || most >= beams || (scan.places.empty() && std::ssize(own) != beams)) {
+      throw DataError(fmt::format("pair_flats needs a flat for each of the {} frames, and has {}",
+                                  own.size(), beams));
+    }
+    return std::make_shared<FrameSubset>(*calibration.open, std::move(own));
+  }
+  if (beams != std::max<Index>(std::ssize(calibration.groups), 1)) {
+    throw ArgumentError("a calibration needs one open beam, or one for each group of flats");
+  }
+  if (beams == 1) return calibration.open;
+  std::vector<BlendedBeams::Weights> blends;
+  if (scan.places.empty()) {
+    blends.emplace_back();
+    for (Index i = 0; i < beams; ++i) blends[0].emplace_back(i, 1 / static_cast<float>(beams));
+  } else {
+    for (const Index frame : frames) {
+      blends.push_back(weights_at(scan.places[frame], calibration.groups));
+    }
+  }
+  return std::make_shared<BlendedBeams>(*calibration.open, std::move(blends));
+}
+
+}  // namespace etendue::neutron

@@ -1,0 +1,329 @@
+#include "neutron/calibration/screening.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "core/frame_subset.hpp"
+#include "filters/robust.hpp"
+#include "neutron/calibration/held_maps.hpp"
+#include "neutron/rows_simd.hpp"
+
+namespace etendue::neutron {
+namespace {
+
+constexpr double kHitQuantile = 0.99;    // A level counts no pixel for more than this one.
+constexpr double kStraySigmas = 8;       // A frame that is left out differs by this, and by:
+constexpr double kLitDarkShare = 0.01;   // of the open beam, for a dark;
+constexpr double kDriftShare = 0.05;     // of the other flats' level, for a flat;
+constexpr double kShadowShare = 0.1;     // or of their level in one cell.
+constexpr double kUnlitShare = 0.05;     // Of the brightest flat: below it there was no beam.
+constexpr double kBeamOffShare = 0.2;    // Of the usual one among the rest: nor was there much.
+constexpr double kDimShare = 0.5;        // Of the usual one in its group.
+constexpr double kWideDriftShare = 0.2;  // For `kDriftShare`, in a group of three or four.
+constexpr Index kLeastForScatter = 5;    // Frames that show how much their kind varies.
+constexpr Index kCells = 8;              // Each way, in which flats' patterns are compared.
+
+using Frames = std::vector<Index>;
+
+double level_of(std::vector<float> values) {
+  const auto most = static_cast<float>(filters::quantile(values, kHitQuantile));
+  for (float& value : values) value = value > most ? most : value;
+  const auto [sum, count] = sum_row(values.data(), std::ssize(values));
+  return sum / count;
+}
+
+std::vector<double> picked_from(const std::vector<double>& values, const Frames& frames) {
+  std::vector<double> some;
+  for (const Index frame : frames) some.push_back(values[frame]);
+  return some;
+}
+
+// Takes out the frames that are `odd`, and names them. It leaves `frames` alone if all are.
+void leave_out_if(const Job& job, Frames& frames, const Scan& scan, std::string_view role,
+                  std::string_view cause, const std::function<bool(Index)>& odd) {
+  constexpr std::size_t kMostNames = 12;
+  std::vector<std::string> names;
+  Frames kept;
+  for (const Index frame : frames) {
+    odd(frame) ? names.push_back(frame_name(scan, frame, role)) : kept.push_back(frame);
+  }
+  if (names.empty() || kept.empty()) return;
+  const std::size_t count = names.size();
+  if (count > kMostNames) {
+    names.resize(kMostNames);
+    names.emplace_back("...");
+  }
+  job.warn(fmt::format("{} of the {}s {} left out, for {}: {}", count, role,
+                       count == 1 ? "is" : "are", cause, fmt::join(names, ", ")));
+  frames = std::move(kept);
+}
+
+// By frame: whether it is darker than the others in some cells, as one with the sample in it does.
+std::vector<bool> find_shadows(const Probe& flats, const Frames& group, double dark_level) {
+  std::vector<bool> shaded(flats.frames.size());
+  const Index width = flats.columns / kCells;
+  if (group.size() < 3 || std::ssize(flats.frames[0]) < Probe::kRows * flats.columns || width < 4) {
+    return shaded;
+  }
+  constexpr Index kHeight = Probe::kRows / kCells;
+  std::vector<std::vector<double>> changes;  // By frame and cell.
+  for (const Index frame : group) {
+    std::vector<double>& cells = changes.emplace_back();
+    for (Index cell = 0; cell < kCells * kCells; ++cell) {
+      std::vector<float> values;
+      for (Index y = cell / kCells * kHeight; y < (cell / kCells + 1) * kHeight; ++y) {
+        const float* first = &flats.frames[frame][y * flats.columns + cell % kCells * width];
+        values.insert(values.end(), first, first + width);
+      }
+      cells.push_back(filters::median(std::move(values)) - dark_level);
+    }
+    const double beam = filters::quantile(cells, 0.75);
+    for (double& cell : cells) cell /= beam;
+  }
+  std::vector<double> all;
+  for (Index cell = 0; cell < kCells * kCells; ++cell) {
+    std::vector<double> values;
+    values.reserve(changes.size());
+    for (const auto& cells : changes) values.push_back(cells[cell]);
+    const double usual = filters::median(values);
+    for (auto& cells : changes) cells[cell] -= usual;
+    // The median's own frame says nothing of the noise, and nor do counts that are mostly equal.
+    for (const auto& cells : changes) {
+      if (cells[cell] != 0) all.push_back(cells[cell]);
+    }
+  }
+  std::vector<float> steps;  // Between neighbouring pixels, which bound a cell's noise.
+  const std::vector<float>& first = flats.frames[group[0]];
+  for (std::size_t i = 1; i < first.size(); ++i) steps.push_back(first[i] - first[i - 1]);
+  const double by_pixels = filters::clipped_deviation(std::move(steps)) /
+                           (flats.levels[group[0]] - dark_level) /
+                           std::sqrt(static_cast<double>(kHeight * width));
+  const double noise = std::fmin(filters::robust_sigma(std::move(all), 0), by_pixels);
+  const double limit = std::max(kShadowShare, kStraySigmas * noise);
+  for (std::size_t i = 0; i < group.size(); ++i) {
+    shaded[group[i]] =
+        noise > 0 &&
+        (std::ranges::count_if(changes[i], [&](double change) { return -change > limit; }) >= 2);
+  }
+  return shaded;
+}
+
+// Flats that are neither lit alike nor plainly unlit have no one level to agree on.
+void refuse_a_spectrum(const std::vector<double>& lit) {
+  const double most = filters::quantile(lit, 1);
+  const double usual = filters::quantile(lit, 0.5);
+  const Index dim = std::ranges::count_if(lit, [&](double v) { return v < kDimShare * most; });
+  const Index agreeing = std::ranges::count_if(
+      lit, [&](double v) { return std::abs(v - usual) < 2 * kDriftShare * usual; });
+  if (dim < 2 || 2 * agreeing >= std::ssize(lit)) return;
+  throw DataError(
+      "the flats differ too much in brightness to be combined: if there is one for each frame, as "
+      "in time of flight, give --pair-flats, and otherwise name only the good ones");
+}
+
+// The two largest values, and how many pixels have each.
+struct TopValues {
+  void add(float value, Index count) {
+    if (value > values[0]) {
+      values = {value, values[0]};
+      counts = {count, counts[0]};
+    } else if (value == values[0]) {
+      counts[0] += count;
+    } else if (value > values[1]) {
+      values[1] = value;
+      counts[1] = count;
+    } else if (value == values[1]) {
+      counts[1] += count;
+    }
+  }
+
+  std::array<float, 2> values{-HUGE_VALF, -HUGE_VALF};
+  std::array<Index, 2> counts{};
+  double sum = 0;
+};
+
+// As 4095 is, or 65520 from a camera that shifts 12 bits up.
+bool is_full_scale(double value) {
+  for (const int bits : {8, 10, 12, 14, 16, 20, 24, 32}) {
+    for (const int shift : {0, 2, 4, 6}) {
+      const double top = std::ldexp(1.0, bits) - std::ldexp(1.0, shift);
+      if (value == static_cast<float>(top) && (shift == 0 || bits == 16)) return true;
+    }
+  }
+  return false;
+}
+
+double deviation_of(const std::vector<double>& values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::reduce(values.begin(), values.end()) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return std::sqrt(squares / count);
+}
+
+}  // namespace
+
+std::string frame_name(const Scan& scan, Index frame, std::string_view role) {
+  return scan.names.empty() ? fmt::format("{} {}", role, frame) : scan.names.at(frame);
+}
+
+Probe::Probe(const Job& job, const Source& stack)
+    : columns(std::min(stack.shape().width, kColumns)),
+      frames(stack.shape().frames),
+      levels(frames.size()) {
+  const Shape shape = stack.shape();
+  const Index rows = std::min(shape.height, kRows);
+  job.parallel_for(shape.frames, [&](Index frame, int /*worker*/) {
+    for (Index i = 0; i < rows; ++i) {
+      const auto row = rows_of<float>(stack, {(2 * i + 1) * shape.height / (2 * rows), 1}, frame);
+      for (Index j = 0; j < columns; ++j) {
+        frames[frame].push_back(row.data()[(2 * j + 1) * shape.width / (2 * columns)]);
+      }
+    }
+    levels[frame] = level_of(frames[frame]);
+  });
+}
+
+double declared_ceiling(PixelType type, const Scan& scan) {
+  const double largest = with_pixel_type(type, []<class T>(T) {
+    return std::is_integral_v<T> ? static_cast<double>(std::numeric_limits<T>::max()) : HUGE_VAL;
+  });
+  return std::min(largest, scan.saturation.value_or(HUGE_VAL));
+}
+
+Summit find_summit(const Job& job, const Source& stack) {
+  constexpr Index kLeastPile = 8;
+  constexpr Index kPileFactor = 4;  // Over the count at the next value.
+  const Shape shape = stack.shape();
+  std::vector<TopValues> tops(shape.frames);
+  job.parallel_for(shape.frames, [&](Index frame, int /*worker*/) {
+    RowReader reader(stack, PixelType::float32);
+    TopValues found;
+    for_each_piece_in_turn(shape, {0, shape.height}, [&](Rows piece) {
+      const auto rows = reader.read(frame, piece).as<const float>();
+      for (Index y = 0; y < rows.height; ++y) {
+        found.sum += sum_row(rows.row(y), rows.width)[0];
+        for (const float value : std::span(rows.row(y), rows.width)) {
+          if (value >= found.values[1] && value < HUGE_VALF) found.add(value, 1);
+        }
+      }
+    });
+    tops[frame] = found;
+  });
+  TopValues all;
+  for (const TopValues& each : tops) {
+    for (const int i : {0, 1}) all.add(each.values.at(i), each.counts.at(i));
+  }
+  const bool piled = all.counts[0] >= kLeastPile && all.counts[0] > kPileFactor * all.counts[1];
+  // A picture without noise has a plateau too, but no values that creep up to it from frame to
+  // frame.
+  const bool noisy = std::ranges::count(tops, tops[0].sum, &TopValues::sum) < shape.frames &&
+                     all.values[1] > 0.99F * all.values[0];
+  return {all.values[0], piled && (noisy || is_full_scale(all.values[0]))};
+}
+
+std::vector<Index> nearest_in_exposure(std::vector<Index> frames, const Scan& scan,
+                                       std::optional<double> wanted) {
+  constexpr double kSameShare = 0.01;
+  if (!wanted || scan.exposures.empty()) return frames;
+  const auto gap = [&](Index frame) { return std::abs(scan.exposures[frame] - *wanted); };
+  const double least = gap(std::ranges::min(frames, {}, gap));
+  std::erase_if(frames, [&](Index frame) { return gap(frame) > least + kSameShare * *wanted; });
+  return frames;
+}
+
+std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
+                                double flat_level) {
+  Frames kept(darks.frames.size());
+  std::iota(kept.begin(), kept.end(), 0);
+  const bool offset = filters::median(darks.levels) > 0;
+  leave_out_if(job, kept, scan, "dark", "being blank", [&](Index frame) {
+    return std::isnan(darks.levels[frame]) || (offset && darks.levels[frame] == 0);
+  });
+  const Frames known = kept;
+  leave_out_if(job, kept, scan, "dark", "being lit or unlike the others", [&](Index frame) {
+    const std::optional<double> time =
+        scan.exposures.empty() ? std::nullopt : std::optional(scan.exposures[frame]);
+    // Light only adds, so the fainter darks are the standard.
+    const Frames peers = nearest_in_exposure(known, scan, time);
+    const double usual = filters::quantile(picked_from(darks.levels, peers), 0.24);
+    const double gap = std::abs(darks.levels[frame] - usual);
+    if (!(gap > kLitDarkShare * (flat_level - usual))) return false;
+    std::vector<float> values = darks.frames[frame];
+    for (float& value : values) value -= static_cast<float>(darks.levels[frame]);
+    const auto count = static_cast<double>(values.size());
+    return gap > kStraySigmas * filters::clipped_deviation(std::move(values)) / std::sqrt(count);
+  });
+  return kept;
+}
+
+std::vector<std::vector<Index>> screen_flats(const Job& job, const Probe& flats, const Scan& scan,
+                                             const std::vector<float>& scales, double dark_level,
+                                             bool measured) {
+  std::vector<double> beams;
+  Frames lit;
+  for (std::size_t i = 0; i < flats.levels.size(); ++i) {
+    beams.push_back((flats.levels[i] - dark_level) * scales[i]);
+    lit.push_back(static_cast<Index>(i));
+  }
+  const double brightest = filters::quantile(beams, 1);
+  if (!(brightest > 0)) return {lit};
+  std::vector<double> lit_beams = beams;
+  std::erase_if(lit_beams, [&](double beam) { return !(beam > kUnlitShare * brightest); });
+  if (!measured && (scan.series.empty() || scan.places.empty())) refuse_a_spectrum(lit_beams);
+  const double least = kBeamOffShare * filters::quantile(lit_beams, 0.5);
+  leave_out_if(job, lit, scan, "flat", "having little or no beam",
+               [&](Index frame) { return !(beams[frame] > least); });
+  std::vector<Frames> groups;
+  for (const Index frame : lit) {
+    const bool apart = !groups.empty() && !scan.places.empty() && !scan.series.empty() &&
+                       scan.series[frame] != scan.series[groups.back().back()];
+    if (groups.empty() || apart) groups.emplace_back();
+    groups.back().push_back(frame);
+  }
+  for (Frames& group : groups) {
+    const std::vector<bool> shaded = find_shadows(flats, group, dark_level);
+    leave_out_if(job, group, scan, "flat", "having something in the beam",
+                 [&](Index frame) { return shaded[frame]; });
+    const std::vector<double> own = picked_from(beams, group);
+    const double usual = filters::quantile(own, 0.5);
+    const double share = std::ssize(group) < kLeastForScatter ? kWideDriftShare : kDriftShare;
+    const double limit =
+        measured || group.size() < 3
+            ? HUGE_VAL
+            : std::max(share * usual, kStraySigmas * filters::robust_sigma(own, usual));
+    leave_out_if(job, group, scan, "flat", "being unlike the others in brightness", [&](Index i) {
+      return std::abs(beams[i] - usual) > limit || beams[i] < kDimShare * usual;
+    });
+  }
+  return groups;
+}
+
+void refuse_flats_in_step(const Job& job, const Source& samples, const Source& flats) {
+  constexpr Index kLeastFrames = 4;
+  constexpr Index kMostFrames = 32;
+  constexpr double kLeastVariation = 0.03;  // Of the flats' level.
+  constexpr double kLeastCorrelation = 0.9;
+  constexpr double kLeastT = 7;  // Student's, so that drift seldom does it by chance.
+  const Index count = flats.shape().frames;
+  if (samples.shape().frames != count || count < kLeastFrames) return;
+  Frames some(std::min(count, kMostFrames));
+  for (Index i = 0; i < std::ssize(some); ++i) some[i] = i * count / std::ssize(some);
+  const std::vector<double> beams = Probe(job, FrameSubset(flats, some)).levels;
+  const double a = deviation_of(beams);
+  if (!(a > kLeastVariation * filters::median(beams))) return;
+  std::vector<double> levels = Probe(job, FrameSubset(samples, some)).levels;
+  const double b = deviation_of(levels);
+  for (std::size_t i = 0; i < levels.size(); ++i) levels[i] = levels[i] / b - beams[i] / a;
+  const double r = 1 - std::pow(deviation_of(levels), 2) / 2;
+  const bool certain =
+      r * r * static_cast<double>(some.size() - 2) > kLeastT * kLeastT * (1 - r * r);
+  if (!(r > kLeastCorrelation && certain)) return;
+  throw DataError(
+      "the flats brighten and dim in step with the frames, as in time of flight: give --pair-flats "
+      "to divide each frame by its own, or --dose-roi to combine them");
+}
+
+}  // namespace etendue::neutron
