@@ -33,6 +33,9 @@ double quantile(std::vector<T> values, double fraction) {
   return *place;
 }
 
+/// The same, on vector units.
+double quantile(std::vector<float> values, double fraction);
+
 /// The median absolute deviation from `centre`, scaled to be a Gaussian's sigma.
 template <class T>
 double robust_sigma(std::vector<T> values, double centre) {

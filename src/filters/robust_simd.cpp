@@ -16,6 +16,24 @@ using namespace floats;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
+// For each set of up to 8 lanes, their numbers in order.
+constexpr auto kChosenLanes = [] {
+  std::array<std::array<std::int32_t, 8>, 256> table{};
+  for (std::size_t set = 0; set < table.size(); ++set) {
+    for (int lane = 0, count = 0; lane < 8; ++lane) {
+      if ((set >> lane & 1) != 0) table[set][count++] = lane;
+    }
+  }
+  return table;
+}();
+
+// Highway 1.0's `Compress` copies a table like that to the stack at each call.
+HWY_INLINE Floats compressed(Floats values, hn::Mask<Wide<float>> chosen) {
+  if constexpr (kLanes == 1 || kLanes > 8) return hn::Compress(values, chosen);
+  const auto& lanes = kChosenLanes[bits_of(kFloats, chosen, kLanes)];
+  return hn::TableLookupLanes(values, hn::SetTableIndices(kFloats, lanes.data()));
+}
+
 // Values that are narrowed down in place. A vector of NaN follows them, and is between nothing.
 class Candidates {
  public:
@@ -78,7 +96,7 @@ class Candidates {
     for (Index i = 0; i < count_; i += kLanes) {
       const auto some = load(values_ + i);
       const auto inside = hn::And(hn::Gt(some, all(low)), hn::Lt(some, all(high)));
-      hn::StoreU(hn::Compress(some, inside), kFloats, values_ + kept);
+      hn::StoreU(compressed(some, inside), kFloats, values_ + kept);
       kept += hn::CountTrue(kFloats, inside);
     }
     count_ = kept;
@@ -95,6 +113,13 @@ double median_of(std::vector<float>& values) {
   if (count == 0) return kNan;
   const auto [before, middle] = finite.select(count / 2);
   return count % 2 == 1 ? middle : (double{before} + middle) / 2;
+}
+
+double quantile_of(std::vector<float>& values, double fraction) {
+  Candidates finite(values);
+  const Index count = finite.count();
+  const auto rank = static_cast<Index>(fraction * static_cast<double>(count));
+  return count == 0 ? kNan : finite.select(std::min(rank, count - 1))[1];
 }
 
 double deviation_of(std::vector<float>& values) {
@@ -120,10 +145,15 @@ HWY_AFTER_NAMESPACE();
 namespace etendue {
 
 HWY_EXPORT(median_of);
+HWY_EXPORT(quantile_of);
 HWY_EXPORT(deviation_of);
 
 double filters::median(std::vector<float> values) {
   return HWY_DYNAMIC_DISPATCH(median_of)(values);
+}
+
+double filters::quantile(std::vector<float> values, double fraction) {
+  return HWY_DYNAMIC_DISPATCH(quantile_of)(values, fraction);
 }
 
 double filters::clipped_deviation(std::vector<float> values) {

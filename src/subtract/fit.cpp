@@ -24,6 +24,7 @@ using namespace subtraction;
 using namespace filters;
 
 constexpr std::size_t kErrorStamps = 48;
+constexpr std::size_t kFewestJudged = 10;
 constexpr int kMostCorrections = 8;
 constexpr double kPoorResidualShare = 0.05;
 
@@ -44,7 +45,8 @@ struct Attempt {
   VaryingKernel kernel;
   Selection selection;
   std::vector<Pixel> centres;
-  std::vector<StampResiduals> on_stars;   // Each under a kernel that was fitted without it.
+  std::vector<StampResiduals>
+      on_stars;  // The brighter half, each under a kernel fitted without it.
   std::vector<StampResiduals> as_fitted;  // The first few, under the kernel itself.
   double sky_factor = 1;
   std::pair<double, double> scale_range;  // Of the kernel's sum over that expected.
@@ -232,10 +234,14 @@ class Fitter {
       left_out[i] = kernel_of(basis, solutions[i], shape_);
       left_out[i].background = result.kernel.background;
     });
-    result.on_stars = measure_residuals(job_, pairing, stamps, left_out, Subject::star);
-    result.as_fitted = measure_residuals(
-        job_, pairing, std::span(stamps).first(std::min(stamps.size(), kErrorStamps)),
-        {&result.kernel, 1}, Subject::star);
+    // The stamps come brightest first, or as the user listed them.
+    const auto first = [&](std::size_t count) {
+      return std::span(stamps).first(std::min(stamps.size(), count));
+    };
+    result.on_stars = measure_residuals(
+        job_, pairing, first(std::max(stamps.size() / 2, kFewestJudged)), left_out, Subject::star);
+    result.as_fitted =
+        measure_residuals(job_, pairing, first(kErrorStamps), {&result.kernel, 1}, Subject::star);
     result.sky_factor = sky_variance_factor(
         job_, measure_residuals(job_, pairing, sky, {&result.kernel, 1}, Subject::sky));
     result.verdict = judge(job_, result.on_stars, {});

@@ -22,14 +22,23 @@ double mean_about(const Cutout& cutout, Index x, Index y) {
   return sum / 9;
 }
 
-PeakShape shape_of_peak(const Cutout& cutout, double distance) {
+// Places on half a ring.
+std::vector<Pixel> ring_at(double distance) {
   constexpr int kDirections = 12;
-  std::vector<double> ring;
-  double ridge = -INFINITY;
+  std::vector<Pixel> places;
   for (int i = 0; i < kDirections; ++i) {
     const double angle = std::numbers::pi * i / kDirections;
-    const Index x = std::lround(distance * std::cos(angle));
-    const Index y = std::lround(distance * std::sin(angle));
+    places.push_back(
+        {std::lround(distance * std::cos(angle)), std::lround(distance * std::sin(angle))});
+  }
+  return places;
+}
+
+PeakShape shape_of_peak(const Cutout& cutout, std::span<const Pixel> around) {
+  std::vector<double> ring;
+  ring.reserve(2 * around.size());
+  double ridge = -INFINITY;
+  for (const auto [x, y] : around) {
     const std::array sides = {mean_about(cutout, x, y), mean_about(cutout, -x, -y)};
     ring.insert(ring.end(), sides.begin(), sides.end());
     if (std::isfinite(sides[0] + sides[1])) ridge = std::max(ridge, std::ranges::min(sides));
@@ -53,14 +62,14 @@ void drop_impostors(const Job& job, const Pairing& pairing, bool reversed,
   constexpr double kRidge = 0.5;
   constexpr double kLevelRidge =
       0.85;  // A galaxy seen edge on falls off more, and is a good stamp.
-  const auto distance = static_cast<double>(std::min(2 * pairing.core, pairing.half - 1));
+  const auto around = ring_at(static_cast<double>(std::min(2 * pairing.core, pairing.half - 1)));
   std::vector<PeakShape> shapes(stamps.size());
   std::vector<double> ratios(stamps.size());
   job.parallel_for(std::ssize(stamps), [&](Index i, int) {
     const Stamp& stamp = stamps[i];
-    shapes[i] = shape_of_peak(reversed ? stamp.target : stamp.source, distance);
+    shapes[i] = shape_of_peak(reversed ? stamp.target : stamp.source, around);
     ratios[i] =
-        shape_of_peak(reversed ? stamp.source : stamp.target, distance).height / shapes[i].height;
+        shape_of_peak(reversed ? stamp.source : stamp.target, around).height / shapes[i].height;
   });
 
   // Rays may outnumber the stars, whose ratios are the higher.

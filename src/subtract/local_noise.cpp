@@ -9,26 +9,33 @@ namespace {
 
 using namespace filters;
 
-// The cells in which the exposures are rough alike: that is stars, which a difference has not.
-std::vector<std::uint8_t> cells_with_stars(const Job& job, std::span<const CellFigures> cells,
-                                           const Shape& shape) {
+// The median of `figure` over each 3 x 3 cells.
+template <class Figure>
+CellMap median_of_cells(const Job& job, std::span<const CellFigures> cells, const Shape& shape,
+                        const Figure& figure) {
+  CellMap map(shape, 0);
+  for_cell_rows(job, map, [&](Rows rows) {
+    const Index first = rows.first * map.columns;
+    std::ranges::transform(cells.subspan(first, rows.count * map.columns), &map.values[first],
+                           figure);
+  });
+  return median_filtered(job, map);
+}
+
+float correlation_of(const CellFigures& cell) {
+  return cell.covariance / std::sqrt(cell.variance[0] * cell.variance[1]);
+}
+
+// Where the exposures are rough alike, that is stars, which a difference has not.
+bool has_stars(const CellFigures& cell, float wide_correlation) {
   constexpr float kCorrelated = 0.3;
   constexpr float kWidelyCorrelated = 0.12;
-  CellMap correlation(shape, 0);
-  std::ranges::transform(cells, correlation.values.begin(), [](const CellFigures& cell) {
-    return cell.covariance / std::sqrt(cell.variance[0] * cell.variance[1]);
-  });
-  const CellMap wide = median_filtered(job, correlation);
-  std::vector<std::uint8_t> starry(cells.size());
-  std::ranges::transform(
-      correlation.values, wide.values, starry.begin(),
-      [](float own, float near) { return own < kCorrelated && near < kWidelyCorrelated ? 0 : 1; });
-  return starry;
+  return !(correlation_of(cell) < kCorrelated && wide_correlation < kWidelyCorrelated);
 }
 
 // The logarithm of the variance over the model's, where that is significant.
 CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
-                     std::span<const std::uint8_t> starry, const Measured& own, int which) {
+                     const CellMap& correlations, const Measured& own, int which) {
   constexpr double kLeastExcess = 0.18;
   constexpr double kLeastIfResampled = 0.25;  // Resampling's own pattern is no matter for fluxes.
   constexpr float kRaised = 0.3;              // Deviations by which a source lifts its cell.
@@ -37,27 +44,33 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
   constexpr Index kWideShare = 8;  // One part in so many of the frame.
   constexpr float kMostExcess = 12;
   constexpr Index kSampledCells = 4096;
-  constexpr Index kCellsAtOnce = 4096;
   const ExposureModel& model = own.model;
   const auto slope = static_cast<float>(1 / (model.gain * model.noise));
   const float least = RelativeVariance(model).least;
-  CellMap excess(own.exposure.image.shape(), NAN);
+  const Shape shape = own.exposure.image.shape();
   const Index count = std::ssize(cells);
-  std::ranges::transform(cells, excess.values.begin(),
-                         [&](const CellFigures& cell) { return cell.level[which]; });
-  const CellMap levels = median_filtered(job, excess);
-  job.parallel_for(ceil_div(count, kCellsAtOnce), [&](Index part, int) {
-    for (Index i = part * kCellsAtOnce; i < std::min((part + 1) * kCellsAtOnce, count); ++i) {
-      const float ratio =
-          cells[i].variance[which] / std::max(1 + cells[i].level[which] * slope, least);
-      float sky = INFINITY;  // Among bright stars, even a median is raised.
-      for_square(1, [&](Index dx, Index dy) {
-        sky = std::min(sky, levels.cell(i % levels.columns + 2 * dx, i / levels.columns + 2 * dy));
-      });
-      const float raised = std::abs(cells[i].level[which] - sky);
-      const bool blank = starry[i] == 0 && raised < kRaised * std::sqrt(cells[i].variance[which]);
-      excess.values[i] =
-          blank && ratio > 0 ? std::clamp(std::log(ratio), -kMostExcess, kMostExcess) : NAN;
+  const CellMap levels = median_of_cells(
+      job, cells, shape, [which](const CellFigures& cell) { return cell.level[which]; });
+  // A star that the other exposure hardly shows makes its cell rough, and must not hide in that.
+  // The second median takes out the chance clusters of such stars.
+  const CellMap variances = median_filtered(
+      job, median_of_cells(job, cells, shape,
+                           [which](const CellFigures& cell) { return cell.variance[which]; }));
+  CellMap excess(shape, NAN);
+  for_cell_rows(job, excess, [&](Rows rows) {
+    for (Index y = rows.first; y < rows.end(); ++y) {
+      for (Index x = 0, i = y * excess.columns; x < excess.columns; ++x, ++i) {
+        if (has_stars(cells[i], correlations.values[i])) continue;
+        const float ratio =
+            cells[i].variance[which] / std::max(1 + cells[i].level[which] * slope, least);
+        float sky = INFINITY;  // Among bright stars, even a median is raised.
+        for_square(1, [&](Index dx, Index dy) {
+          sky = std::min(sky, levels.cell(x + 2 * dx, y + 2 * dy));
+        });
+        const float raised = std::abs(cells[i].level[which] - sky);
+        if (raised < kRaised * std::sqrt(variances.values[i]) && ratio > 0)
+          excess.values[i] = std::clamp(std::log(ratio), -kMostExcess, kMostExcess);
+      }
     }
   });
   std::vector<float> sample;
@@ -68,8 +81,10 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
   excess = significant_part(job, excess, kCellVarianceScatter, least_excess);
   // A patch that is both small and slight may be chance.
   const auto cells_beyond = [&](double limit) {
-    return std::ranges::count_if(excess.values,
-                                 [=](float value) { return std::abs(value) > limit; });
+    int found = 0;
+    for (const float value : excess.values)
+      found += std::abs(value) > static_cast<float>(limit) ? 1 : 0;
+    return Index{found};
   };
   if (cells_beyond(kClearExcess * least_excess) < kFewestCells &&
       kWideShare * cells_beyond(0) < count)
@@ -129,20 +144,21 @@ void blank_around(std::span<const Pixel> cells, CellMap& factors) {
 void map_local_noise(const Job& job, std::span<const CellFigures> cells,
                      const std::array<Measured, 2>& exposures, double flux_scale) {
   const Shape shape = exposures[0].exposure.image.shape();
-  const std::vector<std::uint8_t> starry = cells_with_stars(job, cells, shape);
+  const CellMap correlations = median_of_cells(job, cells, shape, correlation_of);
   const double level_scale = flux_scale * exposures[1].model.noise / exposures[0].model.noise;
-  for (const int which : {0, 1}) {
+  job.parallel_for(2, [&](Index task, int) {
+    const auto which = static_cast<int>(task);
     const Measured& own = exposures.at(which);
-    CellMap factors =
-        own.exposure.variance ? CellMap(shape, 0) : noise_excess(job, cells, starry, own, which);
+    CellMap factors = own.exposure.variance ? CellMap(shape, 0)
+                                            : noise_excess(job, cells, correlations, own, which);
     const std::vector<Pixel> dark =
         dark_cells(cells, factors, own.model, which, which == 0 ? level_scale : 1 / level_scale);
     own.model.local = nullptr;
-    if (dark.empty() && is_all_zero(factors)) continue;
+    if (dark.empty() && is_all_zero(factors)) return;
     for (float& value : factors.values) value = value == 0 ? 1 : std::exp(value);
     blank_around(dark, factors);
     own.model.local = std::make_shared<const CellMap>(std::move(factors));
-  }
+  });
 }
 
 void warn_of_dark_areas(const Job& job, const ExposureModel& model, std::string_view name) {

@@ -25,7 +25,7 @@ void correct_stale_gains(const Job& job, const Pairing& pairing, const GivenGain
   const double of_target = given.target ? suspected_factor(pairing.target) : 1;
   if (of_source == 1 && of_target == 1) return;
   const double measured =
-      light_variance_factor(job, stars, factors.sky, of_source > 1, of_target > 1);
+      light_variance_factor(job, stars, factors.sky, of_source > 1, of_target > 1).value;
   if (!(measured > kWrongGain)) return;
   const auto correct = [&](double suspected, double& factor, bool is_science) {
     if (suspected == 1) return;
@@ -47,7 +47,9 @@ bool gains_overstate_noise(const Job& job, const Pairing& pairing, const GivenGa
   if (pairing.target.exposure.variance || !given.target) return false;
   const bool mapped = pairing.source.exposure.variance != nullptr;
   const double sky = mapped ? 1 : std::clamp(sky_factor, 1 / kMostSkyFactor, kMostSkyFactor);
-  return light_variance_factor(job, stars, sky, !mapped, true) < 1 / kWrongGain;
+  constexpr double kSure = 3;  // Errors.
+  const LightFactor factor = light_variance_factor(job, stars, sky, !mapped, true);
+  return factor.value < std::min(1 / kWrongGain, 1 - kSure * factor.error);
 }
 
 NoiseFactors calibrate_noise(const Job& job, const Pairing& pairing, const GivenGains& given,
@@ -69,7 +71,7 @@ NoiseFactors calibrate_noise(const Job& job, const Pairing& pairing, const Given
   const bool guess_source = !source_mapped && !given.source;
   const bool guess_target = !target_mapped && !given.target;
   if (guess_target) {
-    const double factor = light_variance_factor(job, stars, factors.sky, guess_source, true);
+    const double factor = light_variance_factor(job, stars, factors.sky, guess_source, true).value;
     if (std::isfinite(factor)) {
       factors.target = std::clamp(factor, 1 / kMostLightFactor, kMostLightFactor);
       if (guess_source) factors.source = factors.target;

@@ -1,6 +1,5 @@
 #include "subtract/residuals.hpp"
 
-#include <limits>
 #include <numeric>
 
 #include "core/math.hpp"
@@ -248,11 +247,12 @@ double sky_variance_factor(const Job& job, std::span<const StampResiduals> sky) 
   return deviations.empty() ? 1 : std::pow(median(deviations), 2);
 }
 
-double light_variance_factor(const Job& job, std::span<const StampResiduals> stars,
-                             double sky_factor, bool of_source, bool of_target) {
+LightFactor light_variance_factor(const Job& job, std::span<const StampResiduals> stars,
+                                  double sky_factor, bool of_source, bool of_target) {
   constexpr double kMedianChi2 = 0.454936;  // Of one degree of freedom.
   constexpr double kBright = 20;
   constexpr std::size_t kFewestPixels = 100;
+  constexpr double kPixelScatter = 3.5;  // That of a median of chi-squared is 2.3; the sky adds.
   // Each pixel gives the factor that would put it at the median.
   const NoiseFactors fixed{sky_factor, of_source ? 0.0 : 1.0, of_target ? 0.0 : 1.0};
   std::vector<std::vector<float>> by_star(stars.size());
@@ -269,8 +269,9 @@ double light_variance_factor(const Job& job, std::span<const StampResiduals> sta
   std::vector<float> factors;
   for (const std::vector<float>& own : by_star)
     factors.insert(factors.end(), own.begin(), own.end());
-  return factors.size() < kFewestPixels ? std::numeric_limits<double>::quiet_NaN()
-                                        : median(std::move(factors));
+  if (factors.size() < kFewestPixels) return {};
+  const double error = kPixelScatter / std::sqrt(factors.size());
+  return {median(std::move(factors)), error};
 }
 
 double kernel_error_of(const Job& job, std::span<const StampResiduals> stars,
@@ -319,11 +320,7 @@ double kernel_error_of(const Job& job, std::span<const StampResiduals> stars,
   return std::sqrt(std::max(median(shares) - doubt, from_noise));
 }
 
-Verdict judge(const Job& job, std::span<const StampResiduals> stars, const NoiseFactors& factors) {
-  constexpr Index kFewestStars = 10;
-  // The stamps come brightest first, or as the user listed them.
-  const auto bright =
-      stars.first(std::min(std::ssize(stars), std::max(std::ssize(stars) / 2, kFewestStars)));
+Verdict judge(const Job& job, std::span<const StampResiduals> bright, const NoiseFactors& factors) {
   std::vector<double> chi2(bright.size());
   std::vector<double> shares(bright.size());
   job.parallel_for(std::ssize(bright), [&](Index i, int) {

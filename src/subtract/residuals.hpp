@@ -52,10 +52,14 @@ struct NoiseFactors {
 /// The variance of the residuals on the sky over that expected.
 double sky_variance_factor(const Job& job, std::span<const StampResiduals> sky);
 
-/// The factor on the chosen exposures' light that makes the variance right on stars; NaN if they
-/// are too faint to tell.
-double light_variance_factor(const Job& job, std::span<const StampResiduals> stars,
-                             double sky_factor, bool of_source, bool of_target);
+struct LightFactor {
+  double value = NAN;  ///< NaN if the stars are too faint to tell.
+  double error = NAN;  ///< As a part of it.
+};
+
+/// The factor on the chosen exposures' light that makes the variance right on stars.
+LightFactor light_variance_factor(const Job& job, std::span<const StampResiduals> stars,
+                                  double sky_factor, bool of_source, bool of_target);
 
 /// `KernelFit::kernel_error`: as the brightest stars show it, and at least what their noise leaves.
 double kernel_error_of(const Job& job, std::span<const StampResiduals> stars,
@@ -68,6 +72,6 @@ struct Verdict {
   double failed = 0;          ///< Fraction of stars that are more than a third left over.
 };
 
-Verdict judge(const Job& job, std::span<const StampResiduals> stars, const NoiseFactors& factors);
+Verdict judge(const Job& job, std::span<const StampResiduals> bright, const NoiseFactors& factors);
 
 }  // namespace etendue::subtraction

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "etendue/error.hpp"
+#include "subtract/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {
@@ -68,11 +69,19 @@ bool refine(StarShape& shape, const Cutout& cutout, double level) {
 }
 
 StarShape measure_shape(const Cutout& cutout, const ExposureModel& model) {
+  constexpr int kMostSteps = 14;
+  constexpr double kSettled = 0.005;
   double level = border_level(cutout);
   if (std::isnan(level)) level = model.sky;
   StarShape shape;
-  for (int step = 0; step < 14; ++step) {
+  for (int step = 0; step < kMostSteps; ++step) {
+    const StarShape before = shape;
     if (!refine(shape, cutout, level)) return {};
+    const double change = std::abs(shape.x - before.x) + std::abs(shape.y - before.y) +
+                          (std::abs(shape.xx - before.xx) + std::abs(shape.xy - before.xy) +
+                           std::abs(shape.yy - before.yy)) /
+                              shape.variance();
+    if (change < kSettled) break;
   }
   const double flux_error = 2 * model.noise * std::sqrt(std::numbers::pi * shape.variance());
   shape.significance = shape.flux / flux_error;
@@ -174,10 +183,13 @@ Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureMod
   for (Index first = 0; first < std::ssize(stars) && std::ssize(pairs) < kShapeStars / 2;
        first += kShapeStars) {
     const auto some = stars.subspan(first, std::min(kShapeStars, std::ssize(stars) - first));
-    const std::vector<Cutout> in_science =
-        cut(job, science, some, kShapeHalf, science_model.zero_is_bad);
-    const std::vector<Cutout> in_reference =
-        cut(job, reference, some, kShapeHalf, reference_model.zero_is_bad);
+    std::vector<Cutout> in_science;
+    std::vector<Cutout> in_reference;
+    overlap(job, science.image, [&](int which) {
+      if (which == 0) in_science = cut(job, science, some, kShapeHalf, science_model.zero_is_bad);
+      if (which == 1)
+        in_reference = cut(job, reference, some, kShapeHalf, reference_model.zero_is_bad);
+    });
     std::vector<StarPair> measured(some.size());
     job.parallel_for(std::ssize(some), [&](Index i, int) {
       if (has_clean_core(in_science[i], science_model.saturation) &&

@@ -40,8 +40,9 @@ class Selector {
     }
     find_supported_order();
     best_.order = std::min(best_.order, best_.supported_order);
-    solver_.weigh(best_.weights, best_.supported_order);
-    if (!options_.regularization) choose_regularization();
+    solver_.weigh(best_.weights, best_.order);
+    best_.trial =
+        options_.regularization ? try_as_is(best_.regularization) : choose_regularization();
     choose_order();
     reweigh(wariness, kFittingLimit);
     solver_.weigh(best_.weights, best_.order);
@@ -160,47 +161,63 @@ class Selector {
     }
   }
 
-  // The score with the first regularisation. Idle threads meanwhile try those that may come next.
-  double score_with(std::array<double, 3> regularizations, std::map<double, double>& known) const {
+  // The trial with the first regularisation. Idle threads meanwhile try those that may come next.
+  const Trial& try_with(std::array<double, 3> regularizations,
+                        std::map<double, Trial>& known) const {
     if (known.contains(regularizations[0])) return known[regularizations[0]];
     const Index count =
         std::min(std::ssize(regularizations),
                  solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
     const std::vector<Unknown> list = unknowns(best_.order, best_.scale_order);
-    const std::vector<Trial> trials = solver_.cross_validate(
-        list, std::array{std::ssize(list)}, std::span(regularizations).first(count));
-    for (Index i = 0; i < count; ++i) known[regularizations.at(i)] = score(trials[i]);
+    std::vector<Trial> trials = solver_.cross_validate(list, std::array{std::ssize(list)},
+                                                       std::span(regularizations).first(count));
+    for (Index i = 0; i < count; ++i)
+      known.try_emplace(regularizations.at(i), std::move(trials[i]));
     return known[regularizations[0]];
   }
 
   // Walks downhill by factors of ten, with none at all below the least.
-  void choose_regularization() {
+  Trial choose_regularization() {
     constexpr double kLeast = 10;
     constexpr double kMost = 1e9;
     constexpr double kWorthAStep = 1;
     const auto after = [](double value, double step) {
       return value * step > kLeast / 2 ? value * step : 0;
     };
-    std::map<double, double> known;
+    std::map<double, Trial> known;
     const double start = best_.regularization;
-    double lowest = score_with({start, after(start, 10), after(start, 0.1)}, known);
+    double lowest = score(try_with({start, after(start, 10), after(start, 0.1)}, known));
     for (const double step : {10.0, 0.1}) {
       while (best_.regularization > 0 && best_.regularization < kMost) {
         const double next = after(best_.regularization, step);
         const double found =
-            score_with({next, after(next, step), after(after(next, step), step)}, known);
+            score(try_with({next, after(next, step), after(after(next, step), step)}, known));
         if (!(found < lowest - kWorthAStep)) break;
         lowest = found;
         best_.regularization = next;
       }
-      if (best_.regularization != start) return;
+      if (best_.regularization != start) break;
     }
+    return known[best_.regularization];
+  }
+
+  // The costliest order is tried only if the residuals hint at it. At a need of 2, it would take
+  // off as much as its own noise adds.
+  int highest_worth_trying() const {
+    constexpr double kHint = 1.5;
+    const int asked = options_.kernel_order.value_or(options_.scale_order.value_or(0));
+    if (best_.supported_order != best_.order + 1 || asked > best_.order)
+      return best_.supported_order;
+    const double need =
+        solver_.need_of_next_order(best_.trial.solution, best_.weights, best_.regularization);
+    return need < kHint ? best_.order : best_.supported_order;
   }
 
   // An order that predicts the stamps left out worse, by a standard error, has bent to a defect,
   // and may be wild in the corners.
   void choose_order() {
-    const int highest = best_.supported_order;
+    const int highest = highest_worth_trying();
+    if (highest > best_.order) solver_.weigh(best_.weights, highest);
     const int lowest =
         std::min(options_.kernel_order.value_or(options_.scale_order.value_or(0)), highest);
     std::vector<Index> counts;

@@ -1,5 +1,7 @@
 #include "subtract/solver.hpp"
 
+#include <numeric>
+
 #include "core/math.hpp"
 #include "etendue/error.hpp"
 #include "filters/algebra_simd.hpp"
@@ -11,6 +13,8 @@ using namespace filters;
 
 // How far the ratio of stars' cores may be from the kernel's sum, as a part of it.
 constexpr double kFluxRatioError = 0.025;
+
+constexpr Index kStampsAtOnce = 8;
 
 // The mean of a term over the frame.
 double mean_of_term(int term) {
@@ -144,7 +148,6 @@ Solution Solver::solution_of(const SymmetricSystem& factor,
 // A stamp's chi-squared is its normal matrix's form, of its own kernel followed by -1 for the goal.
 void Solver::find_chi2(std::span<Trial> trials) const {
   constexpr double kRounding = 1e-13;  // Of the terms that cancel in that form.
-  constexpr Index kStampsAtOnce = 8;
   const Index width = round_up(functions_ + 1, kDoubleLanes);
   std::vector<std::vector<double>> padded;  // [trial][fold, or none][term][width]
   for (const Trial& trial : trials) {
@@ -181,9 +184,77 @@ void Solver::find_chi2(std::span<Trial> trials) const {
   });
 }
 
+// What a stamp's residuals hold of each function.
+std::vector<double> Solver::gradient(const Solution& solution, Index stamp) const {
+  std::vector<double> kernel(functions_);
+  for (Index term = 0; term < std::ssize(solution) / functions_; ++term) {
+    for (Index i = 0; i < functions_; ++i)
+      kernel[i] += stamps_[stamp].terms[term] * solution[term * functions_ + i];
+  }
+  const double* goal = normals_.row(stamp) + packed(functions_, 0);
+  std::vector<double> left(goal, goal + functions_);
+  for (Index i = 0; i < functions_; ++i) {
+    const double* row = normals_.row(stamp) + packed(i, 0);
+    left[i] -= std::transform_reduce(row, row + i + 1, kernel.begin(), 0.0);
+    for (Index j = 0; j < i; ++j) left[j] -= row[j] * kernel[i];
+  }
+  return left;
+}
+
+double Solver::need_of_next_order(const Solution& solution, std::span<const double> weights,
+                                  double regularization) const {
+  constexpr double kRidge = 1e-8;
+  const Index count = std::ssize(stamps_);
+  const int order = order_of(std::ssize(solution) / functions_);
+  // Under the factor of a constant kernel's matrix, the gradients' elements are independent.
+  SymmetricSystem system(functions_, count);
+  const double* moments = moments_.row(folds() * moment_terms_);
+  for (Index i = 0; i < functions_; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      system.at(i, j) = moments[packed(i, j)] * (i == j ? 1 + kRidge : 1) +
+                        regularization / (flux_ratio_ * flux_ratio_) * roughness_.row(i)[j];
+    }
+  }
+  job_.parallel_for(ceil_div(count, kStampsAtOnce), [&](Index part, int) {
+    for (Index i = part * kStampsAtOnce; i < std::min((part + 1) * kStampsAtOnce, count); ++i) {
+      const std::vector<double> left = gradient(solution, i);
+      double* side = &system.at(functions_ + i, 0);
+      for (Index j = 0; j < functions_; ++j)
+        side[j * SymmetricSystem::kStep] = weights[i] * left[j];
+    }
+  });
+  if (!system.factorise()) return INFINITY;
+
+  std::vector<Terms> places(count);  // Each times the root of its stamp's say.
+  for (Index i = 0; i < count; ++i) {
+    const double root = std::sqrt(weights[i] * normals_.row(i)[0]);
+    std::ranges::transform(stamps_[i].terms, places[i].begin(), [=](double t) { return root * t; });
+  }
+  double need = 0;
+  for (int term = terms_of(order); term < terms_of(order + 1); ++term) {
+    std::vector<double> values(count);
+    std::ranges::transform(places, values.begin(), [=](const Terms& at) { return at[term]; });
+    const std::vector<double> lower = fit_polynomial(places, values, order);
+    std::vector<double> sums(functions_);
+    std::vector<double> squares(functions_);
+    for (Index i = 0; i < count; ++i) {
+      const double fresh = stamps_[i].terms[term] - evaluate(lower, stamps_[i].terms);
+      const double* side = &system.at(functions_ + i, 0);
+      for (Index j = 0; j < functions_; ++j) {
+        const double part = fresh * side[j * SymmetricSystem::kStep];
+        sums[j] += part;
+        squares[j] += part * part;
+      }
+    }
+    need += std::inner_product(sums.begin(), sums.end(), sums.begin(), 0.0) /
+            std::accumulate(squares.begin(), squares.end(), 0.0);
+  }
+  return need / (order + 2);
+}
+
 Index Solver::trials_at_once(Index unknowns) const {
   const Index by_memory = job_.memory() / 4 / ((kFolds + 1) * SymmetricSystem::bytes(unknowns));
-  return std::max<Index>(std::min<Index>((job_.threads() + 2) / (kFolds + 1), by_memory), 1);
+  return std::max<Index>(std::min<Index>(job_.threads() / (kFolds + 1), by_memory), 1);
 }
 
 std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,

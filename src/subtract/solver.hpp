@@ -52,6 +52,11 @@ class Solver {
                                     std::span<const Index> counts,
                                     std::span<const double> regularizations) const;
 
+  /// How well the terms of the next order explain what `solution` leaves, over what chance would
+  /// give. This is Rao's score test, which needs no fit of that order.
+  double need_of_next_order(const Solution& solution, std::span<const double> weights,
+                            double regularization) const;
+
   /// How many cross-validations of that size there are threads and memory for.
   Index trials_at_once(Index unknowns) const;
 
@@ -60,6 +65,7 @@ class Solver {
                                   Index fold) const;
   Solution solution_of(const filters::SymmetricSystem& factor,
                        std::span<const Unknown> unknowns) const;
+  std::vector<double> gradient(const Solution& solution, Index stamp) const;
   void find_chi2(std::span<Trial> trials) const;
 
   const Job& job_;

@@ -5,6 +5,7 @@
 #include "core/math.hpp"
 #include "filters/algebra_simd.hpp"
 #include "filters/robust.hpp"
+#include "subtract/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {
@@ -267,10 +268,13 @@ class StampProducts {
 
 std::vector<Stamp> make_stamps(const Job& job, const Pairing& pairing,
                                std::span<const Pixel> centres, Subject subject) {
-  std::vector<Cutout> sources = cut(job, pairing.source.exposure, centres,
-                                    pairing.half + pairing.radius, pairing.source.model);
-  std::vector<Cutout> targets =
-      cut(job, pairing.target.exposure, centres, pairing.half, pairing.target.model);
+  std::vector<Cutout> sources;
+  std::vector<Cutout> targets;
+  overlap(job, pairing.source.exposure.image, [&](int which) {
+    const Measured& own = which == 0 ? pairing.source : pairing.target;
+    (which == 0 ? sources : targets) = cut(
+        job, own.exposure, centres, pairing.half + (which == 0 ? pairing.radius : 0), own.model);
+  });
   std::vector<Stamp> stamps(centres.size());
   job.parallel_for(std::ssize(centres), [&](Index i, int) {
     Stamp& stamp = stamps[i];

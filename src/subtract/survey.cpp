@@ -6,6 +6,7 @@
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/stars/stars.hpp"
 #include "subtract/local_noise.hpp"
+#include "subtract/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {
@@ -75,17 +76,22 @@ void keep_significant(std::vector<Peak>& peaks, const ExposureModel& science,
 
 PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposure& of_reference,
                        const SubtractOptions& options, std::span<const Point> listed)
-    : science(measure_sky(job, of_science, "science")),
-      reference(measure_sky(job, of_reference, "reference")),
-      stars(listed_stars(listed, of_science.image.shape())) {
+    : stars(listed_stars(listed, of_science.image.shape())) {
   constexpr Index kBrightestPeaks = 100;
   const Shape shape = of_science.image.shape();
-  settle_zeros(options.missing, science);
-  settle_zeros(options.missing, reference);
-  cells = measure_cells(job, of_science.image, science, of_reference.image, reference);
+  const std::array<Measured, 2> both = {{{of_science, science}, {of_reference, reference}}};
+  overlap(job, of_science.image, [&](int which) {
+    const Measured& own = both.at(which);
+    own.model = measure_sky(job, own.exposure, which == 0 ? "science" : "reference");
+    settle_zeros(options.missing, own.model);
+  });
   // Stars come from the reference, where there are no transients.
   std::vector<Peak> peaks;
-  if (listed.empty()) peaks = find_peaks(job, of_reference.image, reference);
+  overlap(job, of_science.image, [&](int step) {
+    if (step == 0 && listed.empty()) peaks = find_peaks(job, of_reference.image, reference);
+    if (step == 1)
+      cells = measure_cells(job, of_science.image, science, of_reference.image, reference);
+  });
   const auto saturation = [&](std::optional<double> given, const Exposure& exposure, int which) {
     if (exposure.measured && (given || std::isfinite(exposure.measured->saturation)))
       return exposure.measured->saturation;
@@ -96,8 +102,11 @@ PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposur
       brightest.push_back(peaks[i].at);
     return find_saturation(job, exposure, brightest);
   };
-  science.saturation = saturation(options.science_saturation, of_science, 0);
-  reference.saturation = saturation(options.reference_saturation, of_reference, 1);
+  overlap(job, of_science.image, [&](int which) {
+    both.at(which).model.saturation =
+        saturation(which == 0 ? options.science_saturation : options.reference_saturation,
+                   both.at(which).exposure, which);
+  });
   const auto choose = [&] {
     if (listed.empty())
       stars = choose_stars(peaks, shape, reference.saturation, options.max_stamps, kStarSpacing);

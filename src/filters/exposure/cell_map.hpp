@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "core/job.hpp"
 #include "core/math.hpp"
+#include "core/rows.hpp"
 #include "etendue/image.hpp"
 
 namespace etendue::filters {
@@ -38,6 +40,9 @@ struct CellMap {
   Index rows;
   std::vector<float> values;
 };
+
+/// Calls `work` for bands of the map's rows, on the job's threads.
+void for_cell_rows(const Job& job, const CellMap& map, const std::function<void(Rows)>& work);
 
 /// The median of each 3 x 3 cells. One that is NaN first takes a neighbour's value, or else 0.
 CellMap median_filtered(const Job& job, const CellMap& map);

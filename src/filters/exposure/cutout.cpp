@@ -101,10 +101,32 @@ std::vector<std::vector<T>> cut_source(const Job& job, const Source& source,
   return squares;
 }
 
+void take_local_factors(const CellMap& factors, Pixel centre, Cutout& cutout) {
+  const Pixel corner{centre.x - cutout.half(), centre.y - cutout.half()};
+  cutout.local.assign(cutout.pixels.size(), 1);
+  for (Index y = 0; y < cutout.side; ++y) {
+    for (Index x = 0, count = 0; x < cutout.side; x += count) {
+      const Index next_cell = round_up(std::max<Index>(corner.x + x, 0) + 1, CellMap::kSide);
+      count = std::min(next_cell - corner.x, cutout.side) - x;
+      const float factor = factors.at(corner.x + x, corner.y + y);
+      if (factor == 0) {
+        std::fill_n(&cutout.pixels[y * cutout.side + x], count, kBadPixel);
+      } else if (factor != 1) {
+        std::fill_n(&cutout.local[y * cutout.side + x], count, factor);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
                         Index half, bool zero_is_bad) {
+  return cut(job, exposure, centres, half, ExposureModel{.zero_is_bad = zero_is_bad});
+}
+
+std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
+                        Index half, const ExposureModel& model) {
   auto pixels = cut_source<float>(job, exposure.image, centres, half);
   decltype(pixels) masks;
   std::vector<std::vector<double>> variances;
@@ -115,7 +137,7 @@ std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<cons
   job.parallel_for(std::ssize(centres), [&](Index i, int) {
     Cutout& cutout = cutouts[i] = {2 * half + 1, std::move(pixels[i]), {}};
     if (exposure.variance) cutout.variance = std::move(variances[i]);
-    const float bad_value = zero_is_bad ? 0 : kBadPixel;
+    const float bad_value = model.zero_is_bad ? 0 : kBadPixel;
     for (float& pixel : cutout.pixels)
       pixel = (std::abs(pixel) == INFINITY ? 1 : 0) + (pixel == bad_value ? 1 : 0) > 0 ? kBadPixel
                                                                                        : pixel;
@@ -124,22 +146,7 @@ std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<cons
     for (std::size_t k = 0; k < cutout.variance.size(); ++k) {
       if (!is_good_variance(cutout.variance[k])) cutout.pixels[k] = kBadPixel;
     }
-  });
-  return cutouts;
-}
-
-std::vector<Cutout> cut(const Job& job, const Exposure& exposure, std::span<const Pixel> centres,
-                        Index half, const ExposureModel& model) {
-  std::vector<Cutout> cutouts = cut(job, exposure, centres, half, model.zero_is_bad);
-  if (!model.local) return cutouts;
-  job.parallel_for(std::ssize(centres), [&](Index i, int) {
-    Cutout& cutout = cutouts[i];
-    cutout.local.reserve(cutout.pixels.size());
-    for_square(half, [&](Index dx, Index dy) {
-      const float factor = model.local->at(centres[i].x + dx, centres[i].y + dy);
-      if (factor == 0) cutout.about(dx, dy) = kBadPixel;
-      cutout.local.push_back(factor == 0 ? 1 : factor);
-    });
+    if (model.local) take_local_factors(*model.local, centres[i], cutout);
   });
   return cutouts;
 }

@@ -138,6 +138,8 @@ std::vector<Peak> peaks_on_gpu(const Job& job, const gpu::ResidentPixels& image,
                 {"cells", cells}});
   const std::vector<Best> found = queue.download<Best>(cells, count);
   std::vector<Peak> peaks;
+  peaks.reserve(
+      std::ranges::count_if(found, [&](Best best) { return best.height > limits.height; }));
   for (Index i = 0; i < count; ++i) {
     const auto [value, height, place] = found[i];
     if (!(height > limits.height)) continue;
@@ -150,19 +152,24 @@ std::vector<Peak> peaks_on_gpu(const Job& job, const gpu::ResidentPixels& image,
 }
 
 // A stable radix sort, the highest first. The bits of positive floats are in their order.
-void sort_by_height(std::vector<Peak>& peaks) {
+std::vector<Peak> sorted_by_height(const std::vector<Peak>& peaks) {
   constexpr int kBits = 11;
-  std::vector<Peak> sorted(peaks.size());
+  std::vector<std::array<std::uint32_t, 2>> keys(peaks.size());  // With each peak's number.
+  for (std::uint32_t i = 0; i < keys.size(); ++i)
+    keys[i] = {~std::bit_cast<std::uint32_t>(peaks[i].height), i};
+  auto next = keys;
   for (int shift = 0; shift < 32; shift += kBits) {
-    const auto digit = [shift](const Peak& peak) {
-      return ~std::bit_cast<std::uint32_t>(peak.height) >> shift & ((1U << kBits) - 1);
-    };
-    std::array<Index, 1 << kBits> places{};
-    for (const Peak& peak : peaks) ++places[digit(peak)];
-    std::exclusive_scan(places.begin(), places.end(), places.begin(), Index{0});
-    for (const Peak& peak : peaks) sorted[places[digit(peak)]++] = peak;
-    peaks.swap(sorted);
+    const auto digit = [shift](const auto& key) { return key[0] >> shift & ((1U << kBits) - 1); };
+    std::array<std::uint32_t, 1 << kBits> places{};
+    for (const auto& key : keys) ++places[digit(key)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const auto& key : keys) next[places[digit(key)]++] = key;
+    keys.swap(next);
   }
+  std::vector<Peak> sorted;
+  sorted.reserve(peaks.size());
+  for (const auto& key : keys) sorted.push_back(peaks[key[1]]);
+  return sorted;
 }
 
 struct WindowedMoments {
@@ -216,10 +223,8 @@ std::vector<Peak> find_peaks(const Job& job, const Source& image, const Exposure
   const PeakLimits limits{static_cast<float>(model.sky + 3 * model.noise),
                           static_cast<float>(kLeastHeight * model.noise)};
   const gpu::ResidentPixels* resident = gpu::resident_pixels(image);
-  std::vector<Peak> peaks =
-      resident ? peaks_on_gpu(job, *resident, limits) : peaks_on_host(job, image, limits);
-  sort_by_height(peaks);
-  return peaks;
+  return sorted_by_height(resident ? peaks_on_gpu(job, *resident, limits)
+                                   : peaks_on_host(job, image, limits));
 }
 
 // The window moves and widens until it matches the star. A Gaussian under its own window has

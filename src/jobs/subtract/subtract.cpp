@@ -19,7 +19,7 @@
 #include "jobs/subtract/preview.hpp"
 #include "jobs/survey/mosaic.hpp"
 #include "sky/grid.hpp"
-#include "subtract/gpu_copies.hpp"
+#include "subtract/copies.hpp"
 #include "subtract/options.hpp"
 
 namespace etendue::jobs {
@@ -132,7 +132,7 @@ class SubtractCommand final : public Command {
     const Execution& execution = session.execution();
     const Shape shape = opened_science.image.shape();
     const Job job(execution);
-    subtraction::GpuCopies copies(job, opened_science.image);
+    subtraction::ExposureCopies copies(job, opened_science.image);
     const Exposure science = copies.of(opened_science);
     const Exposure given = copies.of(opened_reference);
     read_detector_cards(job, {science, header}, {given, reference_.image->header()}, options_);

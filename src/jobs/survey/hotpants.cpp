@@ -15,7 +15,7 @@
 #include "jobs/subtract/catalog.hpp"
 #include "jobs/subtract/kernel_file.hpp"
 #include "jobs/survey/hotpants_flags.hpp"
-#include "subtract/gpu_copies.hpp"
+#include "subtract/copies.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -133,7 +133,7 @@ class HotpantsCommand final : public Command {
     io::read_exposure_cards(image.image.header(), model.image.header(), options);
     start_outputs();
 
-    subtraction::GpuCopies copies(job, image.image);
+    subtraction::ExposureCopies copies(job, image.image);
     const Exposure science = copies.of(image.exposure());
     const Exposure reference = copies.of(model.exposure());
     const std::vector<Point> stamps = listed_stamps(session, reference, options);

@@ -1,4 +1,5 @@
-// A subtraction reads its exposures many times over. If it will run on one GPU, they go there once.
+// A subtraction reads its exposures many times over. If they fit, they are read once: to the GPU
+// that will do the work, or else into memory.
 #pragma once
 
 #include <memory>
@@ -8,19 +9,21 @@
 
 namespace etendue::subtraction {
 
-class GpuCopies {
+class ExposureCopies {
  public:
   /// The job must outlive this object.
-  GpuCopies(const Job& job, const Source& science);
+  ExposureCopies(const Job& job, const Source& science);
 
   /// Null if the work is left to the CPU, or shared among devices.
   gpu::Context* context() const { return context_; }
 
-  /// The same exposure, on the GPU as far as that has room. Valid for as long as this object.
+  /// The same exposure, copied as far as there is room. Valid for as long as this object.
   Exposure of(const Exposure& exposure);
 
  private:
   const Source* copy_of(const Source* source);
+  std::unique_ptr<Source> on_gpu(const Source& source, Index bytes) const;
+  std::unique_ptr<Source> on_host(const Source& source) const;
 
   const Job& job_;
   gpu::Context* context_ = nullptr;
