@@ -118,9 +118,12 @@ class OpenClRuntime final : public Runtime {
     if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     }
-    constexpr cl_device_info kNvidiaComputeCapability = 0x4000;  // Other makers refuse the query.
+    constexpr cl_uint kNvidia = 0x10de;
+    constexpr cl_device_info kNvidiaComputeCapability = 0x4000;
     cl_uint major = 0;
-    cl().clGetDeviceInfo(device, kNvidiaComputeCapability, sizeof major, &major, nullptr);
+    if (device_value<cl_uint>(device, CL_DEVICE_VENDOR_ID) == kNvidia) {
+      cl().clGetDeviceInfo(device, kNvidiaComputeCapability, sizeof major, &major, nullptr);
+    }
     options_ += fmt::format(" -DNVIDIA_MAJOR={} -DSHARED_BYTES={}", major, shared_bytes_of(device));
   }
 

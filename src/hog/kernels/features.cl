@@ -119,7 +119,8 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
   GLOBAL float4* to = features + (i64)GROUP_X * feature_count * plane + GROUP_Y * (length / 4);
   float2 moments = make_float2(0.0f, 0.0f);
   int count = 0;
-  for (int y = 0; y < height; y += ROWS) {
+  // A tile's features are for a multiple of eight rows, whatever ROWS is.
+  for (int y = 0; y < (ROWS == 8 ? height : (height + 7) / 8 * 8); y += ROWS) {
     const int row = first_row + y;
     fetch_ahead(input, left, row, width, height - y, radius);
     stage_columns(input, left, row, width, taps, radius, (IN_SHARED float*)shared);

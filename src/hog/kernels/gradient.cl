@@ -5,7 +5,7 @@
 // UNROLLED: the radius is REACH, and the filters' windows are held in registers.
 // TAPS_AT_ONCE: otherwise 8, or 1 for a CPU, whose compiler would take long over more.
 
-#define ROWS 8
+#define ROWS (32 * (2 * PITCH + VALUE_PITCH) <= SHARED_BYTES ? 8 : 4)
 #define RUN 8
 #define TILE_INTS 5
 

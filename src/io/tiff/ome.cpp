@@ -82,7 +82,8 @@ std::string xml_text(std::string_view text) {
   std::string safe;
   for (const char c : text) {
     const bool special = std::string_view("<>&\"'").find(c) != text.npos;
-    safe += special ? fmt::format("&#{};", int{c}) : std::string(1, c >= 0 && c < ' ' ? ' ' : c);
+    const bool control = static_cast<unsigned char>(c) < ' ';
+    safe += special ? fmt::format("&#{};", int{c}) : std::string(1, control ? ' ' : c);
   }
   return safe;
 }

@@ -1,7 +1,7 @@
 // Methods li and schock, for despeckle.cl. Sums are in the order of thresholds_simd.cpp.
 #define REACH 4
 #define COLUMN_WORDS (SPAN * 2)  // A bit for each pixel.
-#if METHOD_LI
+#if METHOD_LI && LISTED
 #define WORK_WORDS (COLUMN_WORDS + SPAN * SPAN)
 #endif
 
@@ -72,7 +72,7 @@ FUNCTION void extend(IN_SHARED float* span, Rule rule, bool zero) {
 
 // Takes its 3x3 median from the response. A missing pixel spoils a 9x9 block of the response, so
 // it spoils a corner of any 3x3 window that it spoils at all.
-FUNCTION void subtract_median(IN_SHARED const float* plane, Rule rule, float* response) {
+FUNCTION void subtract_median(IN_SHARED const float* plane, int pitch, Rule rule, float* response) {
   const int before = max(THREAD_X - 1, max(-rule.left, 0));
   const int after = min(THREAD_X + 1, min(rule.width - rule.left, SPAN) - 1);
   Triple rows[RUN + 2];
@@ -80,7 +80,8 @@ FUNCTION void subtract_median(IN_SHARED const float* plane, Rule rule, float* re
   for (int i = 0; i < RUN + 2; ++i) {
     const int y =
         min(max(THREAD_Y * RUN + i - 1, max(-rule.top, 0)), min(rule.height - rule.top, SPAN) - 1);
-    rows[i] = triple(plane[y * SPAN + before], plane[y * SPAN + THREAD_X], plane[y * SPAN + after]);
+    rows[i] =
+        triple(plane[y * pitch + before], plane[y * pitch + THREAD_X], plane[y * pitch + after]);
     if (i < 2) continue;
     response[i - 2] = response[i - 2] - median_of_triples(rows[i - 2], rows[i - 1], rows[i]) +
                       (rows[i - 2].taint + rows[i].taint);
@@ -123,17 +124,35 @@ FUNCTION u32 run_inside(Rule rule, int margin) {
 FUNCTION Flags classify(IN_SHARED float* span, IN_SHARED u32* work, Rule rule) {
   float response[RUN];
 #if METHOD_LI
-  IN_SHARED float* plane = (IN_SHARED float*)(work + COLUMN_WORDS);
   extend(span, rule, true);
   BARRIER();
+#endif
   respond(span, response);
+#if METHOD_LI && LISTED
+  IN_SHARED float* plane = (IN_SHARED float*)(work + COLUMN_WORDS);
   UNROLL
   for (int i = 0; i < RUN; ++i) plane[(THREAD_Y * RUN + i) * SPAN + THREAD_X] = response[i];
   BARRIER();
   extend(span, rule, false);
-  subtract_median(plane, rule, response);
-#else
-  respond(span, response);
+  subtract_median(plane, SPAN, rule, response);
+#elif METHOD_LI
+  // There is no room for a plane of responses, so they take the pixels' place for a while.
+  IN_SHARED float* run = span + THREAD_Y * RUN * SIDE + THREAD_X;
+  float pixels[RUN];
+  BARRIER();
+  UNROLL
+  for (int i = 0; i < RUN; ++i) {
+    pixels[i] = run[i * SIDE];
+    run[i * SIDE] = response[i];
+  }
+  BARRIER();
+  subtract_median(span, SIDE, rule, response);
+  BARRIER();
+  UNROLL
+  for (int i = 0; i < RUN; ++i) run[i * SIDE] = pixels[i];
+  BARRIER();
+  extend(span, rule, false);
+  BARRIER();
 #endif
   Flags flags = {0, 0, 0};
   UNROLL

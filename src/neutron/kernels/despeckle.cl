@@ -8,6 +8,9 @@
 #define RUN 16
 #define SIDE (SPAN + 2 * REACH)
 
+// Where the list does not fit beside the tile, each thread replaces its own pixels.
+#define LISTED (4 * (SIDE * SIDE + SPAN * SPAN) + 1024 <= SHARED_BYTES)
+
 // A bit for each pixel of a run, by the size of window that it needs.
 typedef struct {
   u32 small, medium, large;
@@ -39,8 +42,6 @@ FUNCTION u32 run_within(int top, int first, int end) {
 #include "neutron/kernels/adaptive.cl"
 #endif
 
-// Where the list does not fit beside the tile, each thread replaces its own pixels.
-#define LISTED (4 * (SIDE * SIDE + SPAN * SPAN) + 1024 <= SHARED_BYTES)
 #ifndef WORK_WORDS
 #define WORK_WORDS (LISTED ? SPAN * SPAN : SPAN * 2)
 #endif

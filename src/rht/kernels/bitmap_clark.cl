@@ -22,8 +22,8 @@ typedef float Pixel;
 #define OVER_DISC _Pragma("unroll")
 #endif
 
-#define BATCH 8
 #define SPAN (TILE_WIDTH + 2 * SMR)
+#define BATCH (64 * SPAN + 1024 <= SHARED_BYTES ? 8 : 4)
 
 CONSTANT int half_width[SMR + 1] = {HALF_WIDTHS};
 
