@@ -6,6 +6,7 @@ CONFIGURE := cmake -S . -G Ninja -DETENDUE_PYTHON=ON -DETENDUE_DEVELOPER=ON \
 	-DPython_EXECUTABLE=$(CURDIR)/$(VENV)/bin/python \
 	$(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
 JOBS ?= $(shell nproc)
+SLOW := install platforms stdpipe light_curves reconstruction subtract
 
 .PHONY: build packages demo test test-slow wheel sanitize lint format bench clean
 
@@ -32,11 +33,15 @@ test: build
 	$(VENV)/bin/pytest -n $(JOBS) $(TESTS)
 
 # Installs Etendue in each way that the manual gives, and runs it on emulated Arm and OpenCL devices.
-# It builds several times, and needs root.
+# It builds several times, and needs root. Without TESTS it goes on to large images, in 11 GB of $TMPDIR.
 test-slow: build
 	@scripts/install-packages tests/slow/packages.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check algotom nxtomo
-	$(VENV)/bin/pytest $(patsubst %,tests/slow/check_%.py,install platforms stdpipe light_curves reconstruction) $(TESTS)
+	$(VENV)/bin/pytest $(SLOW:%=tests/slow/check_%.py) $(TESTS)
+ifndef TESTS
+	$(VENV)/bin/python -m tests.slow.check_scaling
+	$(VENV)/bin/python -m tests.slow.check_huge_image
+endif
 
 wheel: packages
 	PYTHON=$(PYTHON) scripts/build-wheel

@@ -40,6 +40,7 @@ def ccache_settings(base):
         "CCACHE_DIR": cache,
         "CCACHE_BASEDIR": str(base),
         "CCACHE_NOHASHDIR": "1",
+        "CMAKE_C_COMPILER_LAUNCHER": "ccache",
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
     }
 
@@ -96,8 +97,14 @@ class Root:
 def wheel_and_home(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("wheel"))
     home.run(WHEEL, "etendue")
+    home.run("build-wheel/env/bin/auditwheel show dist/*.whl >../audit.txt", "etendue")
     (built,) = home.folder.glob("etendue/dist/*.whl")
     return Path(shutil.move(built, home.folder)), home
+
+
+def test_the_wheel_needs_no_more_than_red_hat_8_has(wheel_and_home):
+    audit = " ".join((wheel_and_home[1].folder / "audit.txt").read_text().split())
+    assert 'consistent with the following platform tag: "manylinux_2_28_x86_64"' in audit
 
 
 def test_the_wheel_runs_every_family_and_finds_the_compiler_of_its_extra(wheel_and_home):
