@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import zarr
 from astropy.table import Table
+from IPython.core.formatters import DisplayFormatter
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -24,16 +25,26 @@ from tests.robust.families import stars
 pytestmark = pytest.mark.unsanitized
 
 STACK = stars((200, 220))
+NIGHTS = STACK[[0, 1, 0]] + np.random.default_rng(0).normal(0, 5, STACK.shape)
+SPHERE = np.random.default_rng(0).normal(size=12 * 16**2)
 EXAMPLES = {
     "rht": lambda: etendue.rht(STACK[0], wlen=11, smr=3),
+    "sphere": lambda: etendue.rht(SPHERE, wlen=5, nest=False),
     "hog": lambda: etendue.hog(STACK[0], STACK[1], ksz=3),
     "subtract": lambda: etendue.subtract(
         STACK[0], STACK[1], kernel_order=0, positions=[(50, 60), (90, 40)]
+    ),
+    "align": lambda: etendue.align(STACK[0], STACK[1]),
+    "coadd": lambda: etendue.coadd(NIGHTS),
+    "lightcurve": lambda: etendue.lightcurve(
+        NIGHTS, reference=STACK[1], kernel_order=0, positions=[(50, 60)]
     ),
     "curvature": lambda: etendue.curvature(STACK[0], details=True),
     "ridges": lambda: etendue.ridges(STACK[0], details=True),
     "blobs": lambda: etendue.blobs(STACK[0], max_sigma=4),
     "despeckle": lambda: etendue.despeckle(STACK[0], details=True),
+    "normalize": lambda: etendue.normalize(STACK[0], STACK[1], details=True),
+    "stats": lambda: etendue.stats(STACK),
 }
 
 
@@ -45,7 +56,9 @@ def example(name):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_result_shows_its_picture_and_its_summary(name):
-    page = example(name)._repr_html_()
+    shown, _ = DisplayFormatter().format(example(name))  # As for a cell's last line.
+    assert len(shown["text/plain"]) < 3000
+    page = shown["text/html"]
     picture = base64.b64decode(re.search(r'base64,([^"]+)', page)[1])
     assert np.asarray(Image.open(io.BytesIO(picture))).std() > 5
     assert "<th>device</th>" in page
