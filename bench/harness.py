@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -52,14 +53,18 @@ def seconds_in_turn(works: Sequence[Callable[[], object]], least_seconds: float 
 def kernel_milliseconds(
     work: Callable[[], object], repeats: int = 5, warm: bool = True
 ) -> dict[str, float]:
-    """Time on the device by kernel, in the warm run of `work` whose total is the median."""
+    """Time on the device by kernel, in the warm run of `work` whose total is the median.
+
+    With one thread there is one queue, so that no kernel shares the card with another.
+    """
     if warm:
         work()
     runs: list[dict[str, float]] = []
-    for _ in range(repeats):
-        _native.start_timing_kernels()
-        work()
-        runs.append(_native.stop_timing_kernels())
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):
+        for _ in range(repeats):
+            _native.start_timing_kernels()
+            work()
+            runs.append(_native.stop_timing_kernels())
     return sorted(runs, key=lambda run: sum(run.values()))[repeats // 2]
 
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._gpu_arrays import GpuArray, gpu_of, on_host
+from ._gpu_arrays import GpuArray, empty_like, gpu_of, on_host
 from ._native import frame_shape
 
 
@@ -77,5 +77,5 @@ def new_frames(like: Any, shape: tuple[int, ...], dtype: DTypeLike) -> tuple[Any
     if gpu_of(like) is None:
         array = np.empty(shape, dtype)
         return array, array
-    frames = GpuArray(like).empty(shape, dtype)
-    return frames, frames.reshape(shape)
+    array = empty_like(like, shape, dtype)
+    return GpuArray(array), array

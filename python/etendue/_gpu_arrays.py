@@ -20,7 +20,7 @@ def is_lazy(array: Any) -> bool:
     return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def _is_cupys(array: Any) -> bool:
+def is_cupys(array: Any) -> bool:
     return "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray)
 
 
@@ -32,7 +32,7 @@ def gpu_of(array: Any) -> int | None:
     if _is_tensor(array):
         on_cuda = array.is_cuda and not sys.modules["torch"].version.hip
         return int(array.get_device()) if on_cuda else None
-    if _is_cupys(array) and not sys.modules["cupy"].cuda.runtime.is_hip:
+    if is_cupys(array) and not sys.modules["cupy"].cuda.runtime.is_hip:
         return int(array.device.id)
     return None
 
@@ -41,7 +41,7 @@ def on_host(array: Any) -> NDArray[Any]:
     """`array` as NumPy's, with any mask, and copied from a GPU if it lies on one."""
     if _is_tensor(array):
         array = array.detach().cpu()
-    elif _is_cupys(array):
+    elif is_cupys(array):
         array = array.get()
     if is_lazy(array):
         array = array.compute()  # NumPy's conversion would drop a mask.
@@ -57,6 +57,14 @@ def on_host(array: Any) -> NDArray[Any]:
 def cosine(array: Any) -> Any:
     """Of a GPU's array, on that GPU."""
     return array.cos() if _is_tensor(array) else np.cos(array)
+
+
+def empty_like(array: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """An uninitialised array of the same library, on the same GPU."""
+    if _is_tensor(array):
+        return array.new_empty(shape, dtype=_tensor_type(np.dtype(dtype)))
+    with array.device:
+        return sys.modules["cupy"].empty(shape, dtype)
 
 
 class GpuArray:
@@ -86,22 +94,11 @@ class GpuArray:
                 array = array.to(_tensor_type(dtype))
             frames = GpuArray(array.reshape(shape))
             return frames if frames._in_rows() else GpuArray(frames._array.contiguous())
-        if array.dtype == dtype and array.flags.c_contiguous:
+        if self.dtype == dtype and array.flags.c_contiguous:
             return GpuArray(array.reshape(shape))
         with array.device:
             frames = GpuArray(array.astype(dtype, copy=False).reshape(shape))
             return frames if frames._in_rows() else GpuArray(frames._array.copy(order="C"))
-
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> "GpuArray":
-        """An uninitialised array of the same library, on the same device."""
-        if self._torch:
-            return GpuArray(self._array.new_empty(shape, dtype=_tensor_type(np.dtype(dtype))))
-        with self._array.device:
-            return GpuArray(sys.modules["cupy"].empty(shape, dtype))
-
-    def reshape(self, *shape: Any) -> Any:
-        """The library's own array, to hand to the user."""
-        return self._array.reshape(*shape)
 
     def device_layout(self) -> tuple[Any, ...]:
         """For the extension: address, type, shape, strides, device and the caller's stream."""

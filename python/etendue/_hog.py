@@ -119,6 +119,11 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) or getattr(value, "ndim", None) == 0
 
 
+def _number(value: Any) -> float:
+    """Of an array with one element, or of a summary, whose None stands for NaN."""
+    return value if isinstance(value, float) else float(np.array(value, float).item())
+
+
 def _by_pixel(value: Any, image: Any) -> Any:
     """One value for each channel of `image` becomes a cube. Anything else passes through."""
     if not isinstance(value, list | tuple) and not hasattr(value, "ndim"):
@@ -249,7 +254,7 @@ def hog(
     if not shape:
         del found["channel1"], found["channel2"]
     statistics: dict[str, Any] = {
-        name: np.reshape(values, shape) if shape else float(np.ravel(values)[0])
+        name: np.asarray(values, float).reshape(shape) if shape else _number(values)
         for name, values in found.pop("statistics").items()
     }
     for name in ("phi", "cos2phi") * (angles and figures["on_first_grid"]):
@@ -272,11 +277,11 @@ def _found_in(maps: dict[str, Any], figures: dict[str, Any]) -> dict[str, Any]:
     """A pair's statistics are in the summary, and those of cubes are planes of the output."""
     found = {name: figures.get(name) for name in ("sigma", "device", "levels", "level_fit")}
     found["channel1"], found["channel2"] = figures["peak"]
-    found["p_value"] = float(np.array(figures["p_value"], float))
+    found["p_value"] = _number(figures["p_value"])
     if not figures["pair"]:
         planes = {name: maps[name.lower()] for name in figures["statistics"]}
         return found | {"statistics": planes, "blocks": maps.get("blocks")}
-    found["statistics"] = {name: np.array(figures[name], float) for name in figures["statistics"]}
+    found["statistics"] = {name: figures[name] for name in figures["statistics"]}
     if "" in maps:
         found["phi"] = maps[""]
         found["cos2phi"] = maps["cos2phi"] if "cos2phi" in maps else cosine(2 * maps[""])

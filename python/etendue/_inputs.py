@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from . import _native, _zarr
 from ._arrays import as_frames, white_of
 from ._files import ImageFile, encoded, read
-from ._gpu_arrays import is_lazy, on_host
+from ._gpu_arrays import is_cupys, is_lazy, on_host
 from ._labels import axes_of, in_frames, is_labelled
 
 Input: TypeAlias = ArrayLike | str | os.PathLike[str] | ImageFile
@@ -156,7 +156,8 @@ class Argument:
         self.parts: Parts = []
         self._chosen = ""
         self._weak: Any = None
-        if type(value) is np.ndarray and value.dtype.kind != "b" and id(value) not in _companions:
+        plain = type(value) is np.ndarray or is_cupys(value)
+        if plain and value.dtype.kind != "b" and id(value) not in _companions:
             self.parts = [ImagePart("", "", value)]
         elif not self._take_names(value):
             self._take_pixels(value, like)

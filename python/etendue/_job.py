@@ -99,8 +99,8 @@ class Call:
     def shaped(self, values: Any, frame: bool = False) -> Any:
         """A map with the shape and labels of the first input, or of one `frame` of it."""
         first = self.first
-        if first.parts and not frame:
-            values = values.reshape(np.shape(first.array))
+        if first.parts and not frame and values.shape != (shape := np.shape(first.array)):
+            values = values.reshape(shape)
         return values if first.labels is None else labelled(values, first.labels, first.value.dims)
 
     def request(self, only_check: bool = False, **more: Any) -> Any:

@@ -32,8 +32,9 @@ Shape shape_of_run(const Operation& operation) {
 // A worker with what it reads, writes and launches through.
 class Seat {
  public:
-  Seat(const Operation& operation, const Job& job, gpu::Context* context, const Tiling& tiling)
-      : queue_(context ? std::make_unique<gpu::Queue>(*context, job) : nullptr),
+  Seat(const Operation& operation, const Job& job, gpu::Context* context, const Tiling& tiling,
+       gpu::Queue::Stream stream)
+      : queue_(context ? std::make_unique<gpu::Queue>(*context, job, stream) : nullptr),
         site_{
             job,         queue_.get(),  operation.shape.width,
             tiling.rows, tiling.frames, static_cast<int>(ceil_div(job.threads(), tiling.workers))},
@@ -119,7 +120,8 @@ class Driver::Station {
  private:
   Seat& seat(Index worker) {
     std::unique_ptr<Seat>& seat = seats_[worker];
-    if (!seat) seat = std::make_unique<Seat>(operation_, job_, context_, tiling_);
+    const auto stream = worker == 0 ? gpu::Queue::Stream::callers : gpu::Queue::Stream::own;
+    if (!seat) seat = std::make_unique<Seat>(operation_, job_, context_, tiling_, stream);
     return *seat;
   }
 

@@ -11,8 +11,8 @@
 
 namespace etendue::gpu {
 
-/// While a stream is lent, the first queue of the lending thread works on it, and every other
-/// queue waits, on the device, for what the stream held when it was lent.
+/// While a stream is lent, the lending thread's queues work on it. Every other queue waits, on the
+/// device, for what the stream holds.
 class CallerStreams {
  public:
   explicit CallerStreams(Runtime& runtime) : runtime_(runtime) {}
@@ -21,9 +21,8 @@ class CallerStreams {
   /// default stream, and 2 the calling thread's.
   std::shared_ptr<void> lend(Handle stream);
 
-  /// The stream that this thread lent last, or null if there is none or a queue has it.
-  Handle borrow();
-  void give_back(Handle stream);
+  /// The stream that this thread lent last, or null if there is none that a queue can use.
+  Handle own();
 
   /// Orders `stream` after the loans that are newer than `seen`, which it updates.
   void order_after_loans(Handle stream, Index& seen);
@@ -32,15 +31,16 @@ class CallerStreams {
   struct Loan {
     Index number;
     Handle stream;
-    Handle event;
     std::thread::id thread;
+    Handle event = nullptr;  // Most calls use no other stream, and need none.
   };
+
+  void mark(Loan& loan);
 
   Runtime& runtime_;
   std::mutex mutex_;
   std::atomic<Index> loans_made_ = 0;
   std::list<Loan> loans_;  // The newest first.
-  std::vector<Handle> borrowed_;
   std::vector<Handle> idle_events_;
 };
 

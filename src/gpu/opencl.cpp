@@ -37,6 +37,7 @@ struct Api {
   ETENDUE_LOAD(clEnqueueBarrierWithWaitList);
   ETENDUE_LOAD(clFlush);
   ETENDUE_LOAD(clFinish);
+  ETENDUE_LOAD(clWaitForEvents);
   ETENDUE_LOAD(clCreateProgramWithSource);
   ETENDUE_LOAD(clCreateProgramWithBinary);
   ETENDUE_LOAD(clBuildProgram);
@@ -191,6 +192,16 @@ class OpenClRuntime final : public Runtime {
                  "copy to the device");
   }
 
+  // With NVIDIA's driver, a queue that several threads finish at once can leave events incomplete.
+  void copy_in_and_wait(Handle stream, Handle to, Index offset, const void* from,
+                        Index bytes) override {
+    cl_event event = nullptr;
+    check_opencl(cl().clEnqueueWriteBuffer(queue(stream), memory(to), CL_FALSE, offset, bytes, from,
+                                           0, nullptr, &event),
+                 "copy to the device");
+    completed(event);
+  }
+
   void copy_out(Handle stream, void* to, Handle from, Index offset, Index bytes) override {
     check_opencl(cl().clEnqueueReadBuffer(queue(stream), memory(from), CL_FALSE, offset, bytes, to,
                                           0, nullptr, nullptr),
@@ -281,9 +292,7 @@ class OpenClRuntime final : public Runtime {
           "launch a kernel");
     }
     if (!milliseconds) return;
-    const std::unique_ptr<_cl_event, decltype(Api::clReleaseEvent)> owner(event,
-                                                                          cl().clReleaseEvent);
-    finish(stream);
+    const Event done = completed(event);
     const auto clock = [&](cl_profiling_info which) {
       cl_ulong nanoseconds = 0;
       check_opencl(
@@ -298,6 +307,13 @@ class OpenClRuntime final : public Runtime {
 
  private:
   using Program = std::unique_ptr<_cl_program, decltype(Api::clReleaseProgram)>;
+  using Event = std::unique_ptr<_cl_event, decltype(Api::clReleaseEvent)>;
+
+  static Event completed(cl_event event) {
+    Event owner(event, cl().clReleaseEvent);
+    check_opencl(cl().clWaitForEvents(1, &event), "finish its work");
+    return owner;
+  }
 
   static cl_command_queue queue(Handle stream) { return static_cast<cl_command_queue>(stream); }
   static cl_mem memory(Handle buffer) { return static_cast<cl_mem>(buffer); }

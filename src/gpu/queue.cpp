@@ -95,11 +95,11 @@ Buffer::Buffer(Handle memory, Index bytes, std::shared_ptr<void> keep)
   memory_->keep = std::move(keep);
 }
 
-Queue::Queue(Context& context, const Job& job)
+Queue::Queue(Context& context, const Job& job, Stream stream)
     : context_(context),
       job_(job),
       lane_(context.borrow_lane(kSmallTransferBytes)),
-      stream_(context.caller_streams().borrow()) {
+      stream_(stream == Stream::callers ? context.caller_streams().own() : nullptr) {
   if (!stream_) stream_ = lane_->stream;
 }
 
@@ -109,7 +109,6 @@ Queue::~Queue() {
   } catch (const DeviceError&) {
     // The device's next user hears of it.
   }
-  if (stream_ != lane_->stream) context_.caller_streams().give_back(stream_);
 }
 
 Index Queue::memory() const {
@@ -255,9 +254,7 @@ void Queue::transfer(Direction direction, const Buffer& buffer, Index offset, In
       stage(block, part);
       // OpenCL leaves it undefined what several queues do to a buffer that they write at once.
       const bool opencl = context_.properties().device.backend == Backend::opencl;
-      const Handle stream = opencl ? stream_ : lane->stream;
-      runtime.copy_in(stream, buffer.handle(), at, block, bytes);
-      runtime.finish(stream);
+      runtime.copy_in_and_wait(opencl ? stream_ : lane->stream, buffer.handle(), at, block, bytes);
     } else {
       runtime.copy_out(lane->stream, block, buffer.handle(), at, bytes);
       runtime.finish(lane->stream);

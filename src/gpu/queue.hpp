@@ -52,10 +52,13 @@ struct Argument {
 /// Work on one device, done in the order given, and after the caller's own (see `CallerStreams`).
 /// Downloads return when done; anything else may return at once. Any queue may use what another
 /// has uploaded, but what kernels write only after `finish`. For overlap, give each of several
-/// threads a queue.
+/// threads a queue with its own stream.
 class Queue {
  public:
-  Queue(Context& context, const Job& job);
+  /// Without a stream from the caller, every queue has its own.
+  enum class Stream { callers, own };
+
+  Queue(Context& context, const Job& job, Stream stream = Stream::callers);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 

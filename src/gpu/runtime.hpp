@@ -74,6 +74,13 @@ class Runtime {
   virtual void fill(Handle stream, Handle buffer, Index bytes, std::uint8_t value) = 0;
   virtual void finish(Handle stream) = 0;
 
+  /// Several threads may do this on one stream at once.
+  virtual void copy_in_and_wait(Handle stream, Handle to, Index offset, const void* from,
+                                Index bytes) {
+    copy_in(stream, to, offset, from, bytes);
+    finish(stream);
+  }
+
   /// Text that differs whenever a binary from `compile` might not be fit to load.
   virtual std::string binary_format() = 0;
   virtual std::string compile(const std::string& source) = 0;
