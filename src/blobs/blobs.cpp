@@ -169,15 +169,17 @@ class BlobFinder {
     thin_out(list, noise, options_, search_.shape);
     summary_.count += std::ssize(list);
     noiseless_frames_ += noise && !noise->measured() ? 1 : 0;
+    std::optional<Noise> late;
+    if (!noise && !list.empty()) {
+      late = noise_of(frame, unfilled_ ? Noise::Use::threshold : Noise::Use::report);
+      for (Blob& blob : list) blob.snr = late->snr(blob, late->map().at(blob.x, blob.y, blob.z));
+    }
     std::vector<BlobFit> fits;
-    if (unfilled_) {
+    if (unfilled_ && !list.empty()) {
       const double largest = is_float(image_.type()) ? INFINITY : full_scale_of(image_.type());
       fits = fit_blobs(job_, unfilled_->source(), planes_of(frame),
-                       options_.saturation.value_or(largest), list);
-    }
-    if (!noise && !list.empty()) {
-      const Noise rough = noise_of(frame, Noise::Use::report);
-      for (Blob& blob : list) blob.snr = rough.snr(blob, rough.map().at(blob.x, blob.y, blob.z));
+                       options_.saturation.value_or(largest), (noise ? *noise : *late).blurred(),
+                       list);
     }
     for (Blob& blob : list) blob.response /= full_scale_;
     std::vector<double> levels(search_.scales.size());

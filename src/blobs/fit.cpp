@@ -20,12 +20,13 @@ constexpr double kSpotWidths = 3.5;  // Further out, a spot adds nothing to anot
 class Fitting {
  public:
   Fitting(const Job& job, const Source& image, Rows planes, double saturation,
-          const std::vector<Blob>& blobs)
+          std::array<bool, 3> blurred, const std::vector<Blob>& blobs)
       : job_(job),
         image_(image),
         planes_(planes),
         sizes_{image.shape().width, image.shape().height, planes.count},
         saturation_(saturation),
+        blurred_(blurred),
         blobs_(blobs),
         states_(blobs.size()) {
     for (std::size_t i = 0; i < blobs.size(); ++i) {
@@ -64,6 +65,11 @@ class Fitting {
         }
       }
     }
+    if (!may_be_blurred()) return;
+    measure_likeness();
+    waiting.resize(blobs_.size());
+    std::iota(waiting.begin(), waiting.end(), 0);
+    fit_some(waiting);
   }
 
   BlobFit result(Index i, Blob& blob) const {
@@ -97,7 +103,29 @@ class Fitting {
     std::vector<Index> neighbours;
     std::optional<FittedSpot> fitted;
     Index flags = 0;
+    std::array<double, 3> roughness = {NAN, NAN, NAN};  // Of the residuals.
   };
+
+  bool may_be_blurred() const { return std::ranges::max(blurred_); }
+
+  // From the residuals, as in the image itself spots would add to it.
+  void measure_likeness() {
+    constexpr double kMostLikeness = 0.97;
+    constexpr double kStep = 0.002;
+    for (int axis = 0; axis < 3; ++axis) {
+      // The first differences are the less sure of the two, so they are what is averaged.
+      double count = 0;
+      double inverses = 0;
+      for (const State& state : states_) {
+        if (!(state.roughness[axis] > 0)) continue;
+        ++count;
+        inverses += 1 / state.roughness[axis];
+      }
+      const double roughness = count / inverses;
+      double& l = likeness_[axis] = blurred_[axis] && count > 0 ? kMostLikeness : 0;
+      while (l > 0 && 3 - l * (1 + l * (1 + l)) < roughness) l = std::max(l - kStep, 0.0);
+    }
+  }
 
   static Index reach_for(double width) {
     return width > 0 ? static_cast<Index>(std::ceil(kWindowWidths * width)) + 1 : 0;
@@ -168,7 +196,7 @@ class Fitting {
   }
 
   Window window_of(Index i) const {
-    Window window;
+    Window window{.extent = {}, .likeness = likeness_};
     for (int axis = 0; axis < 3; ++axis) {
       window.extent[axis] = Rows{pixel_of(i)[axis], 1}.grown(states_[i].reach[axis], sizes_[axis]);
     }
@@ -221,6 +249,9 @@ class Fitting {
       }
       for (const Index other : state.neighbours) window.subtract(states_[other].spot);
       state.fitted = fit_spot(window, state.spot);
+      if (!state.fitted || !may_be_blurred()) continue;
+      window.subtract(state.fitted->values);
+      state.roughness = window.roughness();
     }
   }
 
@@ -262,6 +293,8 @@ class Fitting {
   Rows planes_;
   std::array<Index, 3> sizes_;
   double saturation_;
+  std::array<bool, 3> blurred_;
+  std::array<double, 3> likeness_ = {};
   const std::vector<Blob>& blobs_;
   std::vector<State> states_;
 };
@@ -269,10 +302,10 @@ class Fitting {
 }  // namespace
 
 std::vector<BlobFit> fit_blobs(const Job& job, const Source& image, Rows planes, double saturation,
-                               std::vector<Blob>& blobs) {
+                               std::array<bool, 3> blurred, std::vector<Blob>& blobs) {
   std::vector<BlobFit> fits;
   if (blobs.empty()) return fits;
-  Fitting fitting(job, image, planes, saturation, blobs);
+  Fitting fitting(job, image, planes, saturation, blurred, blobs);
   fitting.run();
   fits.reserve(blobs.size());
   for (Index i = 0; i < std::ssize(blobs); ++i) fits.push_back(fitting.result(i, blobs[i]));

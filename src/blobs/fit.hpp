@@ -7,8 +7,9 @@
 namespace etendue::spots {
 
 /// Sets the blobs' refined values too. Their responses are in pixel values. `planes` are the frames
-/// of `image` that they lie in, and pixels from `saturation` on are left out.
+/// of `image` that they lie in, and pixels from `saturation` on are left out. `blurred` is
+/// `Noise::blurred`.
 std::vector<BlobFit> fit_blobs(const Job& job, const Source& image, Rows planes, double saturation,
-                               std::vector<Blob>& blobs);
+                               std::array<bool, 3> blurred, std::vector<Blob>& blobs);
 
 }  // namespace etendue::spots

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include "core/cancellation.hpp"
@@ -37,6 +38,39 @@ void make_profiles(const Window& window, const Spot& spot, Profiles& profiles) {
       last = below;
     }
   }
+}
+
+// Multiplies vectors, one for each pixel of the window, by the noise's matrix of correlations.
+template <class Vector>
+std::vector<Vector> correlated(const Window& window, std::vector<Vector> values) {
+  constexpr double kNegligible = 1e-3;
+  Index step = 1;
+  for (int axis = 0; axis < 3; step *= window.extent[axis++].count) {
+    const Index size = window.extent[axis].count;
+    const std::vector<Vector> before = values;
+    for (Index lag = 1; lag < size; ++lag) {
+      const double weight = std::pow(window.likeness[axis], lag * lag);
+      if (weight < kNegligible) break;
+      for (Index i = 0; i < std::ssize(values); ++i) {
+        if (i / step % size + lag >= size) continue;
+        for (std::size_t k = 0; k < values[i].size(); ++k) {
+          values[i][k] += weight * before[i + lag * step][k];
+          values[i + lag * step][k] += weight * before[i][k];
+        }
+      }
+    }
+  }
+  return values;
+}
+
+// For a variance: the sum over all lags of the squared correlation.
+double pixels_per_sample(const Window& window) {
+  double pixels = 1;
+  for (const double likeness : window.likeness) {
+    if (likeness > 0)
+      pixels *= std::max(std::sqrt(std::numbers::pi / (-2 * std::log(likeness))), 1.0);
+  }
+  return pixels;
 }
 
 // Levenberg and Marquardt's method, for 7 parameters in an image and 10 in a volume.
@@ -122,7 +156,7 @@ class SpotFitter {
     return std::signbit(spot.flux) == std::signbit(before.flux);
   }
 
-  // Gives `use` the model's derivatives and the residual of each pixel.
+  // Gives `use` the place in the window, the model's derivatives and the residual of each pixel.
   template <class Use>
   void for_each_pixel(const Spot& spot, const Use& use) {
     make_profiles(window_, spot, profiles_);
@@ -151,7 +185,7 @@ class SpotFitter {
             derivatives[kWidthZ] = spot.flux * x.value * y.value * z.by_width;
             derivatives[kSlopeZ] = away(2, z);
           }
-          use(derivatives,
+          use(pixel - 1 - window_.pixels.data(), derivatives,
               value - under_row - spot.slopes[0] * away(0, x) - spot.flux * derivatives[kFlux]);
         }
       }
@@ -161,7 +195,7 @@ class SpotFitter {
 
   Sums sums_at(const Spot& spot) {
     Sums sums;
-    for_each_pixel(spot, [&](const Vector& derivatives, double residual) {
+    for_each_pixel(spot, [&](Index /*place*/, const Vector& derivatives, double residual) {
       sums.squares += residual * residual;
 #pragma GCC unroll 10
       for (int i = 0; i < kCount; ++i) {
@@ -173,20 +207,65 @@ class SpotFitter {
     return sums;
   }
 
+  // What noise of unit variance, correlated as the window says, does to a fit.
+  struct Response {
+    Matrix covariance = {};     // Of the parameters.
+    std::vector<Vector> pulls;  // Their covariance with each pixel.
+  };
+
+  Response response_to_noise(const Spot& spot, const Matrix& inverse) {
+    std::vector<Vector> pulls(window_.pixels.size());
+    for_each_pixel(spot, [&](Index place, const Vector& derivatives, double /*residual*/) {
+      pulls[place] = times(inverse, derivatives);
+    });
+    Response response{{}, correlated(window_, pulls)};
+    for (std::size_t place = 0; place < pulls.size(); ++place) {
+      for (int i = 0; i < kCount; ++i) {
+        for (int j = 0; j < kCount; ++j) {
+          response.covariance[i][j] += pulls[place][i] * response.pulls[place][j];
+        }
+      }
+    }
+    return response;
+  }
+
   std::optional<FittedSpot> with_errors(const Spot& spot, const Matrix& normal) {
-    constexpr double kMostLeverage = 0.95;
+    constexpr double kLeastKept = 0.05;
     const std::optional<Matrix> inverse = inverse_of(normal, 0);
     if (!inverse) return {};
+    std::optional<Response> response;
+    if (std::ranges::max(window_.likeness) > 0) response = response_to_noise(spot, *inverse);
     Vector errors = {};
-    for_each_pixel(spot, [&](const Vector& derivatives, double residual) {
+    Vector weights = {};
+    Vector weight_squares = {};
+    for_each_pixel(spot, [&](Index place, const Vector& derivatives, double residual) {
       const Vector pulls = times(*inverse, derivatives);
-      double leverage = 0;
-      for (int i = 0; i < kCount; ++i) leverage += pulls[i] * derivatives[i];
-      const double left_out = residual / (1 - std::min(leverage, kMostLeverage));
-      for (int i = 0; i < kCount; ++i) errors[i] += pulls[i] * left_out * (pulls[i] * left_out);
+      const double white = std::max(1 - dot(pulls, derivatives), kLeastKept);
+      // The part of the noise's variance that the fit leaves in this pixel's residual.
+      const double kept = !response
+                              ? white
+                              : 1 - 2 * dot(derivatives, response->pulls[place]) +
+                                    dot(derivatives, times(response->covariance, derivatives));
+      const double variance = residual * residual / (white * std::max(kept, kLeastKept));
+      const Vector& shared = response ? response->pulls[place] : pulls;
+      for (int i = 0; i < kCount; ++i) {
+        const double weight = std::abs(pulls[i] * shared[i]);
+        errors[i] += weight * variance;
+        weights[i] += weight;
+        weight_squares[i] += weight * weight;
+      }
     });
-    for (double& error : errors) error = std::sqrt(error);
+    // Correlated residuals are few samples, which makes a pull follow Student's law. HC3 already
+    // allows for that of independent ones.
+    for (int i = 0; i < kCount; ++i) {
+      const double freedom = weights[i] * weights[i] / weight_squares[i];
+      errors[i] = std::sqrt(errors[i] * (1 + 2 * (pixels_per_sample(window_) - 1) / freedom));
+    }
     return FittedSpot{spot, moved({}, errors)};
+  }
+
+  static double dot(const Vector& a, const Vector& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   }
 
   static Vector times(const Matrix& matrix, const Vector& vector) {
@@ -236,6 +315,29 @@ void Window::subtract(const Spot& spot) {
       for (const Share& x : profiles[0]) *pixel++ -= in_row * x.value;
     }
   }
+}
+
+std::array<double, 3> Window::roughness() const {
+  std::array<double, 3> ratios = {};
+  Index step = 1;
+  for (int axis = 0; axis < 3; step *= extent[axis++].count) {
+    double count = 0;
+    double rises = 0;
+    double rise_squares = 0;
+    double bend_squares = 0;
+    for (Index i = 0; i < std::ssize(pixels); ++i) {
+      if (i / step % extent[axis].count + 2 >= extent[axis].count) continue;
+      const double first = pixels[i + step] - pixels[i];
+      const double second = pixels[i + 2 * step] - pixels[i + step];
+      if (!std::isfinite(second - first)) continue;
+      ++count;
+      rises += (first + second) / 2;
+      rise_squares += (first * first + second * second) / 2;
+      bend_squares += (second - first) * (second - first);
+    }
+    ratios[axis] = bend_squares / (rise_squares - rises * rises / count);
+  }
+  return ratios;
 }
 
 std::optional<FittedSpot> fit_spot(const Window& window, const Spot& start) {

@@ -23,8 +23,15 @@ struct Window {
   std::array<Rows, 3> extent;  ///< Along x, y and z.
   std::vector<double> pixels = {};
 
+  /// Along each axis, the noise of pixels n apart has this correlation to the power of n squared.
+  std::array<double, 3> likeness = {};
+
   /// Takes off a spot, without its background.
   void subtract(const Spot& spot);
+
+  /// Along each axis, the variance of the pixels' second differences over that of their first. For
+  /// noise of likeness L on a plane it is 3 - L - L^2 - L^3.
+  std::array<double, 3> roughness() const;
 };
 
 struct FittedSpot {
@@ -34,7 +41,8 @@ struct FittedSpot {
 
 /// By unweighted least squares. The ratio of the widths along y and x stays that of `start`, whose
 /// background is not needed. The errors come from the residuals (HC3 of MacKinnon & White 1985),
-/// and so need no gain. Empty if the fit does not settle on a spot within the window.
+/// and so need no gain; they allow for `likeness`. Empty if the fit does not settle on a spot
+/// within the window.
 std::optional<FittedSpot> fit_spot(const Window& window, const Spot& start);
 
 }  // namespace etendue::spots

@@ -252,6 +252,7 @@ Noise::Noise(const Job& job, const engine::Input& image, PixelType stored, Rows 
   // To scales well above the size of its spots, a crowd is noise.
   const Spectrum all(found.seen, found.likeness);
   const Spectrum own(found.own, found.likeness);
+  blurred_ = {own.squared_blur > 0, own.squared_blur > 0, found.likeness > 0};
   const double crowd_size = std::sqrt(std::max(all.squared_blur, 1.0));
   for (const Scale& scale : scales) {
     const double above = std::clamp(std::log2(scale.widths[0] / crowd_size) - 1, 0.0, 1.0);

@@ -25,6 +25,9 @@ class Noise {
   bool measured() const { return measured_; }
   const NoiseMap& map() const { return map_; }
 
+  /// Whether neighbouring pixels share noise, along x, y and z.
+  std::array<bool, 3> blurred() const { return blurred_; }
+
   /// The threshold far from the edges, for a response of this sign.
   Level level(Index scale, double snr, double sign) const;
 
@@ -40,6 +43,7 @@ class Noise {
   Shape shape_;
   NoiseMap map_;
   bool measured_ = false;
+  std::array<bool, 3> blurred_ = {};
   std::vector<double> gains_;  // The response's standard deviation, over the map's value.
   double least_ = 0;           // In the same unit, the lowest threshold.
   double tail_ = 0;            // The length of a pixel's tail, signed by the side that has it.

@@ -243,14 +243,18 @@ class CpuVolumeSearch final : public engine::Worker {
 }  // namespace
 
 engine::Method cpu_search(Search& search, const Job& job) {
-  constexpr Index kEnoughPixels = 64 << 20;  // Larger tiles would gain nothing.
-  constexpr Index kEnoughHalos = 32;
+  // Larger tiles would gain nothing, and their copies would need more new pages.
+  constexpr Index kEnoughPixels = 1 << 20;  // For each thread.
+  constexpr Index kEnoughInVolume = 64 << 20;
+  constexpr Index kEnoughHalos = 12;
   const Index width = search.shape.width;
+  const Index enough = search.options.volume ? kEnoughInVolume : kEnoughPixels * job.threads();
   engine::Method method{
       .make = engine::worker<CpuSearch>(search),
       .scratch = {.step = 4},
       .shared_bytes = threads_for(search, job) * bytes_of_thread(search),
-      .most_rows = std::max(kEnoughPixels / width, kEnoughHalos * search.reach())};
+      .most_rows =
+          round_up(std::max(enough / width, kEnoughHalos * search.reach()), 2 * kBlockRows)};
   if (!search.options.volume) return method;
   const Index scales = std::ssize(search.scales);
   const Index responses = 3 * scales * 4 * CpuVolumeSearch::pitch_for(width);

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import spatial
+from scipy import ndimage, spatial
 
 import etendue
 from tests.reference import blobs as twin
@@ -48,20 +48,27 @@ def test_values_and_errors_are_the_twins(device, shape, place, sign):
 
 
 @pytest.mark.parametrize(
-    ("width", "flux", "gain"), [(0.9, 2000, 1), (1.5, 1500, 7), (2.2, 50000, 0.4)]
+    ("width", "flux", "gain", "blur"),
+    [
+        (0.9, 2000, 1, 0),
+        (1.5, 1500, 7, 0),
+        (2.2, 50000, 0.4, 0),
+        (1.5, 4000, 1, 0.6),
+        (1.2, 3000, 1, 1),
+    ],
 )
-def test_errors_are_honest(width, flux, gain):
+def test_errors_are_honest(width, flux, gain, blur):
     light, places = scatter((440, 440), (22, 22), flux, [width] * 2)
-    found = etendue.blobs(
-        gain * np.random.default_rng(1).poisson(light + 60), max_sigma=4, fit=True
-    )
+    counts = np.random.default_rng(1).poisson(light + 60)
+    image = ndimage.gaussian_filter(counts.astype(float), blur) if blur else counts
+    found = etendue.blobs(gain * image, max_sigma=4, fit=True)
     assert len(found) == len(places)
     y, x = places[spatial.KDTree(places).query(np.column_stack([found.y, found.x]))[1]].T
     assert np.mean(found.flux) == pytest.approx(gain * flux, rel=0.012)
     for pulls in [
         (found.flux - gain * flux) / found.flux_err,
         (found.background - gain * 60) / found.background_err,
-        (found.sigma_refined - width) / found.sigma_err,
+        (found.sigma_refined - np.hypot(width, blur)) / found.sigma_err,
         (found.x_refined - x) / found.x_err,
         (found.y_refined - y) / found.y_err,
     ]:
