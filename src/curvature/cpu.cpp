@@ -14,8 +14,14 @@ class CpuMapper final : public engine::Worker {
       : setup_(setup), smoothed_(smoothed_pitch(setup), site.rows + 2 * kStencilReach) {}
 
   void run(engine::Tile& tile) override {
+    tile.reader(0).use_on_host(tile.frame(), tile.rows(),
+                               [&](ConstAnyView pixels) { map(tile, pixels.as<const float>()); });
+  }
+
+ private:
+  void map(engine::Tile& tile, View<const float> pixels) {
     const Rows rows = setup_.with_stencil(tile.rows());
-    View<const float> heights = tile.input(0).rows(rows.first - tile.rows().first, rows.count);
+    View<const float> heights = pixels.rows(rows.first - tile.rows().first, rows.count);
     if (setup_.smoothing) {
       const View<float> smoothed = smoothed_.view().rows(0, rows.count).columns(0, heights.width);
       filter_.apply(*setup_.smoothing, heights.data, heights.stride, smoothed);
@@ -29,7 +35,6 @@ class CpuMapper final : public engine::Worker {
               setup_.past_cache);
   }
 
- private:
   const Setup& setup_;
   filters::CpuFilter filter_;
   Image<float> smoothed_;
@@ -38,14 +43,15 @@ class CpuMapper final : public engine::Worker {
 }  // namespace
 
 engine::Method cpu_method(const Setup& setup) {
-  constexpr Index kLeastRows = 44;  // With the stencil's, a whole batch of the filter.
+  // With the stencil's, a whole batch of the filter. Without one, what stays in the cache.
+  const Index least_rows = setup.smoothing ? 44 : 16;
   constexpr Index kLeastPixels = 1 << 16;
   const Index radius = setup.smoothing ? setup.smoothing->radius : 0;
   const Index row = 4 * smoothed_pitch(setup);
   const Index lines = setup.smoothing ? filters::CpuFilter::bytes(radius) : 0;
   return {.make = engine::worker<CpuMapper>(setup),
           .scratch = {row, 2 * kStencilReach * row + lines},
-          .best_rows = std::max({kLeastRows, 2 * radius, kLeastPixels / setup.shape.width})};
+          .best_rows = std::max({least_rows, 2 * radius, kLeastPixels / setup.shape.width})};
 }
 
 }  // namespace etendue::surface

@@ -7,6 +7,9 @@ namespace etendue::engine {
 
 class CheckedSource : public Source {
  public:
+  /// The source that it changes.
+  virtual const Source& unchecked() const = 0;
+
   /// These rows where they lie in memory, if they do so as `type` and none needs changing.
   virtual std::optional<ConstAnyView> unchanged(Index frame, Rows rows, PixelType type) const = 0;
 };

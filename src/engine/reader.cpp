@@ -1,7 +1,6 @@
 #include "engine/reader.hpp"
 
 #include "core/math.hpp"
-#include "engine/checked_source.hpp"
 #include "engine/padding.hpp"
 
 namespace etendue::engine {
@@ -46,7 +45,11 @@ StripCost Reader::cost(const Input& input, const gpu::Context* context) {
 }
 
 Reader::Reader(const Input& input, const Site& site)
-    : input_(input), site_(site), as_it_lies_(!input.needs_copy()) {
+    : input_(input),
+      site_(site),
+      as_it_lies_(!input.needs_copy()),
+      checked_(as_it_lies_ && input.pitch == 0 ? dynamic_cast<const CheckedSource*>(input.source)
+                                               : nullptr) {
   if (!input.source || !site.queue) return;
   if (as_it_lies_ && in_place_on_card(input, site.queue->context())) return;
   const Index frames =
@@ -91,10 +94,9 @@ ConstAnyView Reader::on_host(Index frame, Rows rows, Index slot) {
   if (const auto pixels = in_place_on_host(input_, frame); pixels && as_it_lies_) {
     return pixels->rows(rows.first, rows.count);
   }
-  if (const auto* checked = dynamic_cast<const CheckedSource*>(input_.source);
-      checked && as_it_lies_ && input_.pitch == 0) {
+  if (checked_) {
     const Rows around = input_.around(rows);
-    if (const auto pixels = checked->unchanged(frame, around, input_.type)) {
+    if (const auto pixels = checked_->unchanged(frame, around, input_.type)) {
       return pixels->rows(rows.first - around.first, rows.count);
     }
   }
@@ -114,6 +116,17 @@ ConstAnyView Reader::on_host(Index frame, Rows rows, Index slot) {
   }
   return columns_of(to.rows(rows.first - around.first, rows.count), input_.columns_before(),
                     shape.width);
+}
+
+void Reader::use_on_host(Index frame, Rows rows, const std::function<void(ConstAnyView)>& use) {
+  const auto whole = checked_ ? checked_->unchecked().in_memory(frame) : std::nullopt;
+  if (!whole || whole->type != input_.type) return use(on_host(frame, rows));
+  const ConstAnyView presumed = whole->rows(rows.first, rows.count);
+  const bool used = was_unchanged_;
+  if (used) use(presumed);
+  const ConstAnyView sound = on_host(frame, rows);
+  was_unchanged_ = sound.data == presumed.data;
+  if (!used || !was_unchanged_) use(sound);
 }
 
 CardView Reader::on_card(Rows frames, Rows rows) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/checked_source.hpp"
 #include "engine/input.hpp"
 #include "engine/site.hpp"
 
@@ -26,7 +27,11 @@ class Reader {
   /// frame, so a tile that needs several at once gives each its own.
   ConstAnyView on_host(Index frame, Rows rows, Index slot = 0);
 
-  /// The same for many frames, on the job's threads. Each is given to `use` once it is there.
+  /// Calls `use` with the same. A search for pixels to mend would wait for memory, which light work
+  /// need not. So `use` may come first, and then again if the search finds any.
+  void use_on_host(Index frame, Rows rows, const std::function<void(ConstAnyView)>& use);
+
+  /// Many frames, on the job's threads. Each is given to `use` once it is there.
   void on_host(Rows frames, Rows rows, const std::function<void(Index frame, ConstAnyView)>& use);
 
   CardView on_card(Rows frames, Rows rows);
@@ -51,7 +56,9 @@ class Reader {
 
   Input input_;
   Site site_;
-  bool as_it_lies_;  // Its form would let the source serve in place.
+  bool as_it_lies_;               // Its form would let the source serve in place.
+  const CheckedSource* checked_;  // The source, if it is one and could serve so.
+  bool was_unchanged_ = true;     // Of the rows last used.
   std::vector<HostCopy> slots_;
   std::vector<AnyImage> slot_memory_;
   gpu::Buffer copy_;

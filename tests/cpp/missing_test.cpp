@@ -78,11 +78,14 @@ TEST_P(MendingOnGpu, GivesTheHostsPixels) {
   check(scene(-1.6375e30F, INFINITY), {.fill = 2, .range = 40});
   check(scene(0.0F, NAN), {kNoMissingValue, 3});
   check(scene<std::int16_t>(-9, -9), {-9, 3});
+  check(scene<std::int16_t>(-32768, -32768), {.fill = 3});
+  check(scene(-999.9F, NAN), {});
 }
 
 TEST_P(MendingOnGpu, CopiesNoCleanArray) {
   check(scene(7.0F, 7.0F), {.fill = 3}, false);
   check(scene(7.0F, NAN), {}, false);
+  check(scene(-100.0F, 120.0F), {}, false);  // It is not far enough below the data.
 }
 
 TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {

@@ -59,10 +59,12 @@ def takes_for_padding(image):
 
 @pytest.mark.filterwarnings("ignore:some pixels are missing")
 @pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.parametrize(("value", "word"), [(0, "zeros"), (-1.6375e30, "HEALPix")])
+@pytest.mark.parametrize(
+    ("value", "word"), [(0, "zeros"), (-1.6375e30, "HEALPix"), (-999.9, "a value far below")]
+)
 def test_operations_see_the_twins_image(name, value, word, device):
     image = damaged(1, value)
-    mended = twin.mend(image, padded=value == 0, fill=0 if name == "hog" else 3)
+    mended = twin.mend(image, padding=np.float32(value), fill=0 if name == "hog" else 3)
     with pytest.warns(UserWarning, match=f"padded with {word}"):
         found = OPERATIONS[name](image, device=device)
     expected = OPERATIONS[name](mended.astype(np.float32), device=device, **AS_IT_IS)
@@ -121,10 +123,22 @@ def test_zeros_are_values_unless_the_rest_is_noisy_and_seldom_zero(seed):
     assert tuple(map(takes_for_padding, images)) == expected
 
 
+def test_a_low_area_is_padding_only_far_below_noisy_data():
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    for value, dtype in (-99, "f4"), (-9999, "i4"), (-32768, "i2"), (-3.4e38, "f4"), (-1e30, "f8"):
+        for area in OUTSIDE, Y < 2, X == 77:
+            assert takes_for_padding(np.where(area, value, 50 + 3 * noise).astype(dtype))
+    assert not takes_for_padding(np.maximum(300 * noise, -200))  # Clipped.
+    assert not takes_for_padding(np.round(-2000 + 30 * cloud(0, 8)))  # A sea floor, in metres.
+    assert not takes_for_padding(np.where(OUTSIDE, -999, 30 + 0.1 * X))
+    assert not takes_for_padding(np.where((X % 9 == 0) & (Y % 9 == 0), -999, noise))
+
+
 @pytest.mark.filterwarnings("ignore:.*padded with")
 @pytest.mark.parametrize("name", ["curvature", "smoothed", "rht", "hog"])
-def test_chunks_agree_with_the_whole(name):
-    image = damaged(3)
+@pytest.mark.parametrize("padding", [0, -9999])
+def test_chunks_agree_with_the_whole(name, padding):
+    image = damaged(3, padding)
     whole = OPERATIONS[name](image, device="cpu")
     for chunks in (23, 70), (117, 139):
         assert_array_equal(OPERATIONS[name](da.from_array(image, chunks), device="cpu"), whole)
@@ -134,7 +148,7 @@ def test_chunks_agree_with_the_whole(name):
 def test_frames_are_judged_apart_whatever_the_tiles(device):
     tall = np.concatenate([damaged(seed) for seed in range(9)])
     stack = np.stack([tall, np.maximum(tall - 20.5, 0)])
-    mended = np.stack([twin.mend(stack[0], padded=True, fill=0), stack[1]]).astype(np.float32)
+    mended = np.stack([twin.mend(stack[0], padding=0, fill=0), stack[1]]).astype(np.float32)
     expected = etendue.curvature(mended, missing="none", device=device)
     for how in {"threads": 1}, {"threads": 3, "memory": "400K"}:
         assert_array_equal(etendue.curvature(stack, device=device, **how), expected)
@@ -185,8 +199,9 @@ def test_alignment_leaves_padding_out():
 def test_the_kernels_compile_with_nvrtc():
     """Only arrays on a GPU reach them: tests/cpp/missing_test.cpp runs them."""
     require_nvrtc()
-    macros = {"GROUP": 128, "ROWS": 16, "JUDGED_ROWS": 15, "ZERO_RUN": 6, "AREA_REACH": 3}
-    macros |= {"FOUND_GAP": 1, "FOUND_BLANK": 2, "FOUND_NAMED": 4, "FOUND_RUN": 8}
+    macros = {"GROUP": 128, "ROWS": 16, "JUDGED_ROWS": 15, "AREA_RUN": 6, "AREA_REACH": 3}
+    macros |= {"FOUND_GAP": 1, "FOUND_BLANK": 2, "FOUND_NAMED": 4, "FOUND_ZEROS": 8}
+    macros |= {"FOUND_FILL": 16, "ABOVE_FILL_VALUES": -98.5}
     for pixel, to in ("float", "float"), ("int", "double"):
         words = {name: str(value) for name, value in macros.items()} | {"PIXEL": pixel, "TO": to}
         _native.nvrtc_report("filters/missing/kernels/mend.cl", words, 90)  # It throws if not.

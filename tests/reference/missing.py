@@ -1,15 +1,15 @@
-"""The rule for missing pixels, slowly. Whether a frame's zeros are padding is given."""
+"""The rule for missing pixels, slowly. The value of a frame's padding is given."""
 
 import numpy as np
 from scipy import ndimage
 
-ZERO_RUN, AREA_REACH = 6, 3
+AREA_RUN, AREA_REACH = 6, 3
 
 
-def zero_areas(image):
-    zeros = image == 0
-    runs = [ndimage.binary_opening(zeros, np.ones(s)) for s in ((1, ZERO_RUN), (ZERO_RUN, 1))]
-    return zeros & ndimage.maximum_filter(runs[0] | runs[1], 2 * AREA_REACH + 1, mode="constant")
+def areas_of(image, value):
+    equal = image == value
+    runs = [ndimage.binary_opening(equal, np.ones(s)) for s in ((1, AREA_RUN), (AREA_RUN, 1))]
+    return equal & ndimage.maximum_filter(runs[0] | runs[1], 2 * AREA_REACH + 1, mode="constant")
 
 
 def in_hole(gaps, y, x, side):
@@ -37,8 +37,8 @@ def along(line, at):
     return value, 1 / ((at - before[0]) * (after[0] - at))
 
 
-def mend(image, padded=False, value=np.nan, fill=3):
-    missing = (image == value) | np.isclose(image, -1.6375e30, 1e-6) | (padded & zero_areas(image))
+def mend(image, padding=np.nan, value=np.nan, fill=3):
+    missing = (image == value) | np.isclose(image, -1.6375e30, 1e-6) | areas_of(image, padding)
     blanked = np.where(missing, np.nan, image.astype(float))
     gaps, mended = ~np.isfinite(blanked), blanked.copy()
     for y, x in np.argwhere(gaps):

@@ -15,26 +15,43 @@ CardMender::CardMender(const Job& job, const Source& image, const MissingRule& r
       queue_(pixels_.context, job),
       on_card_(queue_.allocate<std::uint32_t>(pixels_.shape.frames)) {
   std::uint32_t wanted = rule.fill > 0 ? kFoundGap : Found{};
-  if (rule.seeks_blanks()) wanted |= kFoundBlank | (rule.seeks_zeros() ? kFoundRun : kFoundNamed);
-  queue_.fill(on_card_, 0);
-  launch("find_missing", pixels_,
-         {{"named", rule.named(pixels_.type)}, {"wanted", wanted}, {"found", on_card_}});
+  if (rule.seeks_blanks()) wanted |= kFoundBlank | (rule.seeks_areas() ? kFoundAreas : kFoundNamed);
+  search(wanted);
   fetch_ = queue_.start_download(on_card_);
 }
 
-std::uint32_t CardMender::finish_search() {
-  found_.resize(pixels_.shape.frames);
-  fetch_(found_.data());
-  judge_zeros();
-  return std::accumulate(found_.begin(), found_.end(), 0U, std::bit_or());
+void CardMender::search(std::uint32_t wanted) {
+  queue_.fill(on_card_, 0);
+  launch("find_missing", pixels_,
+         {{"named", rule_.named(pixels_.type)},
+          {"floors", floors_},
+          {"wanted", wanted},
+          {"found", on_card_}});
 }
 
-// Only the judged rows come to the host, and only if there are areas of zeros.
-void CardMender::judge_zeros() {
+std::uint32_t CardMender::finish_search() {
+  const auto in_any_frame = [&] {
+    return std::accumulate(found_.begin(), found_.end(), 0U, std::bit_or());
+  };
+  found_.resize(pixels_.shape.frames);
+  fetch_(found_.data());
+  const std::vector<double> floors = judge_areas();
+  if ((in_any_frame() & kFoundFill) != 0) {
+    floors_ = queue_.upload(floors);
+    search(kFoundFill);
+    const auto below = queue_.download<std::uint32_t>(on_card_, std::ssize(found_));
+    for (std::size_t i = 0; i < found_.size(); ++i) found_[i] &= below[i] | ~kFoundFill;
+  }
+  return in_any_frame();
+}
+
+// Only the judged rows come to the host, and only if there are areas of one value.
+std::vector<double> CardMender::judge_areas() {
   constexpr Index kPixelsAtOnce = 1 << 20;
   const Index width = pixels_.shape.width;
   const Index batch = ceil_div(kPixelsAtOnce, width * kJudgedRows);
-  const auto has_run = [](std::uint32_t bits) { return (bits & kFoundRun) != 0; };
+  const auto has_run = [](std::uint32_t bits) { return (bits & kFoundAreas) != 0; };
+  std::vector<double> floors(found_.size(), Padding{}.floor);
   for (Index first = 0; first < pixels_.shape.frames; first += batch) {
     const std::span found(&found_[first], std::min(batch, pixels_.shape.frames - first));
     if (std::ranges::none_of(found, has_run)) continue;
@@ -47,9 +64,13 @@ void CardMender::judge_zeros() {
     queue_.download(rows.view().data, taken, taken.size());
     const MemorySource sample(rows.view(), frames);
     queue_.job().parallel_for(frames, [&](Index i, int /*worker*/) {
-      if (has_run(found[i]) && !zeros_are_padding(sample, i, pixels_.type)) found[i] &= ~kFoundRun;
+      if (!has_run(found[i])) return;
+      const Padding padding = padding_of(sample, i, pixels_.type);
+      if (!padding.zeros) found[i] &= ~kFoundZeros;
+      floors[first + i] = padding.floor;
     });
   }
+  return floors;
 }
 
 std::unique_ptr<Source> CardMender::mended_copy() {
@@ -69,8 +90,9 @@ std::unique_ptr<Source> CardMender::mended_copy() {
   };
   try {
     if (blanks) {
-      step("blank_missing",
-           {{"named", rule_.named(pixels_.type)}, {"found", queue_.upload(found_)}});
+      step("blank_missing", {{"named", rule_.named(pixels_.type)},
+                             {"found", queue_.upload(found_)},
+                             {"floors", floors_}});
     }
     if (fills) step("fill_holes", {{"side", rule_.fill}, {"range", rule_.range}});
   } catch (const gpu::OutOfMemory&) {
@@ -100,12 +122,14 @@ void CardMender::launch(const char* kernel, const gpu::ResidentPixels& from,
                     .define("GROUP", kThreads)
                     .define("ROWS", kRows)
                     .define("JUDGED_ROWS", kJudgedRows)
-                    .define("ZERO_RUN", kZeroRun)
+                    .define("AREA_RUN", kAreaRun)
                     .define("AREA_REACH", kAreaReach)
                     .define("FOUND_GAP", kFoundGap)
                     .define("FOUND_BLANK", kFoundBlank)
                     .define("FOUND_NAMED", kFoundNamed)
-                    .define("FOUND_RUN", kFoundRun),
+                    .define("FOUND_ZEROS", kFoundZeros)
+                    .define("FOUND_FILL", kFoundFill)
+                    .define("ABOVE_FILL_VALUES", std::to_string(kAboveFillValues)),
                 kernel, {{groups * from.shape.frames}, {kThreads}}, more);
 }
 

@@ -18,7 +18,10 @@ class CardMender {
   std::unique_ptr<Source> mended_copy();
 
  private:
-  void judge_zeros();
+  void search(std::uint32_t wanted);
+
+  /// Drops the zeros that are no padding from what was found, and returns each frame's floor.
+  std::vector<double> judge_areas();
 
   /// With threads for so many `rows` of each frame, or for all.
   void launch(const char* kernel, const gpu::ResidentPixels& from, std::vector<gpu::Argument> more,
@@ -28,6 +31,7 @@ class CardMender {
   MissingRule rule_;
   gpu::Queue queue_;
   gpu::Buffer on_card_;
+  gpu::Buffer floors_;
   std::function<void(void*)> fetch_;
   std::vector<std::uint32_t> found_;
 };

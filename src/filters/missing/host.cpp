@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "filters/level.hpp"
-#include "filters/missing/suspects_simd.hpp"
 
 namespace etendue::filters {
 namespace in_kernel_dialect {
@@ -14,7 +13,7 @@ using std::fabs, std::fmax, std::fmin, std::isfinite, std::max, std::min;
 // NOLINTBEGIN
 template <class PIXEL>
 struct PixelRule {
-  static constexpr int ZERO_RUN = kZeroRun;
+  static constexpr int AREA_RUN = kAreaRun;
   static constexpr int AREA_REACH = kAreaReach;
 #define FUNCTION static
 #define GLOBAL
@@ -64,25 +63,41 @@ MendedRows::MendedRows(const Source& image, const MissingRule& rule, const Sourc
       rule_(rule),
       judged_(judged),
       named_(rule.named(image.type())),
-      zeros_(image.shape().frames) {}
+      verdicts_(image.shape().frames) {}
 
-bool MendedRows::zeros_are_padding(Index frame) const {
-  if (zeros_[frame] == Zeros::unjudged) {
-    const bool padding = filters::zeros_are_padding(judged_, frame, image_.type());
-    zeros_[frame] = padding ? Zeros::padding : Zeros::values;
+Padding MendedRows::padding_in(Index frame) const {
+  return rule_.seeks_areas() ? Padding{verdicts_[frame].zeros, verdicts_[frame].floor} : Padding{};
+}
+
+bool MendedRows::may_pad(Index frame, double value) const {
+  const auto fits = [value](const Padding& padding) {
+    return value == 0 ? padding.zeros : value < padding.floor;
+  };
+  if (Verdict& verdict = verdicts_[frame]; !verdict.given && fits(padding_in(frame))) {
+    const Padding padding = padding_of(judged_, frame, image_.type());
+    verdict.zeros = padding.zeros;
+    verdict.floor = padding.floor;
+    verdict.given = true;
   }
-  return zeros_[frame] == Zeros::padding;
+  return fits(padding_in(frame));
+}
+
+Suspects MendedRows::suspects_in(Index frame, bool gaps) const {
+  constexpr double kAboveBlank = -1e30;
+  const Padding padding = padding_in(frame);
+  return {padding.zeros ? 0 : named_, gaps,
+          rule_.seeks_blanks() ? std::max(padding.floor, kAboveBlank) : padding.floor};
 }
 
 template <class T>
 bool MendedRows::is_sound(Index frame, View<const T> rows) const {
-  const bool seeks_zeros = rule_.seeks_zeros() && zeros_[frame] != Zeros::values;
-  Suspects suspects{seeks_zeros ? 0 : named_, rule_.fill > 0, rule_.seeks_blanks()};
+  Suspects suspects = suspects_in(frame, rule_.fill > 0);
   for (Index y = 0; y < rows.height; ++y) {
     const T* row = rows.row(y);
-    for (Index x = 0; (x = next_suspect(suspects, row, x, rows.width)) < rows.width;) {
-      if (!seeks_zeros || row[x] != 0 || zeros_are_padding(frame)) return false;
-      suspects.mark = named_;
+    for (Index x = 0; (x = next_suspect(suspects, row, x, rows.width)) < rows.width; ++x) {
+      if (!std::isfinite(row[x]) || may_pad(frame, row[x])) return false;
+      suspects = suspects_in(frame, suspects.gaps);
+      if (row[x] == suspects.mark || row[x] < suspects.floor) return false;
     }
   }
   return true;
@@ -97,25 +112,26 @@ template <class T>
 void MendedRows::blank(Index frame, View<T> pixels) const {
   using Rule = PixelRule<T>;
   const auto plane = Rule::plane_of(pixels);
-  const bool seeks_zeros = rule_.seeks_zeros() && zeros_[frame] != Zeros::values;
-  std::vector<std::span<T>> runs;  // Zeros must stay until all are judged.
+  std::vector<std::span<T>> runs;  // Areas must stay until all their pixels are judged.
   std::uint32_t found = 0;
   const auto judge = [&](int x, int y, Index count) {
     T* first = pixels.row(y) + x;
     if (*first == named_ || Rule::is_blank(*first)) {
       if (*first != named_) found |= kFoundBlank;
       std::fill_n(first, count, std::numeric_limits<T>::quiet_NaN());
-    } else if (*first == 0 && seeks_zeros && zeros_are_padding(frame)) {
-      if (count >= kZeroRun) runs.emplace_back(first, count);
-      for (int i = 0; count < kZeroRun && i < count; ++i) {
+    } else if (std::isfinite(*first) && may_pad(frame, *first)) {
+      if (count >= kAreaRun) runs.emplace_back(first, count);
+      for (int i = 0; count < kAreaRun && i < count; ++i) {
         if (Rule::is_in_area(plane, x + i, y)) runs.emplace_back(first + i, 1);
       }
     }
   };
-  for_each_suspect_run<T>({seeks_zeros ? 0 : named_, false, true}, pixels, {0, pixels.height},
-                          judge);
-  for (const std::span<T> run : runs) std::ranges::fill(run, std::numeric_limits<T>::quiet_NaN());
-  padding_ |= runs.empty() ? found : found | kFoundRun;
+  for_each_suspect_run<T>(suspects_in(frame, false), pixels, {0, pixels.height}, judge);
+  for (const std::span<T> run : runs) {
+    found |= run.front() == 0 ? kFoundZeros : kFoundFill;
+    std::ranges::fill(run, std::numeric_limits<T>::quiet_NaN());
+  }
+  padding_ |= found;
 }
 
 template <class T>
@@ -135,16 +151,28 @@ void MendedRows::mend(Index frame, Rows rows, AnyView to) const {
       fills.emplace_back(pixels.row(y) + x + i, Rule::filled_value(plane, x + i, y));
     }
   };
-  if (rule_.fill > 0) for_each_suspect_run<T>({NAN, true, false}, pixels.view(), own, fill);
+  if (rule_.fill > 0)
+    for_each_suspect_run<T>({NAN, true, Padding{}.floor}, pixels.view(), own, fill);
   for (const auto& [pixel, value] : fills) *pixel = value;
   convert(pixels.view().rows(own.first, own.count), to);
 }
 
 void MendedRows::read(Index frame, Index first_row, AnyView rows) const {
-  image_.read(frame, first_row, rows);
+  // An array is copied and searched by the row, which stays in the nearest cache. Files take long
+  // reads better.
+  constexpr Index kLeastWidth = 512;
+  const bool by_row = rows.width >= kLeastWidth && image_.in_memory(frame);
+  if (!by_row) image_.read(frame, first_row, rows);
+  const auto is_sound_from = [&](Index top, AnyView part) {
+    for (Index y = 0; by_row && y < part.height; ++y) {
+      image_.read(frame, top + y, part.rows(y, 1));
+      if (!is_sound(frame, part.rows(y, 1))) return false;
+    }
+    return by_row || is_sound(frame, part);
+  };
   for (Index y = 0; y < rows.height; y += kMendedRows) {
     const AnyView part = rows.rows(y, std::min(kMendedRows, rows.height - y));
-    if (is_float(part.type) && is_sound(frame, part)) continue;
+    if (is_float(part.type) && is_sound_from(first_row + y, part)) continue;
     if (type() == PixelType::float32) {
       mend<float>(frame, {first_row + y, part.height}, part);
     } else {

@@ -5,11 +5,19 @@
 
 #include "engine/checked_source.hpp"
 #include "filters/missing/rule.hpp"
+#include "filters/missing/suspects_simd.hpp"
 
 namespace etendue::filters {
 
 /// Bits for what a frame has.
-enum Found : std::uint32_t { kFoundGap = 1, kFoundBlank = 2, kFoundNamed = 4, kFoundRun = 8 };
+enum Found : std::uint32_t {
+  kFoundGap = 1,
+  kFoundBlank = 2,
+  kFoundNamed = 4,
+  kFoundZeros = 8,  ///< An area of zeros.
+  kFoundFill = 16,  ///< An area of a fill value.
+  kFoundAreas = kFoundZeros | kFoundFill,
+};
 
 /// The type of float that holds these pixels.
 PixelType mended_type(PixelType type);
@@ -18,21 +26,29 @@ PixelType mended_type(PixelType type);
 /// with their neighbours.
 class MendedRows final : public engine::CheckedSource {
  public:
-  /// Zeros are judged by `judged`, which is the image or the `judged_rows` of its whole frames.
+  /// Padding is judged by `judged`, which is the image or the `judged_rows` of its whole frames.
   MendedRows(const Source& image, const MissingRule& rule, const Source& judged);
 
   Shape shape() const override { return image_.shape(); }
   PixelType type() const override { return mended_type(image_.type()); }
   void read(Index frame, Index first_row, AnyView rows) const override;
+  const Source& unchecked() const override { return image_; }
   std::optional<ConstAnyView> unchanged(Index frame, Rows rows, PixelType type) const override;
 
   /// The kinds of padding in the rows read so far.
   std::uint32_t padding() const { return padding_; }
 
  private:
-  enum class Zeros : std::uint8_t { unjudged, values, padding };
+  struct Verdict {
+    std::atomic<bool> given = false;
+    std::atomic<bool> zeros = true;
+    std::atomic<double> floor = kAboveFillValues;
+  };
 
-  bool zeros_are_padding(Index frame) const;
+  /// A frame is judged when the first pixel is met that may be padding. Until then any may be.
+  Padding padding_in(Index frame) const;
+  bool may_pad(Index frame, double value) const;
+  Suspects suspects_in(Index frame, bool gaps) const;
   bool is_sound(Index frame, ConstAnyView rows) const;
   template <class T>
   bool is_sound(Index frame, View<const T> rows) const;
@@ -45,7 +61,7 @@ class MendedRows final : public engine::CheckedSource {
   MissingRule rule_;
   const Source& judged_;
   double named_;
-  mutable std::vector<std::atomic<Zeros>> zeros_;
+  mutable std::vector<Verdict> verdicts_;
   mutable std::atomic<std::uint32_t> padding_ = 0;
 };
 

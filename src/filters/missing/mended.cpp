@@ -48,10 +48,12 @@ const Source& Mended::source_for_cutouts() {
 
 bool Mended::report(std::string_view name) const {
   const std::uint32_t found = found_ | (rows_ ? rows_->padding() : 0);
-  if ((found & (kFoundRun | kFoundBlank)) == 0) return false;
-  job_.warn(
-      fmt::format("{} is padded with {}, taken as missing: set missing to none if these are values",
-                  name, (found & kFoundRun) != 0 ? "zeros" : "HEALPix's blank"));
+  if ((found & (kFoundAreas | kFoundBlank)) == 0) return false;
+  job_.warn(fmt::format(
+      "{} is padded with {}, taken as missing: set missing to none if these are values", name,
+      (found & kFoundZeros) != 0  ? "zeros"
+      : (found & kFoundFill) != 0 ? "a value far below its data"
+                                  : "HEALPix's blank"));
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/pixels.hpp"
+#include "filters/robust.hpp"
 
 namespace etendue::filters {
 namespace {
@@ -26,16 +27,15 @@ constexpr double kStepsToZero = 3;
 constexpr double kFaintBorder = 0.5;
 constexpr double kNearlyZero = 0.05;
 
-double quantile_of_sizes(std::vector<double> sizes, double share) {
-  const auto place = sizes.begin() + static_cast<Index>(share * static_cast<double>(sizes.size()));
-  std::nth_element(sizes.begin(), place, sizes.end());
-  return *place;
-}
+// A fill value lies so many times further below the low end of the data than that does below their
+// middle.
+constexpr double kLowEnd = 0.05;
+constexpr double kSpreadsToFloor = 10;
 
 // What rows show of a frame's zeros and of its data, which are its other finite pixels.
-class ZeroCensus {
+class Census {
  public:
-  explicit ZeroCensus(PixelType type) : integers_(!is_float(type)) {}
+  explicit Census(PixelType type) : integers_(!is_float(type)) {}
 
   void add(std::span<const double> row) {
     const Index width = std::ssize(row);
@@ -48,7 +48,7 @@ class ZeroCensus {
         continue;
       }
       while (end < width && row[end] == 0) ++end;
-      if (end - x < kZeroRun && x > 0 && end < width) {
+      if (end - x < kAreaRun && x > 0 && end < width) {
         strays_ += end - x;
       } else {
         add_border(row, x - 1, -1);
@@ -58,25 +58,36 @@ class ZeroCensus {
     }
   }
 
-  bool shows_padding(Index width) const {
-    const Index count = std::ssize(sizes_);
-    const auto share = [&](Index part) {
-      return static_cast<double>(part) / static_cast<double>(count);
-    };
-    if (count < kLeastJudgedPixels || share(strays_) > kMostStrayZeros) return false;
-    if (share(repeats_) > kMostRepeats || share(inflections_) < kLeastInflections) return false;
-    if (count < std::ssize(borders_) * std::min(kLeastPixelsPerBorder, width / 8)) return false;
-    return share(std::min(negatives_, count - negatives_)) >= kLeastOfOtherSign || !is_clipped();
+  Padding padding(Index width) const {
+    if (std::ssize(data_) < kLeastJudgedPixels || share(repeats_) > kMostRepeats ||
+        share(inflections_) < kLeastInflections) {
+      return {};
+    }
+    const double low = quantile(data_, kLowEnd);
+    const double floor = std::min(low - kSpreadsToFloor * (median(data_) - low), kAboveFillValues);
+    return {zeros_are_padding(width), static_cast<float>(floor)};
   }
 
  private:
   static bool is_data(double value) { return value != 0 && std::abs(value) < 1e30; }
 
+  double share(Index part) const {
+    return static_cast<double>(part) / static_cast<double>(data_.size());
+  }
+
+  bool zeros_are_padding(Index width) const {
+    const Index count = std::ssize(data_);
+    if (share(strays_) > kMostStrayZeros) return false;
+    if (count < std::ssize(borders_) * std::min(kLeastPixelsPerBorder, width / 8)) return false;
+    return share(std::min(negatives_, count - negatives_)) >= kLeastOfOtherSign || !is_clipped();
+  }
+
   bool is_clipped() const {
-    const double typical = quantile_of_sizes(sizes_, 0.5);
-    if (borders_.empty()) return quantile_of_sizes(sizes_, kFaintestShare) < kNearlyZero * typical;
-    return 2 * soft_borders_ > std::ssize(borders_) &&
-           quantile_of_sizes(borders_, 0.5) < kFaintBorder * typical;
+    std::vector<double> sizes = data_;
+    for (double& each : sizes) each = std::abs(each);
+    const double typical = median(sizes);
+    if (borders_.empty()) return quantile(sizes, kFaintestShare) < kNearlyZero * typical;
+    return 2 * soft_borders_ > std::ssize(borders_) && median(borders_) < kFaintBorder * typical;
   }
 
   // Noise keeps changing the way that a row bends. What rounding could cause does not count.
@@ -84,7 +95,7 @@ class ZeroCensus {
     constexpr double kRounding = 4 * std::numeric_limits<float>::epsilon();
     double last_bend = 0;
     for (std::size_t i = 0; i < run.size(); ++i) {
-      sizes_.push_back(std::abs(run[i]));
+      data_.push_back(run[i]);
       negatives_ += run[i] < 0 ? 1 : 0;
       repeats_ += i > 0 && run[i] == run[i - 1] ? 1 : 0;
       if (i < 2) continue;
@@ -114,7 +125,7 @@ class ZeroCensus {
   }
 
   bool integers_;
-  std::vector<double> sizes_;
+  std::vector<double> data_;
   std::vector<double> borders_;
   Index soft_borders_ = 0;
   Index strays_ = 0;
@@ -122,6 +133,16 @@ class ZeroCensus {
   Index repeats_ = 0;
   Index inflections_ = 0;
 };
+
+// What may be a fill value must not count as data.
+void blank_low_runs(std::span<double> row) {
+  for (auto first = row.begin(); first != row.end();) {
+    const double value = *first;
+    const auto end = std::find_if(first + 1, row.end(), [&](double each) { return each != value; });
+    if (value < kAboveFillValues && end - first >= kAreaRun) std::fill(first, end, NAN);
+    first = end;
+  }
+}
 
 }  // namespace
 
@@ -149,15 +170,16 @@ std::vector<Index> judged_rows(Index height) {
   return rows;
 }
 
-bool zeros_are_padding(const Source& image, Index frame, PixelType type) {
+Padding padding_of(const Source& image, Index frame, PixelType type) {
   const Shape shape = image.shape();
-  ZeroCensus census(type);
+  Census census(type);
   std::vector<double> row(shape.width);
   for (const Index y : judged_rows(shape.height)) {
     image.read(frame, y, View<double>{row.data(), shape.width, 1});
+    blank_low_runs(row);
     census.add(row);
   }
-  return census.shows_padding(shape.width);
+  return census.padding(shape.width);
 }
 
 }  // namespace etendue::filters

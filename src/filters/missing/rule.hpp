@@ -10,11 +10,14 @@
 
 namespace etendue::filters {
 
-/// So many zeros along a row or a column make an area: chance gives none where zeros are seldom.
-inline constexpr int kZeroRun = 6;
+/// So many equal pixels along a row or a column make an area: chance gives none in noise.
+inline constexpr int kAreaRun = 6;
 
-/// Other zeros this near to such a run are part of its area.
+/// Others of its value this near to such a run are part of its area.
 inline constexpr int kAreaReach = 3;
+
+/// The fill values that programs use, such as -99, -9999 and -32768, lie below this.
+inline constexpr double kAboveFillValues = -98.5;
 
 struct MissingRule {
   std::optional<double> missing = {};  ///< As the operations' option.
@@ -23,7 +26,7 @@ struct MissingRule {
   /// A hole stays if the pixels around it differ by more.
   double range = std::numeric_limits<double>::infinity();
 
-  bool seeks_zeros() const { return !missing; }
+  bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
   bool does_nothing() const { return !seeks_blanks() && fill == 0; }
 
@@ -32,7 +35,7 @@ struct MissingRule {
 
   /// How far from a pixel the rule looks.
   Index reach() const {
-    return (fill > 0 ? fill + 1 : 0) + (seeks_zeros() ? kAreaReach + kZeroRun - 1 : 0);
+    return (fill > 0 ? fill + 1 : 0) + (seeks_areas() ? kAreaReach + kAreaRun - 1 : 0);
   }
 };
 
@@ -46,11 +49,18 @@ inline Parameters parameters_of(MissingRule& rule) {
 
 inline constexpr Index kJudgedRows = 15;
 
-/// The rows by which a frame's zeros are judged. Those of such a sample are all its own.
+/// The rows by which a frame's padding is judged. Those of such a sample are all its own.
 std::vector<Index> judged_rows(Index height);
 
-/// Whether areas of zeros in this frame would be padding: it is noisy and seldom zero, and is
-/// neither sparse nor clipped. `type` is that in which its pixels were stored.
-bool zeros_are_padding(const Source& image, Index frame, PixelType type);
+/// Which areas of one value would be padding in a frame.
+struct Padding {
+  bool zeros = false;  ///< The frame is noisy and seldom zero, and is neither sparse nor clipped.
+
+  /// Those below this, which is far below a noisy frame's data.
+  double floor = -std::numeric_limits<double>::infinity();
+};
+
+/// `type` is that in which the frame's pixels were stored.
+Padding padding_of(const Source& image, Index frame, PixelType type);
 
 }  // namespace etendue::filters

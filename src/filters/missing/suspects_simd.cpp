@@ -1,7 +1,6 @@
 #include "filters/missing/suspects_simd.hpp"
 
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "filters/missing/suspects_simd.cpp"
@@ -19,7 +18,7 @@ Index find_suspect(const filters::Suspects& suspects, const T* row, Index x, Ind
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   const auto mark = static_cast<T>(suspects.mark);
-  const T floor = suspects.blanks ? static_cast<T>(-1e30) : -std::numeric_limits<T>::infinity();
+  const auto floor = static_cast<T>(suspects.floor);
   const auto marks = hn::Set(d, mark);
   const auto floors = hn::Set(d, floor);
   const auto seeks_gaps = hn::FirstN(d, suspects.gaps ? lanes : 0);

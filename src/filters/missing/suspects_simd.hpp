@@ -7,9 +7,9 @@ namespace etendue::filters {
 
 /// Pixels that the rule for missing ones may concern.
 struct Suspects {
-  double mark;  ///< Those equal to this, which may be NaN.
-  bool gaps;    ///< Those that are not finite.
-  bool blanks;  ///< Those below -1e30.
+  double mark;   ///< Those equal to this, which may be NaN.
+  bool gaps;     ///< Those that are not finite.
+  double floor;  ///< Those below this.
 };
 
 /// The first from `x` on, or else `width`.

@@ -10,18 +10,23 @@
   if (x >= width) return
 
 // Adds the bits of `wanted` that apply to each frame's `found`. Nearly all threads only load.
+// Until the frames' `floors` are known, they are null.
 KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, i64 start,
                                            i64 pitch, i64 frame_stride, int width, int height,
                                            u32 groups_across, u32 groups_per_frame, double named,
-                                           u32 wanted, GLOBAL u32* found) {
+                                           GLOBAL const double* RESTRICT floors, u32 wanted,
+                                           GLOBAL u32* found) {
   FIND_PLACE();
-  const TO mark = wanted & FOUND_RUN ? (TO)0 : (TO)named;
+  const TO mark = wanted & FOUND_ZEROS ? (TO)0 : (TO)named;
+  const TO lowest =
+      wanted & FOUND_FILL ? (TO)(floors ? floors[frame] : ABOVE_FILL_VALUES) : (TO)-1e30f;
   TO column[ROWS];
 #pragma unroll
   for (int i = 0; i < ROWS; ++i) column[i] = (TO)plane.corner[min(top + i, height - 1) * pitch + x];
   bool suspect = false;
 #pragma unroll
-  for (int i = 0; i < ROWS; ++i) suspect |= !(fabs(column[i]) < (TO)1e30f) | (column[i] == mark);
+  for (int i = 0; i < ROWS; ++i)
+    suspect |= !(column[i] < (TO)1e30f) | (column[i] < lowest) | (column[i] == mark);
   if (!suspect) return;
   const u32 sought = wanted & ~found[frame];
   u32 bits = 0;
@@ -31,7 +36,10 @@ KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, 
     if (!isfinite(value)) bits |= FOUND_GAP;
     if (is_blank(value)) bits |= FOUND_BLANK;
     if (value == named) bits |= FOUND_NAMED;
-    if ((sought & FOUND_RUN) && is_in_run(plane, x, y)) bits |= FOUND_RUN;
+    const u32 area = value == 0                                              ? FOUND_ZEROS
+                     : value < lowest && isfinite(value) && !is_blank(value) ? FOUND_FILL
+                                                                             : 0;
+    if ((sought & area) && is_in_run(plane, x, y, plane.corner[y * pitch + x])) bits |= area;
     bits &= sought;
   }
   if (bits != 0) atomic_or(&found[frame], bits);
@@ -52,13 +60,17 @@ KERNEL THREADS(GROUP, 1) void blank_missing(GLOBAL const PIXEL* RESTRICT pixels,
                                             i64 pitch, i64 frame_stride, int width, int height,
                                             u32 groups_across, u32 groups_per_frame, double named,
                                             GLOBAL const u32* RESTRICT found,
+                                            GLOBAL const double* RESTRICT floors,
                                             GLOBAL TO* RESTRICT to) {
   FIND_PLACE();
   const u32 bits = found[frame];
   for (int y = top; y < min(top + ROWS, height); ++y) {
     const double value = value_at(plane, x, y);
+    const bool may_pad = value == 0
+                             ? (bits & FOUND_ZEROS) != 0
+                             : (bits & FOUND_FILL) && isfinite(value) && value < floors[frame];
     const bool missing = value == named || ((bits & FOUND_BLANK) && is_blank(value)) ||
-                         ((bits & FOUND_RUN) && value == 0 && is_in_area(plane, x, y));
+                         (may_pad && is_in_area(plane, x, y));
     to[((i64)frame * height + y) * width + x] = missing ? (TO)NAN_F : (TO)value;
   }
 }

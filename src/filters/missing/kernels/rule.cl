@@ -16,8 +16,8 @@ FUNCTION double value_at(Plane plane, int x, int y) {
   return (double)plane.corner[y * plane.pitch + x];
 }
 
-FUNCTION bool is_zero(Plane plane, int x, int y) {
-  return is_inside(plane, x, y) && plane.corner[y * plane.pitch + x] == 0;
+FUNCTION bool holds(Plane plane, int x, int y, PIXEL value) {
+  return is_inside(plane, x, y) && plane.corner[y * plane.pitch + x] == value;
 }
 
 FUNCTION bool is_gap(Plane plane, int x, int y) {
@@ -33,25 +33,27 @@ FUNCTION bool is_blank(double value) {
   return fabs(value + 1.6375e30) < 1e24;
 }
 
-// Whether a zero is one of ZERO_RUN or more along (dx, dy).
-FUNCTION bool is_in_run_along(Plane plane, int x, int y, int dx, int dy) {
+// Whether a pixel of this value is one of AREA_RUN or more along (dx, dy).
+FUNCTION bool is_in_run_along(Plane plane, int x, int y, PIXEL value, int dx, int dy) {
   int count = 1;
-  for (int i = 1; count < ZERO_RUN && is_zero(plane, x + i * dx, y + i * dy); ++i) ++count;
-  for (int i = 1; count < ZERO_RUN && is_zero(plane, x - i * dx, y - i * dy); ++i) ++count;
-  return count == ZERO_RUN;
+  for (int i = 1; count < AREA_RUN && holds(plane, x + i * dx, y + i * dy, value); ++i) ++count;
+  for (int i = 1; count < AREA_RUN && holds(plane, x - i * dx, y - i * dy, value); ++i) ++count;
+  return count == AREA_RUN;
 }
 
-FUNCTION bool is_in_run(Plane plane, int x, int y) {
-  return is_zero(plane, x, y) &&
-         (is_in_run_along(plane, x, y, 1, 0) || is_in_run_along(plane, x, y, 0, 1));
+FUNCTION bool is_in_run(Plane plane, int x, int y, PIXEL value) {
+  return holds(plane, x, y, value) &&
+         (is_in_run_along(plane, x, y, value, 1, 0) || is_in_run_along(plane, x, y, value, 0, 1));
 }
 
-// Whether a zero belongs to an area of them, whose tips and ragged edges are too thin for runs.
+// Whether a pixel belongs to an area of its value, whose tips and ragged edges are too thin for
+// runs.
 FUNCTION bool is_in_area(Plane plane, int x, int y) {
-  if (is_in_run(plane, x, y)) return true;
+  const PIXEL value = plane.corner[y * plane.pitch + x];
+  if (is_in_run(plane, x, y, value)) return true;
   for (int v = y - AREA_REACH; v <= y + AREA_REACH; ++v) {
     for (int u = x - AREA_REACH; u <= x + AREA_REACH; ++u) {
-      if (is_in_run(plane, u, v)) return true;
+      if (is_in_run(plane, u, v, value)) return true;
     }
   }
   return false;
