@@ -5,30 +5,27 @@
 #include <numbers>
 #include <vector>
 
-#include "gpu/resident.hpp"
+#include "filters/missing/rule.hpp"
 
 namespace etendue::filters {
-namespace {
-
-// Of the middle frame, as a cube's outer channels are often blank. Empty if it is not to be read.
-std::vector<double> sample_row(const Source& source, Index y) {
-  const Shape shape = source.shape();
-  if (shape.width * shape.height * shape.frames == 0) return {};
-  if (gpu::resident_pixels(source)) return {};
-  std::vector<double> row(shape.width);
-  source.read(shape.frames / 2, y, View<double>{row.data(), shape.width, 1});
-  return row;
-}
-
-}  // namespace
 
 bool looks_like_degrees(const Source& angles) {
-  Index balance = 0;
-  for (const double angle : sample_row(angles, angles.shape().height / 2)) {
-    if (!std::isfinite(angle) || angle == 0 || std::abs(angle) > 360) continue;  // Fill values.
-    balance += std::abs(angle) > 2 * std::numbers::pi ? 1 : -1;
+  constexpr Index kEnoughAngles = 64;
+  const Shape shape = angles.shape();
+  std::vector<double> row(shape.width);
+  Index large = 0;
+  Index count = 0;
+  for (const Index y : judged_rows(shape.height)) {
+    if (count >= kEnoughAngles) break;
+    // A cube's outer channels are often blank.
+    angles.read(shape.frames / 2, y, View<double>{row.data(), shape.width, 1});
+    for (const double angle : row) {
+      if (!std::isfinite(angle) || angle == 0 || std::abs(angle) > 360) continue;  // Fill values.
+      large += std::abs(angle) > 2 * std::numbers::pi ? 1 : 0;
+      ++count;
+    }
   }
-  return balance > 0;
+  return 2 * large > count;
 }
 
 }  // namespace etendue::filters

@@ -3,11 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "core/math.hpp"
 #include "core/sinks.hpp"
-#include "filters/input_checks.hpp"
 #include "filters/missing/mended.hpp"
 #include "hog/histogram.hpp"
 #include "hog/levels.hpp"
@@ -159,10 +156,6 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
               {first.image, first.mask, first.noise_map, second.image, second.mask,
                second.noise_map, partner, weight_map, level_map});
   check_levels(inputs, options);
-  if ((field == HogField::angle && filters::looks_like_degrees(*second.image)) ||
-      (first_field == HogField::angle && filters::looks_like_degrees(*first.image))) {
-    job.warn("the angles are taken as radians, but most are over 2 pi: are they in degrees?");
-  }
 
   MendedInputs mended(job, inputs, options);
   const HogInputs presumed =

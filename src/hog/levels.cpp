@@ -90,7 +90,7 @@ void compare_level(HogInputs inputs, const Source& levels, double low, double be
   // That of independent pixels, which one more of each kind keeps from zero, times the factor by
   // which V's own error exceeds theirs. V over Vw2 is the error that V would have for those.
   const double plain = std::sqrt(4 * (parallel + 1) * (crossed + 1) / std::pow(both + 2, 3));
-  level.xi_error = plain * found.at("Verror") * found.at("Vw2") / level.v;
+  level.xi_error = plain * found.at("Verror") * (level.v == 0 ? 1 : found.at("Vw2") / level.v);
 }
 
 std::optional<HogLevelFit> fit_levels(const std::vector<HogLevel>& levels) {

@@ -10,7 +10,7 @@ namespace etendue::gradients {
 namespace {
 
 constexpr Index kMostChannels = 256;  // Past this, the products outweigh the filters anyway.
-constexpr Index kLargestBatchBytes = Index{2} << 30;
+constexpr Index kLargestBatchBytes = Index{3} << 30;
 constexpr Index kBatchShareOfMemory = 4;
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "engine/padding.hpp"
 #include "etendue/error.hpp"
 #include "filters/gaussian.hpp"
+#include "filters/input_checks.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/rule.hpp"
 #include "filters/smoothing/smoothing.hpp"
@@ -54,10 +55,11 @@ double sigma_in_pixels(const HogOptions& options, bool against_vectors) {
   const double fwhm = options.ksz.value_or(1) / options.pxsz;
   double sigma = options.sigma ? *options.sigma / options.pxsz : fwhm / kFwhmOverSigma;
   if (against_vectors && !options.sigma && fwhm <= 1) sigma = 1;  // As astroHOG does.
-  if (sigma < 0.125 || sigma > kLargestRadius / 4.0) {
+  constexpr double kLeastSigma = 0.125;  // Below it the kernel has one tap, and so no slope.
+  if (sigma < kLeastSigma || sigma > kLargestRadius / 4.0) {
     throw ArgumentError(fmt::format(
-        "the kernel's sigma is {:.4g} pixels (ksz {:.4g}), but must be from 0.125 to {}: {}", sigma,
-        sigma * kFwhmOverSigma, kLargestRadius / 4,
+        "the kernel's sigma is {:.4g} pixels (ksz {:.4g}), but must be from {} to {}: {}", sigma,
+        sigma * kFwhmOverSigma, kLeastSigma, kLargestRadius / 4,
         sigma < 1 ? "check its units" : "check its units, or bin the maps"));
   }
   return sigma;
@@ -152,6 +154,12 @@ void check_sources(const HogInputs& inputs) {
   if (inputs.partner && inputs.partner->shape() != two) {
     throw DataError(fmt::format("the vector field's two maps are {} and {} pixels", describe(two),
                                 describe(inputs.partner->shape())));
+  }
+  if ((inputs.field == HogField::angle && filters::looks_like_degrees(*inputs.second.image)) ||
+      (inputs.first_field == HogField::angle && filters::looks_like_degrees(*inputs.first.image))) {
+    throw DataError(
+        "most of the angles are over 2 pi: if they are in degrees, state that unit (BUNIT = 'deg') "
+        "or convert them; if in radians, take them modulo pi");
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <optional>
+#include <utility>
 
 #include "core/cancellation.hpp"
 #include "hog/band_store.hpp"
@@ -25,7 +26,7 @@ double weight_of_ring(std::size_t ring) {
          2;
 }
 
-std::array<std::array<Index, 2>, kRingLags> lags_of_ring(Index r) {
+std::array<Lag, kRingLags> lags_of_ring(Index r) {
   const Index low = r / 2;
   const Index high = r - low;
   return {{{r, 0}, {r, low}, {r, r}, {high, r}, {0, r}, {-low, r}, {-r, r}, {-r, high}}};
@@ -35,11 +36,12 @@ struct RingSums {
   std::array<std::array<double, 4>, kRingLags> at_lag{};
   double at_zero = 0;  // w w, over the same pixels.
 
-  void add(const RingSums& other) {
+  template <class Sums>
+  void add(const Sums& more, double more_at_zero) {
     for (std::size_t i = 0; i < kRingLags; ++i) {
-      for (std::size_t k = 0; k < 4; ++k) at_lag.at(i).at(k) += other.at_lag.at(i).at(k);
+      for (std::size_t k = 0; k < 4; ++k) at_lag[i][k] += more[i][k];
     }
-    at_zero += other.at_zero;
+    at_zero += more_at_zero;
   }
 
   Ring ring() const {
@@ -47,9 +49,10 @@ struct RingSums {
     for (std::size_t i = 0; i < kRingLags; ++i) {
       const auto [cos, sin, mixed, weight] = at_lag.at(i);
       if (!(weight > 0 && at_zero > 0)) continue;
-      found.cos.at(i) = static_cast<float>(cos / weight);
-      found.sin.at(i) = static_cast<float>(sin / weight);
-      found.mixed.at(i) = static_cast<float>(mixed / weight / std::numbers::sqrt2);
+      const double scale = 1 / weight;
+      found.cos.at(i) = static_cast<float>(cos * scale);
+      found.sin.at(i) = static_cast<float>(sin * scale);
+      found.mixed.at(i) = static_cast<float>(mixed * scale * (1 / std::numbers::sqrt2));
       found.overlap.at(i) = static_cast<float>(weight / at_zero);
     }
     return found;
@@ -84,7 +87,7 @@ struct TextureLayout {
   }
 
   Index bytes(const Plan& plan, int side) const {
-    return BandStore::bytes(plan, side, 1, kBandRows) + 3 * strip_rows * pitch * 4;
+    return BandStore::bytes(plan, side, 1, kBandRows) + 3 * (strip_rows + 1) * pitch * 4;
   }
 
   Rows inner;
@@ -104,7 +107,9 @@ class TextureMeter {
         arena_(layout.bytes(setup.plan, side)),
         store_(setup, side, 1, TextureLayout::kBandRows, arena_) {
     for (View<float>& plane : planes_) {
-      plane = arena_.take(layout.pitch, layout.strip_rows).columns(layout.margin, setup.plan.width);
+      plane = arena_.take(layout.pitch, layout.strip_rows + 1);
+      std::fill_n(plane.data, plane.height * layout.pitch, 0.0F);
+      plane = plane.columns(layout.margin, setup.plan.width);
     }
   }
 
@@ -123,7 +128,7 @@ class TextureMeter {
     for (std::size_t ring = 0; ring < layout_.rings; ++ring) {
       RingSums pooled;
       for (const std::vector<RingSums>& cell : sums_) {
-        if (!cell.empty()) pooled.add(cell[ring]);
+        if (!cell.empty()) pooled.add(cell[ring].at_lag, cell[ring].at_zero);
       }
       texture.rings.push_back(pooled.ring());
     }
@@ -149,8 +154,9 @@ class TextureMeter {
       if (request.cells[cell].count > 0) wanted.push_back(cell);
     }
     if (wanted.empty()) return;
-    for (const View<float>& plane : planes_) {
-      std::fill_n(plane.data - layout_.margin, strip.count * layout_.pitch, 0.0F);
+    for (View<float>& plane : planes_) {
+      plane.height = strip.count + 1;
+      for (Index y = 0; y < plane.height; ++y) std::fill_n(plane.row(y), plane.width, 0.0F);
     }
     for (Index y = strip.first; y < strip.end(); y += TextureLayout::kBandRows) {
       fill_band(request, mean, {y, std::min(TextureLayout::kBandRows, strip.end() - y)}, strip);
@@ -160,16 +166,23 @@ class TextureMeter {
       const Index first = std::max(own.first, strip.first);
       const Rows rows{first - strip.first, std::min(own.end(), strip.end()) - first};
       sums_[cell].resize(layout_.rings);
-      for (std::size_t ring = 0; ring < layout_.rings; ++ring) {
-        add_ring(kRingRadii.at(ring), cells_.columns_of(cell), rows, strip.count,
-                 sums_[cell][ring]);
-      }
+      add_rings(cells_.columns_of(cell), rows, sums_[cell]);
     }
   }
 
   void fill_band(const TextureRequest& request, const Moments& mean, Rows band, Rows strip) {
-    std::vector<Tile> tiles = cells_.tiles(band, {kWidestCpuTile, setup_.plan.height});
-    std::erase_if(tiles, [&](const Tile& tile) { return request.cells[tile.cell].count == 0; });
+    // Neighbours are joined, so that they share their halos.
+    std::vector<Tile> tiles;
+    for (const Tile& tile : cells_.tiles(band, {kWidestCpuTile, setup_.plan.height})) {
+      if (request.cells[tile.cell].count == 0) continue;
+      Tile* last = tiles.empty() ? nullptr : &tiles.back();
+      if (last && last->y == tile.y && last->x + last->width == tile.x &&
+          last->width + tile.width <= kWidestCpuTile) {
+        last->width += tile.width;
+      } else {
+        tiles.push_back(tile);
+      }
+    }
     if (tiles.empty()) return;
     const Variant variant{{request.channel, 1}};
     store_.load_shared(variant, band);
@@ -182,22 +195,23 @@ class TextureMeter {
   }
 
   // Longer lags take fewer rows. Lag 0 takes all, for the cell's weight.
-  void add_ring(Index radius, Rows columns, Rows rows, Index strip_rows, RingSums& sums) const {
+  void add_rings(Rows columns, Rows rows, std::vector<RingSums>& rings) const {
     constexpr Index kMostThinning = 4;
-    const Index step =
-        radius == 0 ? 1 : std::clamp(radius / 2, row_step_, std::max(row_step_, kMostThinning));
-    const std::array<float, 4> at_zero = sum_at_lag(planes_, columns, rows, step, 0);
-    if (at_zero[3] == 0) return;
-    sums.at_zero += at_zero[3];
-    const auto lags = lags_of_ring(radius);
-    std::array<float, 4> found = at_zero;
-    for (std::size_t i = 0; i < kRingLags; ++i) {
-      const auto [dx, dy] = lags.at(i);
-      if (radius > 0 && (i == 0 || lags.at(i) != lags.at(i - 1))) {
-        const Rows paired{rows.first, std::min(rows.end(), strip_rows - dy) - rows.first};
-        found = sum_at_lag(planes_, columns, paired, step, dy * layout_.pitch + dx);
+    constexpr std::array<Lag, 1> kNoLag = {};
+    LagSums at_zero{};
+    Index step = 0;
+    for (std::size_t ring = 0; ring < rings.size(); ++ring) {
+      const Index radius = kRingRadii.at(ring);
+      const Index wanted =
+          radius == 0 ? 1 : std::clamp(radius / 2, row_step_, std::max(row_step_, kMostThinning));
+      if (std::exchange(step, wanted) != wanted) {
+        sum_at_lags(planes_, columns, rows, step, kNoLag, &at_zero);
       }
-      for (std::size_t k = 0; k < 4; ++k) sums.at_lag.at(i).at(k) += found.at(k);
+      if (at_zero[3] == 0) continue;
+      std::array<LagSums, kRingLags> found{};
+      found.fill(at_zero);
+      if (radius > 0) sum_at_lags(planes_, columns, rows, step, lags_of_ring(radius), found.data());
+      rings[ring].add(found, at_zero[3]);
     }
   }
 

@@ -14,30 +14,50 @@ namespace {
 using namespace gradients;
 using namespace floats;
 
-std::array<float, 4> sum_lag_products(const OrientationPlanes& planes, Rows columns, Rows rows,
-                                      Index step, Index lag) {
-  Floats sums[4] = {all(0), all(0), all(0), all(0)};
-  Floats other_mixed = all(0);
-  for (Index x = columns.first; x < columns.end(); x += kLanes) {
-    const auto own =
-        hn::FirstN(kFloats, static_cast<std::size_t>(std::min(columns.end() - x, kLanes)));
-    for (Index y = rows.first; y < rows.end(); y += step) {
-      const float* cos = planes[0].row(y) + x;
-      const float* sin = planes[1].row(y) + x;
-      const float* w = planes[2].row(y) + x;
-      const Floats cos_here = hn::IfThenElseZero(own, load(cos));
-      const Floats sin_here = hn::IfThenElseZero(own, load(sin));
-      sums[0] = hn::MulAdd(cos_here, load(cos + lag), sums[0]);
-      sums[1] = hn::MulAdd(sin_here, load(sin + lag), sums[1]);
-      sums[2] = hn::MulAdd(cos_here, load(sin + lag), sums[2]);
-      other_mixed = hn::MulAdd(sin_here, load(cos + lag), other_mixed);
-      sums[3] = hn::MulAdd(hn::IfThenElseZero(own, load(w)), load(w + lag), sums[3]);
+// The mixed products are what (cos + sin) (cos + sin) has beyond the other two.
+template <int kLags>
+HWY_INLINE void sum_some_lags(const OrientationPlanes& planes, Rows columns, Rows rows, Index step,
+                              const Lag* lags, LagSums* totals) {
+  Floats sums[kLags][4];
+  for (auto& each : sums) each[0] = each[1] = each[2] = each[3] = all(0);
+  for (Index y = rows.first; y < rows.end(); y += step) {
+    Index offsets[kLags];
+    for (int i = 0; i < kLags; ++i) {
+      offsets[i] = std::min(lags[i].y, planes[0].height - 1 - y) * planes[0].stride + lags[i].x;
+    }
+    const auto [cos, sin, w] = std::array{planes[0].row(y), planes[1].row(y), planes[2].row(y)};
+    for (Index x = columns.first; x < columns.end(); x += kLanes) {
+      const auto own =
+          hn::FirstN(kFloats, static_cast<std::size_t>(std::min(columns.end() - x, kLanes)));
+      const Floats cos_here = hn::IfThenElseZero(own, load(cos + x));
+      const Floats sin_here = hn::IfThenElseZero(own, load(sin + x));
+      const Floats w_here = hn::IfThenElseZero(own, load(w + x));
+#pragma GCC unroll 4
+      for (int i = 0; i < kLags; ++i) {
+        const Floats cos_there = load(cos + x + offsets[i]);
+        const Floats sin_there = load(sin + x + offsets[i]);
+        sums[i][0] = hn::MulAdd(cos_here, cos_there, sums[i][0]);
+        sums[i][1] = hn::MulAdd(sin_here, sin_there, sums[i][1]);
+        sums[i][2] = hn::MulAdd(cos_here + sin_here, cos_there + sin_there, sums[i][2]);
+        sums[i][3] = hn::MulAdd(w_here, load(w + x + offsets[i]), sums[i][3]);
+      }
     }
   }
-  sums[2] = sums[2] + other_mixed;
-  std::array<float, 4> totals{};
-  store_totals(kFloats, sums, false, totals.data(), 4);
-  return totals;
+#pragma GCC unroll 4
+  for (int i = 0; i < kLags; ++i) {
+    sums[i][2] -= sums[i][0] + sums[i][1];
+    store_totals(kFloats, sums[i], false, totals[i].data(), 4);
+  }
+}
+
+void sum_lag_products(const OrientationPlanes& planes, Rows columns, Rows rows, Index step,
+                      std::span<const Lag> lags, LagSums* sums) {
+  constexpr int kAtOnce = kLanes > 8 ? 4 : 2;  // AVX-512 has 32 registers.
+  std::size_t i = 0;
+  for (; i + kAtOnce <= lags.size(); i += kAtOnce) {
+    sum_some_lags<kAtOnce>(planes, columns, rows, step, &lags[i], sums + i);
+  }
+  for (; i < lags.size(); ++i) sum_some_lags<1>(planes, columns, rows, step, &lags[i], sums + i);
 }
 
 double sum_ring_products(std::span<const RingPair> pairs, const Pairing& pairing) {
@@ -73,9 +93,9 @@ namespace etendue {
 HWY_EXPORT(sum_lag_products);
 HWY_EXPORT(sum_ring_products);
 
-std::array<float, 4> gradients::sum_at_lag(const OrientationPlanes& planes, Rows columns, Rows rows,
-                                           Index step, Index lag) {
-  return HWY_DYNAMIC_DISPATCH(sum_lag_products)(planes, columns, rows, step, lag);
+void gradients::sum_at_lags(const OrientationPlanes& planes, Rows columns, Rows rows, Index step,
+                            std::span<const Lag> lags, LagSums* sums) {
+  HWY_DYNAMIC_DISPATCH(sum_lag_products)(planes, columns, rows, step, lags, sums);
 }
 
 double gradients::multiply_rings(std::span<const RingPair> pairs, const Pairing& pairing) {

@@ -18,10 +18,18 @@ struct Ring {
   Lags overlap{};  ///< The share of the usable pixels whose partner at that lag is usable.
 };
 
-/// Of pixels times those `lag` floats further on: cos cos, sin sin, both mixed products, and w w.
-/// The pixels are `columns` of every `step`th of `rows`.
-std::array<float, 4> sum_at_lag(const OrientationPlanes& planes, Rows columns, Rows rows,
-                                Index step, Index lag);
+struct Lag {
+  Index x;
+  Index y;  ///< Not negative.
+};
+
+/// Of pixels times their partners: cos cos, sin sin, both mixed products, and w w.
+using LagSums = std::array<float, 4>;
+
+/// At each of `lags`. The pixels are `columns` of every `step`th of `rows`. The planes' last row
+/// holds zeros, and stands for all those below.
+void sum_at_lags(const OrientationPlanes& planes, Rows columns, Rows rows, Index step,
+                 std::span<const Lag> lags, LagSums* sums);
 
 struct RingPair {
   const Ring* a;

@@ -38,38 +38,67 @@ HWY_INLINE auto usable_in_both(const Directions& a, const Directions& b, Index x
   return hn::Not(hn::Or(hn::IsNaN(load(a.value + x)), hn::IsNaN(load(b.value + x))));
 }
 
-// Adds to the sums with weights or, if `weights` is null, to those without.
-void sum_angles(const Directions& a, const Directions& b, const float* weights, Index width,
-                Sums& sums) {
-  const Floats zero = hn::Zero(kFloats);
-  Turn orientation{zero, zero};
-  Turn direction{zero, zero};
-  Floats weight = zero;
-  Floats weight_squared = zero;
-  Floats cos_doubled = zero;
+// Sums in each lane of the vectors, in the order of `kNames`.
+template <class D, Sum... kNames>
+struct Lanes {
+  HWY_INLINE Lanes() {
+    for (auto& each : values) each = hn::Zero(D{});
+  }
+  HWY_INLINE void add(const Lanes& other) {
+    for (std::size_t i = 0; i < sizeof...(kNames); ++i) values[i] += other.values[i];
+  }
+  HWY_INLINE void store(Sums& sums) const {
+    const auto* each = values;
+    ((sums[kNames] = hn::GetLane(hn::SumOfLanes(D{}, *each++))), ...);
+  }
+
+  hn::Vec<D> values[sizeof...(kNames)];
+};
+
+using PlainLanes = Lanes<Wide<float>, kPlainCos, kPlainSin, kPlainCosDirection, kPlainSinDirection,
+                         kCount, kCosDoubled>;
+using WeightedLanes =
+    Lanes<Wide<float>, kCos, kSin, kCosDirection, kSinDirection, kWeight, kWeightSquared>;
+using ValueLanes = Lanes<Wide<double>, kAB, kA, kB, kAA, kBB>;
+
+// A dropped pixel's direction is zero, so only the count needs to know of it.
+HWY_INLINE PlainLanes sum_angles(const Directions& a, const Directions& b, Index width) {
+  PlainLanes lanes;
+  auto& [cos2, sin2, cos1, sin1, count, cos4] = lanes.values;
   for (Index x = 0; x < width; x += kLanes) {
-    const Floats w = hn::IfThenElseZero(usable_in_both(a, b, x),
-                                        weights ? load(weights + x) : hn::Set(kFloats, 1));
     const Turn psi = between(a, b, x);
     const Turn alpha = doubled(psi);
-    orientation = {hn::MulAdd(w, alpha.cos, orientation.cos),
-                   hn::MulAdd(w, alpha.sin, orientation.sin)};
-    direction = {hn::MulAdd(w, psi.cos, direction.cos), hn::MulAdd(w, psi.sin, direction.sin)};
-    weight = hn::Add(weight, w);
-    weight_squared = hn::MulAdd(w, w, weight_squared);
-    cos_doubled = hn::Add(cos_doubled, doubled(alpha).cos);
+    cos2 += alpha.cos;
+    sin2 += alpha.sin;
+    cos1 += psi.cos;
+    sin1 += psi.sin;
+    count += hn::IfThenElseZero(usable_in_both(a, b, x), all(1));
+    cos4 += doubled(alpha).cos;
   }
-  sums[weights ? kCos : kPlainCos] += total(orientation.cos);
-  sums[weights ? kSin : kPlainSin] += total(orientation.sin);
-  sums[weights ? kCosDirection : kPlainCosDirection] += total(direction.cos);
-  sums[weights ? kSinDirection : kPlainSinDirection] += total(direction.sin);
-  sums[weights ? kWeight : kCount] += total(weight);
-  sums[weights ? kWeightSquared : kCosDoubled] += total(weights ? weight_squared : cos_doubled);
+  return lanes;
+}
+
+HWY_INLINE WeightedLanes sum_weighted_angles(const Directions& a, const Directions& b,
+                                             const float* weights, Index width) {
+  WeightedLanes lanes;
+  auto& [cos2, sin2, cos1, sin1, weight, weight_squared] = lanes.values;
+  for (Index x = 0; x < width; x += kLanes) {
+    const Floats w = hn::IfThenElseZero(usable_in_both(a, b, x), load(weights + x));
+    const Turn psi = between(a, b, x);
+    const Turn alpha = doubled(psi);
+    cos2 = hn::MulAdd(w, alpha.cos, cos2);
+    sin2 = hn::MulAdd(w, alpha.sin, sin2);
+    cos1 = hn::MulAdd(w, psi.cos, cos1);
+    sin1 = hn::MulAdd(w, psi.sin, sin1);
+    weight += w;
+    weight_squared = hn::MulAdd(w, w, weight_squared);
+  }
+  return lanes;
 }
 
 // In double, which has the range for the squares and the digits for a large mean. It leaves the
 // values spoilt.
-void sum_values(Directions& a, Directions& b, Index width, Sums& sums) {
+HWY_INLINE ValueLanes sum_values(Directions& a, Directions& b, Index width) {
   for (Index x = 0; x < width; x += kLanes) {
     const auto usable = usable_in_both(a, b, x);
     hn::Store(hn::IfThenElseZero(usable, load(a.value + x)), kFloats, a.value + x);
@@ -77,18 +106,18 @@ void sum_values(Directions& a, Directions& b, Index width, Sums& sums) {
   }
   constexpr Wide<double> kDoubles;
   constexpr hn::Rebind<float, Wide<double>> kHalf;
-  hn::Vec<Wide<double>> lanes[5];
-  for (auto& each : lanes) each = hn::Zero(kDoubles);
+  ValueLanes lanes;
+  auto& [ab, sum_a, sum_b, aa, bb] = lanes.values;
   for (Index x = 0; x < width; x += Index{hn::MaxLanes(kDoubles)}) {
     const auto first = hn::PromoteTo(kDoubles, hn::LoadU(kHalf, a.value + x));
     const auto second = hn::PromoteTo(kDoubles, hn::LoadU(kHalf, b.value + x));
-    lanes[0] = hn::MulAdd(first, second, lanes[0]);
-    lanes[kA - kAB] = hn::Add(first, lanes[kA - kAB]);
-    lanes[kB - kAB] = hn::Add(second, lanes[kB - kAB]);
-    lanes[kAA - kAB] = hn::MulAdd(first, first, lanes[kAA - kAB]);
-    lanes[kBB - kAB] = hn::MulAdd(second, second, lanes[kBB - kAB]);
+    ab = hn::MulAdd(first, second, ab);
+    sum_a += first;
+    sum_b += second;
+    aa = hn::MulAdd(first, first, aa);
+    bb = hn::MulAdd(second, second, bb);
   }
-  for (int i = 0; i < 5; ++i) sums[kAB + i] += hn::GetLane(hn::SumOfLanes(kDoubles, lanes[i]));
+  return lanes;
 }
 
 void store_angles(const Directions& a, const Directions& b, Index width, float* phi) {
@@ -115,11 +144,17 @@ struct MomentLanes {
   Floats count;
 };
 
+// For unit vectors, cos 2t is 2 x x - 1.
 HWY_INLINE void add_moments(const Directions& row, Index width, MomentLanes& lanes) {
+  Floats xx = all(0);
+  Floats xy = all(0);
+  Floats count = all(0);
   for (Index x = 0; x < width; x += kLanes) {
-    lanes.add(doubled({load(row.x + x), load(row.y + x)}),
-              hn::IfThenZeroElse(hn::IsNaN(load(row.value + x)), all(1)));
+    xx = hn::MulAdd(load(row.x + x), load(row.x + x), xx);
+    xy = hn::MulAdd(load(row.x + x), load(row.y + x), xy);
+    count += hn::IfThenZeroElse(hn::IsNaN(load(row.value + x)), all(1));
   }
+  lanes.add({xx + xx - count, xy + xy}, count);
 }
 
 void store_tile_orientations(const Plan& plan, const Tile& tile, const BandPixels& pixels,
@@ -147,7 +182,9 @@ PairSums sum_pair_tile(const Plan& plan, const Tile& tile, const BandPixels& fir
                        const BandPixels& second, View<float> phi) {
   const float* weights = first.layers[kWeights];
   const Index width = round_up(tile.width, kLanes);
-  Sums sums{};
+  PlainLanes plain;
+  WeightedLanes weighted;
+  ValueLanes values;
   MomentLanes of_first{all(0), all(0), all(0)};
   MomentLanes of_second = of_first;
   std::array<DirectionRows, 2> rows;
@@ -156,11 +193,17 @@ PairSums sum_pair_tile(const Plan& plan, const Tile& tile, const BandPixels& fir
     Directions& b = find_directions(plan, tile, second, row, rows[1]);
     add_moments(a, width, of_first);
     add_moments(b, width, of_second);
-    sum_angles(a, b, nullptr, width, sums);
-    if (weights) sum_angles(a, b, weights + first_pixel(plan, tile, row), width, sums);
+    plain.add(sum_angles(a, b, width));
+    if (weights) {
+      weighted.add(sum_weighted_angles(a, b, weights + first_pixel(plan, tile, row), width));
+    }
     if (phi.data) store_angles(a, b, tile.width, phi.row(row) + tile.x);
-    sum_values(a, b, width, sums);
+    values.add(sum_values(a, b, width));
   }
+  Sums sums{};
+  plain.store(sums);
+  weighted.store(sums);
+  values.store(sums);
   if (!weights) {
     sums[kCos] = sums[kPlainCos];
     sums[kSin] = sums[kPlainSin];

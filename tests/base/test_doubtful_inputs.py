@@ -2,6 +2,7 @@
 
 import json
 
+import dask.array as da
 import numpy as np
 import pytest
 import tifffile
@@ -49,8 +50,10 @@ def test_a_threshold_on_wide_integers():
 
 def test_angles_in_degrees():
     angles = np.random.default_rng(0).uniform(0, 180, (96, 96))
-    with pytest.warns(UserWarning, match="degrees"):
-        etendue.hog(cloud(0), angles, field="angle")
+    angles[40:56] = np.nan
+    for given in angles, da.from_array(angles, 48):
+        with pytest.raises(etendue.DataError, match="degrees"):
+            etendue.hog(cloud(0), given, field="angle")
     etendue.hog(cloud(0), 2 * np.radians(angles), field="angle")
 
 

@@ -198,7 +198,7 @@ class HogCommand final : public Command {
     compare(session, matching, {});
     const sky::ChannelAxis first = chosen_axis(0, given_.first);
     const sky::ChannelAxis second = chosen_axis(1, given_.second);
-    write_planes(*file, first, second);
+    write_planes(Job(session.execution()), *file, first, second);
     session.draw([result = HogResult{result_.channels1,
                                      result_.channels2,
                                      {result_.statistics.front()},
@@ -238,7 +238,7 @@ class HogCommand final : public Command {
   }
 
   // V is the main image too, for viewers that open nothing else.
-  void write_planes(OutputFile& file, const sky::ChannelAxis& first,
+  void write_planes(const Job& job, OutputFile& file, const sky::ChannelAxis& first,
                     const sky::ChannelAxis& second) {
     Header header;
     sky::set_axis(header, 1, second, "Channels of input 2");
@@ -247,12 +247,18 @@ class HogCommand final : public Command {
     if (!std::isnan(result_.peak.p_value)) {
       header.set("PVALUE", result_.peak.p_value, "Of the best pair, among all that were searched");
     }
+    std::vector<std::pair<Sink*, View<const double>>> planes;
     const auto add = [&](const std::string& name, const std::vector<double>& values) {
-      file.add_image(name, {result_.channels1, result_.channels2}, PixelType::float64, header)
-          .write(0, 0, View<const double>{values.data(), result_.channels2, result_.channels1});
+      planes.push_back({&file.add_image(name, {result_.channels1, result_.channels2},
+                                        PixelType::float64, header),
+                        {values.data(), result_.channels2, result_.channels1}});
     };
     add({}, result_.statistics.front().values);
     for (const HogStatistic& each : result_.statistics) add(upper_case(each.name), each.values);
+    // Touching new pages takes as long as finding the statistics did.
+    job.parallel_for(std::ssize(planes), [&](Index i, int /*worker*/) {
+      planes[i].first->write(0, 0, planes[i].second);
+    });
     add_blocks(file, {result_.channels1, result_.channels2, options_.blocks, options_.blocks});
     file.commit();
   }
