@@ -19,19 +19,31 @@ inline nb::object decoded(const std::string& text) {
   return nb::steal(PyUnicode_DecodeFSDefaultAndSize(text.data(), std::ssize(text)));
 }
 
-/// A header travels as 80 characters for each card.
-inline Header header_from(const std::string& cards) {
+/// A header travels as 80 characters for each card. Each of its extensions follows a NUL, in hex.
+inline Header header_from(const std::string& text) {
   Header header;
-  for (std::size_t at = 0; at < cards.size(); at += io::kCardLength) {
-    header.append(cards.substr(at, io::kCardLength));
+  std::size_t end = std::min(text.find('\0'), text.size());
+  for (std::size_t at = 0; at < end; at += io::kCardLength) {
+    header.append(text.substr(at, std::min<std::size_t>(io::kCardLength, end - at)));
   }
+  Header::Extensions extensions;
+  for (std::size_t at = end + 1; at < text.size(); at = end + 1) {
+    end = std::min(text.find('\0', at), text.size());
+    const nb::handle type(reinterpret_cast<PyObject*>(&PyBytes_Type));
+    const auto bytes = nb::cast<nb::bytes>(type.attr("fromhex")(text.substr(at, end - at)));
+    extensions.push_back(std::make_shared<const std::string>(bytes.c_str(), bytes.size()));
+  }
+  header.set_extensions(std::move(extensions));
   return header;
 }
 
 inline std::string cards_of(const Header& header) {
-  std::string cards;
-  for (const std::string& card : header.cards()) cards += card;
-  return cards;
+  std::string text;
+  for (const std::string& card : header.cards()) text += card;
+  for (const auto& each : header.extensions()) {
+    text += '\0' + nb::cast<std::string>(nb::bytes(each->data(), each->size()).attr("hex")());
+  }
+  return text;
 }
 
 inline IfExists if_exists_for(bool overwrite) {

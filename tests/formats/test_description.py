@@ -9,6 +9,7 @@ import tifffile
 from astropy.io import fits
 from astropy.wcs import WCS, DistortionLookupTable
 
+import etendue
 from tests.formats.arrays import assert_reads, pixels
 from tests.support import assert_valid_fits
 
@@ -166,7 +167,8 @@ def test_lookup_tables_go_with_their_cards(cli, tmp_path):
     kept = through(cli, tmp_path, "b.fits", "c.fits.gz")
     np.testing.assert_array_equal(corner(kept), corner(tmp_path / "a.fits"))
     cli("despeckle", "a.fits", "-o", "clean/")
-    for path in (tmp_path / "b.fits", tmp_path / "clean" / "a.fits"):
+    etendue.curvature(tmp_path / "a.fits", details=True).write(tmp_path / "f.fits")
+    for path in (tmp_path / "b.fits", tmp_path / "clean" / "a.fits", tmp_path / "f.fits"):
         assert [row[1] for row in fits.info(path, False)].count("WCSDVARR") == 2
     dropped = through(cli, tmp_path, "a.fits", "d.h5", "e.fits")
     np.testing.assert_allclose(corner(dropped), sky().all_pix2world([[17, 15]], 0), atol=1e-10)
