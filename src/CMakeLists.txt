@@ -21,6 +21,8 @@ add_library(etendue SHARED ${sources} ${embedded})
 etendue_group_by_folder(etendue ${sources})
 add_library(etendue::etendue ALIAS etendue)
 set_target_properties(etendue PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+# Calls within the library then need no lookup, when it is loaded or later.
+target_link_options(etendue PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_features(etendue PUBLIC cxx_std_20)
 target_include_directories(etendue
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -100,8 +100,10 @@ JobReport BatchWorker::run_job(Index job, int lane) {
   const JobLine& line = jobs_[job];
   if (!line.problem.empty()) throw ArgumentError(line.problem);
   const auto invocation = Invocation::parse(line.words);
-  if (line.words.front() == "batch" ||
-      std::count(line.words.begin(), line.words.end(), "--watch")) {
+  const auto watches = [](const std::string& word) {
+    return word == "--watch" || word.starts_with("--watch=");
+  };
+  if (line.words.front() == "batch" || std::ranges::any_of(line.words, watches)) {
     throw ArgumentError("a job cannot be a batch or a --watch");
   }
   inherit_flags(invocation->flags(), job, lane);

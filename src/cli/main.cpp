@@ -198,13 +198,18 @@ int run(int argc, char** argv) {
 
   std::vector<jobs::CommandEntry>& entries = jobs::command_entries();
   std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.name < b.name; });
-  std::list<Subcommand> commands;
-  for (const jobs::CommandEntry& entry : entries) commands.emplace_back(app, entry);
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   if (argc > 0 && std::filesystem::path(argv[0]).filename() == "hotpants") {
     words.insert(words.begin(), "hotpants");
   }
-  for (const Subcommand& command : commands) command.respell(words);
+  // Declaring the flags of every command takes as long as a small job.
+  const auto is_named = [&](auto& entry) { return !words.empty() && entry.name == words.front(); };
+  std::list<Subcommand> commands;
+  for (const jobs::CommandEntry& entry : entries) {
+    if (is_named(entry) || std::ranges::none_of(entries, is_named)) {
+      commands.emplace_back(app, entry).respell(words);
+    }
+  }
   try {
     app->parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
