@@ -29,14 +29,17 @@ function(etendue_instrumented target sanitizers folders)
   target_link_libraries(${target} PRIVATE etendue_internal PkgConfig::libhwy ${ETENDUE_LIBRARIES})
 endfunction()
 
-etendue_instrumented(etendue_races thread "core;engine;filters;gpu;io;neutron" pool_test.cpp
+etendue_instrumented(etendue_races thread "core;engine;filters;gpu;io;neutron;sky" pool_test.cpp
                      stack_test.cpp ${PROJECT_BINARY_DIR}/src/kernel_files.cpp)
 set_source_files_properties(${PROJECT_BINARY_DIR}/src/kernel_files.cpp PROPERTIES GENERATED ON)
 add_dependencies(etendue_races etendue)  # It writes that file.
 target_link_libraries(etendue_races PRIVATE GTest::gtest_main)
 
-etendue_instrumented(etendue_fuzz fuzzer,address,undefined "core;io" ../fuzz/parsers.cpp
-                     ${PROJECT_SOURCE_DIR}/src/batch/job_list.cpp)
+set(parsers batch/job_list.cpp batch/record.cpp jobs/record.cpp jobs/subtract/kernel_file.cpp
+            jobs/survey/hotpants_flags.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
+etendue_instrumented(etendue_fuzz fuzzer,address,undefined "core;io;sky" ../fuzz/parsers.cpp
+                     ${parsers})
 
 # Never built: it tells clang-tidy where that file's headers are.
 add_library(etendue_fuzz_lint OBJECT EXCLUDE_FROM_ALL ../fuzz/parsers.cpp)
