@@ -35,7 +35,8 @@ def time_command(
     times: list[list[float]] = [[] for _ in programs]
     for turn in range(6):
         for program, each in zip(programs, times, strict=True):
-            shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
+            shutil.rmtree(output.parent, ignore_errors=True)  # A folder's record lies beside it.
+            output.parent.mkdir()
             flags = own if each is times[0] else ()
             work = partial(harness.command, *arguments, *flags, "-o", output, program=program)
             each.append(harness.once(work)[1])
@@ -48,7 +49,7 @@ def time_command(
 
 def subtraction(bench: Bench, name: str, folder: Path) -> None:
     pair = scenes.star_pair((4096, 4096), 16000)
-    science, reference, output = (folder / f"{each}.fits" for each in ("sci", "ref", "out"))
+    science, reference, output = (folder / f"{each}.fits" for each in ("sci", "ref", "out/a"))
     etendue.write(science, pair.science)
     etendue.write(reference, pair.reference)
     expected = etendue.subtract(pair.science, pair.reference, device="cpu", **scenes.CARDS)
@@ -63,7 +64,7 @@ def subtraction(bench: Bench, name: str, folder: Path) -> None:
 
 def filaments(bench: Bench, name: str, folder: Path) -> None:
     image = rht.make_map(9500)
-    source, output = folder / "in.fits", folder / "out.fits"
+    source, output = folder / "in.fits", folder / "out/a.fits"
     etendue.write(source, image)
     expected = etendue.rht(image, device="cpu").backprojection
 
@@ -75,7 +76,7 @@ def filaments(bench: Bench, name: str, folder: Path) -> None:
 
 def despeckling(bench: Bench, name: str, folder: Path) -> None:
     frame = neutron.make_frame()
-    raw, clean = folder / "raw", folder / "clean"
+    raw, clean = folder / "raw", folder / "out/clean"
     raw.mkdir()
     for i in range(640):
         tifffile.imwrite(raw / f"f{i}.tif", frame)

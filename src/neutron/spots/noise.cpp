@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "core/math.hpp"
 #include "neutron/spots/plan.hpp"
@@ -10,7 +12,43 @@
 namespace etendue::neutron {
 namespace {
 
-using Pixel = float (*)(const std::byte* row, Index x);
+// `at(dx, dy)` is the pixel so far from the sample's.
+template <class At>
+NoiseSample sample_of(const At& at) {
+  const auto ring = [&](int d) {
+    return std::array{at(d, 0), at(-d, 0),  at(0, d),  at(0, -d),
+                      at(d, d), at(-d, -d), at(d, -d), at(-d, d)};
+  };
+  const auto background = [](const std::array<float, 8>& p) {
+    return std::max(std::max(std::min(p[0], p[1]), std::min(p[2], p[3])),
+                    std::max(std::min(p[4], p[5]), std::min(p[6], p[7])));
+  };
+  const std::array<float, 8> near = ring(2);
+  const float pixel = at(0, 0);
+  const float excess = pixel - background(near);
+  // An edge stands out from the background too, but is no event: it has a bright side.
+  const auto rivals =
+      std::ranges::count_if(near, [&](float value) { return value > pixel - 0.5F * excess; });
+  return {background(ring(3)), rivals <= 2 ? excess : -std::abs(excess)};
+}
+
+// Stable, and by bytes: comparing would take a tenth of a small frame's time.
+void sort_by_level(std::vector<NoiseSample>& samples) {
+  constexpr std::uint32_t kSign = 1U << 31;
+  std::vector<NoiseSample> sorted(samples.size());
+  for (int shift = 0; shift < 32; shift += 8) {
+    const auto byte_of = [shift](NoiseSample sample) {
+      const auto bits = std::bit_cast<std::uint32_t>(sample.level + 0.0F);  // Never -0.
+      return (bits < kSign ? bits | kSign : ~bits) >> shift & 255;
+    };
+    std::array<int, 257> starts{};
+    for (const NoiseSample sample : samples) ++starts[byte_of(sample) + 1];
+    if (std::ranges::max(starts) == std::ssize(samples)) continue;
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (const NoiseSample sample : samples) sorted[starts[byte_of(sample)]++] = sample;
+    samples.swap(sorted);
+  }
+}
 
 // Counts from a photon-counting detector are mostly equal, and their noise is one step.
 float smallest_step(const std::vector<NoiseSample>& samples) {
@@ -31,8 +69,7 @@ bool is_closer(NoiseSample a, NoiseSample b) {
 
 // A (level, noise) point for each of up to sixteen equal groups, darkest first.
 std::vector<NoiseSample> noise_knots(std::vector<NoiseSample>& samples, float least) {
-  std::stable_sort(samples.begin(), samples.end(),
-                   [](NoiseSample a, NoiseSample b) { return a.level < b.level; });
+  sort_by_level(samples);
   const Index count = std::ssize(samples);
   const Index groups = std::max<Index>(count * kNoiseGroups / kNoiseSamples, 1);
   std::vector<NoiseSample> knots;
@@ -111,38 +148,26 @@ float NoiseTable::at(float level) const {
 void sample_noise(const FrameRows& frame, Rows own, std::vector<NoiseSample>& samples) {
   const Index width = frame.pixels.width;
   const Index height = frame.frame_height;
-  const Pixel read = with_pixel_type(frame.pixels.type, []<class T>(T) -> Pixel {
-    return [](const std::byte* row, Index x) {
-      const auto value = static_cast<float>(reinterpret_cast<const T*>(row)[x]);
-      return std::isfinite(value) ? value : kMissing;
-    };
-  });
-  const auto inside = [](Index i, Index size) { return i >= 0 && i < size ? i : mirror(i, size); };
+  constexpr Index kReach = 3;
   samples.resize(kNoiseSamples);
-  for (std::uint32_t i = 0; i < kNoiseSamples; ++i) {
-    const auto place = sample_place(i, kNoiseSamples, frame.shape());
-    const Index x = place.first;
-    const Index y = place.second;
-    if (y < own.first || y >= own.end()) continue;
-    const auto at = [&](int dx, int dy) {
-      return read(frame.row(inside(y + dy, height)), inside(x + dx, width));
+  with_pixel_type(frame.pixels.type, [&]<class T>(T) {
+    const auto read = [&](Index x, Index y) {
+      const auto value = static_cast<float>(reinterpret_cast<const T*>(frame.row(y))[x]);
+      return std::is_integral_v<T> || std::isfinite(value) ? value : kMissing;
     };
-    const auto ring = [&](int d) {
-      return std::array{at(d, 0), at(-d, 0),  at(0, d),  at(0, -d),
-                        at(d, d), at(-d, -d), at(d, -d), at(-d, d)};
-    };
-    const auto background = [](const std::array<float, 8>& p) {
-      return std::max(
-          {std::min(p[0], p[1]), std::min(p[2], p[3]), std::min(p[4], p[5]), std::min(p[6], p[7])});
-    };
-    const std::array<float, 8> near = ring(2);
-    const float pixel = at(0, 0);
-    const float excess = pixel - background(near);
-    // An edge stands out from the background too, but is no event: it has a bright side.
-    const auto rivals =
-        std::ranges::count_if(near, [&](float value) { return value > pixel - 0.5F * excess; });
-    samples[i] = {background(ring(3)), rivals <= 2 ? excess : -std::abs(excess)};
-  }
+    for (std::uint32_t i = 0; i < kNoiseSamples; ++i) {
+      const auto place = sample_place(i, kNoiseSamples, frame.shape());
+      const Index x = place.first;
+      const Index y = place.second;
+      if (y < own.first || y >= own.end()) continue;
+      const auto inside = [&](int dx, int dy) { return read(x + dx, y + dy); };
+      const auto at_edge = [&](int dx, int dy) {
+        return read(mirror(x + dx, width), mirror(y + dy, height));
+      };
+      const bool clear = std::min({x, y, width - 1 - x, height - 1 - y}) >= kReach;
+      samples[i] = clear ? sample_of(inside) : sample_of(std::function(at_edge));
+    }
+  });
 }
 
 NoiseTable fit_noise(std::vector<NoiseSample> samples, float least, std::optional<float> event) {
