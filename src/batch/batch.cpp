@@ -23,7 +23,7 @@ class BatchCommand final : public jobs::Command {
     arguments.input("JOBS", list_, "A text file with one command's arguments on each line");
     arguments.parameters(
         {{lanes_,
-          {"at_once", 0, {}, "Jobs that a process runs at once (default: up to 8)", 1, 256}}});
+          {"at_once", 0, {}, "Jobs that a process runs at once (default: up to 16)", 1, 256}}});
     arguments.may_force("Redo every job, and replace files that exist");
     arguments.uses_cores();
     arguments.uses_device();

@@ -14,8 +14,9 @@
 namespace etendue::batch {
 namespace {
 
-constexpr Index kMostLanes = 8;
-constexpr Index kLeastLaneMemory = Index{512} << 20;
+// Threads that write one file wait for each other in the kernel, so each is best given its own job.
+constexpr Index kMostLanes = 16;
+constexpr Index kLeastLaneMemory = Index{1} << 30;
 
 // The ranks of a node deal out its devices. To them "cuda" with no number means all of CUDA's.
 std::vector<std::string> devices_of_rank(const std::string& asked, const RankSeat& seat) {

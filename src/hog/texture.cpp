@@ -117,9 +117,9 @@ class TextureMeter {
     constexpr double kPixelsWorthReading = 1 << 17;
     Texture texture;
     for (const Moments& cell : request.cells) texture.whole += cell;
-    // Neighbouring rows say the same.
-    row_step_ =
-        std::lround(std::max({1.0, setup_.plan.sigma, texture.whole.count / kPixelsWorthReading}));
+    constexpr double kAlikeInSigmas = 1.5;  // Rows that are nearer say the same.
+    row_step_ = std::max({Index{1}, static_cast<Index>(kAlikeInSigmas * setup_.plan.sigma),
+                          std::lround(texture.whole.count / kPixelsWorthReading)});
     sums_.assign(cells_.count(), {});
     for (Index y = layout_.inner.first; y < layout_.inner.end(); y += layout_.strip_rows) {
       add_strip(request, texture.whole, {y, std::min(layout_.strip_rows, layout_.inner.end() - y)});
@@ -194,9 +194,10 @@ class TextureMeter {
     }
   }
 
-  // Longer lags take fewer rows. Lag 0 takes all, for the cell's weight.
+  // Longer lags take fewer rows, as they count only in a map that is so smooth. Lag 0 takes all,
+  // for the cell's weight.
   void add_rings(Rows columns, Rows rows, std::vector<RingSums>& rings) const {
-    constexpr Index kMostThinning = 4;
+    constexpr Index kMostThinning = 12;
     constexpr std::array<Lag, 1> kNoLag = {};
     LagSums at_zero{};
     Index step = 0;

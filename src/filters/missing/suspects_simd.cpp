@@ -22,18 +22,25 @@ Index find_suspect(const filters::Suspects& suspects, const T* row, Index x, Ind
   const auto marks = hn::Set(d, mark);
   const auto floors = hn::Set(d, floor);
   const auto seeks_gaps = hn::FirstN(d, suspects.gaps ? lanes : 0);
-  while (x < width) {
-    for (; x + 4 * lanes <= width; x += 4 * lanes) {
-      auto hits = hn::FirstN(d, 0);
-      auto sum = hn::Zero(d);
-      for (Index i = 0; i < 4; ++i) {
-        const auto pixels = hn::LoadU(d, row + x + i * lanes);
-        hits = hn::Or(hits, hn::Or(hn::Eq(pixels, marks), hn::Lt(pixels, floors)));
-        sum = hn::Add(sum, pixels);
-      }
-      if (!hn::AllFalse(d, hn::Or(hits, hn::AndNot(hn::IsFinite(sum), seeks_gaps)))) break;
+  const auto any_in = [&](const T* at, int vectors) HWY_ATTR {
+    auto hits = hn::FirstN(d, 0);
+    auto sum = hn::Zero(d);
+    for (Index i = 0; i < vectors; ++i) {
+      const auto pixels = hn::LoadU(d, at + i * lanes);
+      hits = hn::Or(hits, hn::Or(hn::Eq(pixels, marks), hn::Lt(pixels, floors)));
+      sum = hn::Add(sum, pixels);
     }
-    for (const Index end = HWY_MIN(x + 4 * lanes, width); x < end; ++x) {
+    return !hn::AllFalse(d, hn::Or(hits, hn::AndNot(hn::IsFinite(sum), seeks_gaps)));
+  };
+  while (x < width) {
+    // A load that crosses a cache line costs two, so the first and the last vector overlap others.
+    if (x + lanes <= width && !any_in(row + x, 1)) {
+      x += lanes - reinterpret_cast<std::intptr_t>(row + x) / Index{sizeof(T)} % lanes;
+      while (x + 8 * lanes <= width && !any_in(row + x, 8)) x += 8 * lanes;
+      while (x + lanes <= width && !any_in(row + x, 1)) x += lanes;
+      if (x + lanes > width && !any_in(row + width - lanes, 1)) break;
+    }
+    for (const Index end = HWY_MIN(x + lanes, width); x < end; ++x) {
       if (row[x] == mark || row[x] < floor || (suspects.gaps && !std::isfinite(row[x]))) return x;
     }
   }
