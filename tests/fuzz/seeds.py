@@ -81,7 +81,10 @@ def nexus():
         "_Unsigned - true",
     ]
     yield "\n".join(["z 3x5 1", *(f"z@{each}" for each in packing)]).encode()
-    yield b"p/v 3x5 0.5\np/x 5 0.5\np/x@units - um\np@axes - y:x\np@signal - v\n/@default - p\np/v@element_size_um 3 1"
+    yield (
+        b"p/v 3x5 0.5\np/x 5 0.5\np/x@units - um\np@axes - y:x\np@signal - v\n/@default - p\n"
+        b"p/v@element_size_um 3 1"
+    )
 
 
 def healpix():
@@ -150,11 +153,13 @@ def codecs():
 
 
 def flags():
-    yield from b"1.5GiB 2G cuda:1 opencl cuda:0,cuda:1 all two true -3 1e-3 1,2.5 90arcsec 1:9:2".split()
+    yield from b"1.5GiB 2G cuda:1 opencl cuda:0,cuda:1 all".split()
+    yield from b"two true -3 1e-3 1,2.5 90arcsec 1:9:2".split()
 
 
 def hotpants():
-    yield b"-inim a.fits -tmplim b.fits -outim d.fits -tu 5e4 -tl -10 -gd 1 9 1 9 -ng 1 6 0.7 -c t -sconv"
+    yield b"-inim a.fits -tmplim b.fits -outim d.fits -tu 5e4 -tl -10"
+    yield b"-inim a.fits -tmplim b.fits -outim d.fits -gd 1 9 1 9 -ng 1 6 0.7 -c t -sconv"
 
 
 def names():
