@@ -37,17 +37,37 @@ struct SamplePlaces {
 
 using ProbeFilters = std::array<filters::Separable, 2>;
 
-// Noise turns up and down often. Fills, clipped areas and clean shapes do not.
-bool looks_noisy(const float* pixel) {
-  int turns = 0;
-  float heading = 0;
-  for (Index i = -kProbeReach; i < kProbeReach; ++i) {
-    if (pixel[i + 1] == pixel[i]) continue;
-    const float next = pixel[i + 1] > pixel[i] ? 1 : -1;
-    turns += next == -heading ? 1 : 0;
+// Counts how often a sequence changes its sign.
+struct Turns {
+  void add(float value) {
+    if (value == 0) return;
+    const float next = value > 0 ? 1 : -1;
+    count += next == -heading ? 1 : 0;
     heading = next;
   }
-  return turns >= 2;
+
+  int count = 0;
+  float heading = 0;
+};
+
+// Noise turns up and down often, or on a steep slope bends to and fro. Fills, clipped areas and
+// clean shapes do not. kernels/noise.cl has the same.
+bool looks_noisy(const float* pixel) {
+  constexpr int kLeastTurns = 2;
+  constexpr int kLeastBends = 5;
+  constexpr float kRoundingOfStep = 1e-3F;
+  Turns turns;
+  Turns bends;
+  float last = 0;
+  for (Index i = -kProbeReach; i < kProbeReach; ++i) {
+    const float step = pixel[i + 1] - pixel[i];
+    if (step == 0) continue;
+    turns.add(step);
+    if (last != 0 && std::abs(step - last) > kRoundingOfStep * std::abs(step))
+      bends.add(step - last);
+    last = step;
+  }
+  return turns.count >= kLeastTurns || bends.count >= kLeastBends;
 }
 
 void probe_band(const Job& job, const engine::Input& input, const ProbeFilters& probes,

@@ -39,9 +39,20 @@ bool complete_peak(const PeakRule& rule, float noise, const Surroundings& about,
 
 Form measure_form(const Scale& scale, const std::function<const float*(Index)>& pixel_in,
                   Index pitch) {
-  // The orders along x, y and z of the members of `Form`.
-  constexpr std::array<std::array<int, 3>, 8> kOrders = {
-      {{2, 0, 0}, {0, 2, 0}, {0, 0, 2}, {1, 1, 0}, {1, 0, 1}, {0, 1, 1}, {1, 0, 0}, {0, 1, 0}}};
+  // For the members of `Form`, which of `Scale::derivatives` along x, y and z.
+  constexpr std::array<std::array<int, 3>, 12> kOrders = {{{2, 0, 0},
+                                                           {0, 2, 0},
+                                                           {0, 0, 2},
+                                                           {1, 1, 0},
+                                                           {1, 0, 1},
+                                                           {0, 1, 1},
+                                                           {1, 0, 0},
+                                                           {0, 1, 0},
+                                                           {3, 0, 0},
+                                                           {4, 0, 0},
+                                                           {0, 3, 0},
+                                                           {0, 4, 0}}};
+  constexpr Index kTables = 5;
   const Index radius = scale.filter.radius;
   const Index side = 2 * radius + 1;
   const Index planes = 2 * scale.radius_z() + 1;
@@ -50,23 +61,19 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
   std::array<double, kOrders.size()> totals = {};
   for (Index z = 0; z < planes; ++z) {
     const float* corner = pixel_in(z - scale.radius_z()) - radius * pitch - radius;
-    sums.assign(3 * side, 0);
-    float* smooth = sums.data();
-    float* first = smooth + side;
-    float* second = first + side;
-    for (Index y = 0; y < side; ++y) {
-      const float* row = corner + y * pitch;
-      const std::array weights = {along_y[y], along_y[side + y], along_y[2 * side + y]};
-      for (Index x = 0; x < side; ++x) {
-        smooth[x] += weights[0] * row[x];
-        first[x] += weights[1] * row[x];
-        second[x] += weights[2] * row[x];
+    sums.assign(kTables * side, 0);
+    for (Index table = 0; table < kTables; ++table) {
+      float* sum = &sums[table * side];
+      for (Index y = 0; y < side; ++y) {
+        const float* row = corner + y * pitch;
+        const float weight = along_y[table * side + y];
+        for (Index x = 0; weight != 0 && x < side; ++x) sum[x] += weight * row[x];
       }
     }
     std::array<double, kOrders.size()> own = {};
     for (Index x = 0; x < side; ++x) {
       for (std::size_t i = 0; i < kOrders.size(); ++i) {
-        own[i] += double{smooth[kOrders[i][1] * side + x]} * along_x[kOrders[i][0] * side + x];
+        own[i] += double{sums[kOrders[i][1] * side + x]} * along_x[kOrders[i][0] * side + x];
       }
     }
     for (std::size_t i = 0; i < kOrders.size(); ++i) {
@@ -91,6 +98,10 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
           total(5),
           total(6),
           total(7),
+          total(8),
+          total(9),
+          total(10),
+          total(11),
           masked_at(pixel, pitch),
           static_cast<float>(std::sqrt(roughness) / kSide)};
 }

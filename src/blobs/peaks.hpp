@@ -32,6 +32,9 @@ struct Form {
   /// Derivatives of the image smoothed at the peak's scale, in units of the scale's widths.
   float xx = 0, yy = 0, zz = 0, xy = 0, xz = 0, yz = 0, x = 0, y = 0;
 
+  /// In the same units, the slopes on either side of it.
+  float left = 0, right = 0, above = 0, below = 0;
+
   /// The mask of noise_map.hpp: what it gives at the peak, and its root mean square about it.
   float sharpness = 0;
   float roughness = 0;

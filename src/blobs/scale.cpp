@@ -29,6 +29,20 @@ auto for_each_axis(const Make& make) {
   return std::array{make(0), make(1), make(2)};
 }
 
+// The slope of a line that is fitted to the first pixels, which a spot in the middle hardly
+// reaches.
+std::vector<double> outer_slope_weights(double sigma, Index radius) {
+  constexpr double kBeyondSpot = 2.5;
+  std::vector<double> weights(2 * radius + 1);
+  if (radius == 0) return weights;
+  const auto count =
+      std::max(static_cast<double>(radius + 1) - std::ceil(kBeyondSpot * sigma), 2.0);
+  for (int i = 0; i < count; ++i) {
+    weights[i] = 12 * (i - (count - 1) / 2) / (count * (count * count - 1));
+  }
+  return weights;
+}
+
 }  // namespace
 
 Scale::Scale(const Widths& sizes, bool as_scikit_image)
@@ -56,6 +70,10 @@ Scale::Scale(const Widths& sizes, bool as_scikit_image)
     add(smooth[axis], 1);
     add(weights_of(sizes[axis], 1), sizes[axis]);
     add(second[axis], -1);
+    std::vector<double> outer = outer_slope_weights(sizes[axis], std::ssize(smooth[axis]) / 2);
+    add(outer, sizes[axis]);
+    std::ranges::reverse(outer);
+    add(outer, -sizes[axis]);
   }
 }
 

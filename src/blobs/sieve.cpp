@@ -42,6 +42,16 @@ constexpr double kRougherThanMap = 1.45;
 // Scales below this are taken to be a search for single pixels.
 constexpr double kScaleOfPixel = 0.75;
 
+// What is left of a peak's slope, once that which both its sides share is taken off. A rim is level
+// on one side at least.
+double beyond_background(double slope, double before, double after) {
+  constexpr double kLeastOfOtherSide = 0.5;
+  const auto [gentler, steeper] = std::minmax({std::abs(before), std::abs(after)});
+  if (!(before * after > 0 && gentler > kLeastOfOtherSide * steeper)) return slope;
+  const double both = (before + after) / 2;  // In which the spot's own skirts cancel.
+  return slope - std::clamp(slope, std::min(both, 0.0), std::max(both, 0.0));
+}
+
 // Whether the peak is that of a pixel or two, such as hot ones or a cosmic ray's.
 bool is_spike(const Scale& scale, const Peak& peak, const Form& form, double bar) {
   constexpr double kPixelInMask = 1.5;
@@ -121,7 +131,8 @@ std::optional<double> Sieve::weaker_part(const Blob& blob, const Peak& peak, con
     const double dx = offsets[0] / blob.sigma;
     const double dy = offsets[1] / blob.sigma_y;
     const double slope =
-        std::hypot(form.x + form.xx * dx + form.xy * dy, form.y + form.xy * dx + form.yy * dy);
+        std::hypot(beyond_background(form.x + form.xx * dx + form.xy * dy, form.left, form.right),
+                   beyond_background(form.y + form.xy * dx + form.yy * dy, form.above, form.below));
     if (slope > (within(blob, 1) ? kSlopeOfRim : kSlopeOfCorner) * lateral) return {};
   }
   if (options_.volume && static_cast<double>(shape_.frames) >= kThinVolume * blob.sigma_z) {

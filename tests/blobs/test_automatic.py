@@ -166,6 +166,15 @@ def test_spots_survive_inside_a_cell_whose_rim_is_no_blob(device):
     assert found.sigma.max() > 30
 
 
+@pytest.mark.parametrize("slope", [(0.5, 0), (-3, 1), (2, 8)])
+def test_spots_survive_on_a_slope(device, slope):
+    spots = np.array([(70, 70, 1.5, 30), (150, 80, 4, 50), (110, 150, 8, 50)])
+    y, x = np.indices((220, 220))
+    image = draw_spots(x.shape, spots) + slope[0] * x + slope[1] * y
+    image += np.random.default_rng(2).standard_normal(x.shape)
+    assert_lists(etendue.blobs(image, max_sigma=10, device=device), spots)
+
+
 def test_a_group_of_spots_is_no_large_blob():
     spots = grid_of_spots((50, 50), 10, 1.3, 30) + np.array([50, 50, 0, 0])
     image = draw_spots((150, 150), spots) + np.random.default_rng(6).standard_normal((150, 150))
@@ -193,6 +202,15 @@ def test_lines_and_edges_are_not_blobs(device, method, height):
     for picture, expected in [(image, spots), (edge, spots[:0])]:
         caps = etendue.blobs(picture, method=method, device=device, **FINE)
         assert_array_equal(np.sort(np.round(caps.x / 20)), expected[:, 0] / 20)
+
+
+@pytest.mark.parametrize("blur", [0, 1.2])
+def test_noise_on_a_steep_slope_is_measured(device, blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 200)), blur)
+    image = (noise / noise.std() + 5 * np.arange(200)).astype(np.float32)
+    found = etendue.blobs(image, max_sigma=4, device=device)
+    assert not found.warnings
+    assert np.sum(abs(found.x - 100) < 80) <= 1
 
 
 def test_an_image_without_noise_is_flagged():

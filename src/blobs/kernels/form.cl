@@ -2,7 +2,10 @@
 #include "blobs/kernels/peak.cl"
 #include "filters/kernels/mirror.cl"
 
-#define FORM_WORDS 10
+#define FORM_WORDS 14
+#define SHARPNESS 12
+#define ROUGHNESS 13
+#define TABLES 5
 #define ROUGH_SIDE (2 * ROUGH_RADIUS + 1)
 
 // Sets counts[1] if a pixel is not finite. A group takes a row of a plane.
@@ -39,21 +42,20 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   const int planes = 2 * table[2] + 1;
   const int z = as_uint(peak[PEAK_Z]);
   const i64 at = start + (i64)as_uint(peak[PEAK_Y]) * pitch + as_uint(peak[PEAK_X]);
-  GLOBAL const float* along_y = derivatives + table[0] + 3 * side;
+  GLOBAL const float* along_y = derivatives + table[0] + TABLES * side;
   double totals[FORM_WORDS] = {0};
   for (int i = THREAD_X; i < side * planes; i += GROUP) {
     const int plane = mirrored_plane(z + i / side - table[2], depth);
     GLOBAL const float* column =
         pixels + (at + plane * frame_stride - table[1] * (pitch + 1) + i % side);
-    float sums[3] = {0};
+    float sums[TABLES] = {0};
     for (int y = 0; y < side; ++y) {
       const float pixel = column[y * pitch];
-      sums[0] += along_y[y] * pixel;
-      sums[1] += along_y[side + y] * pixel;
-      sums[2] += along_y[2 * side + y] * pixel;
+#pragma unroll
+      for (int k = 0; k < TABLES; ++k) sums[k] += along_y[k * side + y] * pixel;
     }
     GLOBAL const float* along_x = derivatives + table[0] + i % side;
-    GLOBAL const float* along_z = along_y + 3 * side + i / side;
+    GLOBAL const float* along_z = along_y + TABLES * side + i / side;
 #define TERM(x, y, z) ((double)sums[y] * along_x[x * side] * along_z[z * planes])
     totals[0] += TERM(2, 0, 0);
     totals[1] += TERM(0, 2, 0);
@@ -63,13 +65,17 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
     totals[5] += TERM(0, 1, 1);
     totals[6] += TERM(1, 0, 0);
     totals[7] += TERM(0, 1, 0);
+    totals[8] += TERM(3, 0, 0);
+    totals[9] += TERM(4, 0, 0);
+    totals[10] += TERM(0, 3, 0);
+    totals[11] += TERM(0, 4, 0);
   }
   GLOBAL const float* own = pixels + (at + z * frame_stride);
-  if (THREAD_X == 0) totals[8] = masked_at(own, pitch);
+  if (THREAD_X == 0) totals[SHARPNESS] = masked_at(own, pitch);
   if (THREAD_X < ROUGH_SIDE * ROUGH_SIDE) {
     const i64 away = (THREAD_X / ROUGH_SIDE - ROUGH_RADIUS) * pitch + THREAD_X % ROUGH_SIDE;
     const double masked = masked_at(own + away - ROUGH_RADIUS, pitch);
-    totals[9] = masked * masked;
+    totals[ROUGHNESS] = masked * masked;
   }
 #pragma unroll
   for (int i = 0; i < FORM_WORDS; ++i) parts[i][THREAD_X] = totals[i];
@@ -78,5 +84,5 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   double total = 0;
   for (int i = 0; i < GROUP; ++i) total += parts[THREAD_X][i];
   forms[(i64)GROUP_X * FORM_WORDS + THREAD_X] =
-      (float)(THREAD_X == 9 ? sqrt(total) / ROUGH_SIDE : total);
+      (float)(THREAD_X == ROUGHNESS ? sqrt(total) / ROUGH_SIDE : total);
 }

@@ -55,6 +55,9 @@ KERNEL THREADS(GROUP, 1) void probe_noise(GLOBAL const FROM* RESTRICT pixels, i6
   float last = pixel_anywhere(frame, x - REACH, y);
   int turns = 0;
   int heading = 0;
+  int bends = 0;
+  int bending = 0;
+  float last_step = 0.0f;
 #pragma unroll 1
   for (int i = 1 - REACH; i <= REACH; ++i) {
     const float pixel = pixel_anywhere(frame, x + i, y);
@@ -62,6 +65,13 @@ KERNEL THREADS(GROUP, 1) void probe_noise(GLOBAL const FROM* RESTRICT pixels, i6
     const int next = pixel > last ? 1 : -1;
     turns += next == -heading;
     heading = next;
+    const float step = pixel - last;
+    if (last_step != 0.0f && fabs(step - last_step) > 1e-3f * fabs(step)) {
+      const int bend = step > last_step ? 1 : -1;
+      bends += bend == -bending;
+      bending = bend;
+    }
+    last_step = step;
     last = pixel;
   }
   const float own = pixel_anywhere(frame, x, y);
@@ -69,8 +79,8 @@ KERNEL THREADS(GROUP, 1) void probe_noise(GLOBAL const FROM* RESTRICT pixels, i6
   const float far = (four_at(frame, x, y, 3, 0) + four_at(frame, x, y, 2, 2)) * 0.125f;
   found[0] = make_float4(response_at(frame, x, y, fine, fine_radius),
                          response_at(frame, x, y, coarse, REACH), fabs(own), own - near);
-  found[1] =
-      make_float4(near - far, as_float((u32)(turns >= 2)), as_float((u32)x), as_float((u32)y));
+  found[1] = make_float4(near - far, as_float((u32)(turns >= 2 || bends >= 5)), as_float((u32)x),
+                         as_float((u32)y));
 }
 
 FUNCTION float second_along_row(Frame frame, int x, int y) {
