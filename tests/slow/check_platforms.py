@@ -9,6 +9,7 @@ import pytest
 from astropy.io import fits
 
 from tests.robust.families import stars
+from tests.subtract.scenes import star_pair
 from tests.support import PROGRAM, ROOT
 
 ARM = ROOT / "build-arm"
@@ -32,8 +33,8 @@ COMMANDS = [
     "hog small.fits holes.fits --ksz 3",
     "hog stack.fits stack.fits --ksz 3 --channels1 0:0 --channels2 1:2",
     "subtract a.fits b.fits --kernel-radius 4 --kernel-order 0",
-    "align a.fits b.fits",
-    "coadd a.fits b.fits c.fits",
+    "align night0.fits night1.fits",
+    "coadd night0.fits night1.fits night2.fits",
     "convolve small.fits --kernel kernel.fits",
     "curvature holes.fits --sigma 2 --kind mean,gaussian",
     "ridges small.fits --sigmas 1,2 --only-response",
@@ -68,11 +69,14 @@ def inputs(tmp_path_factory):
     rng = np.random.default_rng(0)
     a, b, _ = field = stars((90, 100))
     stack = a[:70, :90] + rng.normal(0, 5, (3, 70, 90)) + 400 * (rng.random((3, 70, 90)) < 0.01)
+    crowded = star_pair((100, 110), 16)
     z, y, x = np.mgrid[-3:4, -7:8, -8:8]
     arrays = {
         "a": a,
         "b": b,
-        "c": a + rng.normal(0, 5, a.shape),
+        "night0": crowded.science,
+        "night1": crowded.reference,
+        "night2": crowded.science + rng.normal(0, 5, crowded.science.shape),
         "small": field[0, :70, :90],
         "holes": np.where(rng.random((70, 90)) < 0.002, np.nan, b[:70, :90]),
         "stack": stack[:, :30, :40],
