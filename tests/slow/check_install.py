@@ -134,7 +134,7 @@ def test_a_type_checker_sees_the_wheels_keywords(wheel_and_home):
     (home.folder / "tmp/use.py").write_text(
         "import etendue\n"
         "etendue.rht(etendue.read('a.fits'), wlen=11).backprojection.max()\n"
-        "etendue.rht([[0]], wlen='wide')  # type: ignore[arg-type]\n"
+        "etendue.rht([[0]], thresh='high')  # type: ignore[arg-type]\n"
         "etendue.despeckle([[0]]).frames  # type: ignore[attr-defined]\n"
         "etendue.despeckle([[0]], details=True).frames.max()\n"
         "etendue.blobs([[0]], sigma=2)  # type: ignore[call-arg]\n"
