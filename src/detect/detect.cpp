@@ -40,16 +40,16 @@ std::vector<Extreme> extremes_near(std::span<const Extreme> extremes, Pixel at, 
 // Calls `visit(i, site)` for each place, on the job's threads.
 void for_each_site(const Job& job, const Roles& roles, const Source& difference,
                    std::span<const Pixel> places, Index half,
-                   const std::function<void(Index, const Site&)>& visit) {
+                   const std::function<void(Index, Site)>& visit) {
   const Index site_bytes = 44 * (2 * half + 1) * (2 * half + 1);
   const Index batch = std::clamp<Index>(job.memory() / 4 / site_bytes, 1, 4096);
   for (Index first = 0; first < std::ssize(places); first += batch) {
     const auto some = places.subspan(first, std::min(batch, std::ssize(places) - first));
-    const std::vector<Cutout> own = cut(job, {difference}, some, half);
-    const std::vector<Cutout> target = cut(job, roles.target, some, half, roles.target_model);
-    const std::vector<Cutout> source = cut(job, roles.source, some, half, roles.source_model);
+    std::vector<Cutout> own = cut(job, {difference}, some, half);
+    std::vector<Cutout> target = cut(job, roles.target, some, half, roles.target_model);
+    std::vector<Cutout> source = cut(job, roles.source, some, half, roles.source_model);
     job.parallel_for(std::ssize(some), [&](Index i, int) {
-      visit(first + i, {some[i], own[i], target[i], source[i]});
+      visit(first + i, {some[i], std::move(own[i]), std::move(target[i]), std::move(source[i])});
     });
   }
 }
@@ -99,6 +99,33 @@ void flag_clutter(std::vector<Candidate>& candidates, double fwhm) {
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     if (counts[i] > 1 && strengths[i] > std::abs(candidates[i].snr))
       candidates[i].flags |= Candidate::kBrightStar;
+  }
+}
+
+// Where most rows of a like strength are smeared hot pixels, one that is only somewhat sharp is
+// more likely another than a star. `found` are the strongest first.
+void flag_likely_hot_pixels(std::span<Measurement> found) {
+  constexpr double kSomewhatSharp = 1.8;
+  constexpr double kLikeStrength = 1.5;
+  constexpr Index kFewest = 5;
+  for (const double sign : {1, -1}) {
+    std::vector<double> sharp;
+    std::vector<double> good;
+    for (const Measurement& row : found) {
+      const Candidate& own = row.candidate;
+      if (!(sign * own.snr > 0)) continue;
+      if (own.flags == 0) good.push_back(sign * own.snr);
+      if (own.flags == Candidate::kSharp && row.sharpness > 0) sharp.push_back(sign * own.snr);
+    }
+    for (Measurement& row : found) {
+      const double snr = sign * row.candidate.snr;
+      if (!(snr > 0 && row.sharpness > kSomewhatSharp)) continue;
+      const auto alike = [&](const std::vector<double>& others) {
+        return std::ranges::lower_bound(others, snr / kLikeStrength, std::greater{}) -
+               std::ranges::lower_bound(others, snr * kLikeStrength, std::greater{});
+      };
+      if (alike(sharp) >= std::max(kFewest, alike(good))) row.candidate.flags |= Candidate::kSharp;
+    }
   }
 }
 
@@ -179,10 +206,10 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   for (const Point place : forced) places.push_back(pixel_near(place, shape));
   for (const Extreme& extreme : extremes) places.push_back(extreme.at);
   std::vector<std::optional<Measurement>> measured(places.size());
-  for_each_site(job, roles, difference, places, photometer.half, [&](Index i, const Site& site) {
+  for_each_site(job, roles, difference, places, photometer.half, [&](Index i, Site site) {
     const std::vector<Extreme> nearby = extremes_near(extremes, site.at, photometer.half);
-    measured[i] = i < given ? photometer.measure_forced(site, forced[i], nearby)
-                            : photometer.measure(site, nearby);
+    measured[i] = i < given ? photometer.measure_forced(std::move(site), forced[i], nearby)
+                            : photometer.measure(std::move(site), nearby);
   });
 
   std::vector<Measurement> rows;
@@ -191,6 +218,7 @@ Detections detect(const Exposure& science, const Exposure& reference, const Kern
   }
   std::ranges::stable_sort(std::span(rows).subspan(given), std::greater{},
                            [](const Measurement& row) { return std::abs(row.candidate.snr); });
+  flag_likely_hot_pixels(std::span(rows).subspan(given));
   flag_trails(job, photometer, difference, rows);
   flag_ghosts(job, photometer, difference, rows);
   Detections result{{}, scored.device, complete_fluxes(job, photometer, difference, rows)};

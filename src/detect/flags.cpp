@@ -1,7 +1,8 @@
 // What is doubtful about a candidate, as far as its own site shows.
 #include "detect/scene.hpp"
-#include "filters/cholesky_simd.hpp"
+#include "detect/sharpness.hpp"
 #include "filters/convolution/kernel_shape.hpp"
+#include "filters/exposure/hits.hpp"
 #include "filters/robust.hpp"
 #include "filters/stars/stars.hpp"
 
@@ -12,76 +13,6 @@ using namespace filters;
 
 constexpr double kTouching = 1.5;  // In FWHM.
 
-// Whether the highest pixel by the middle falls off, in some direction, far faster than a star of
-// that sigma. Light under it can only make it smoother.
-bool is_hit(const Cutout& image, double sigma, const ExposureModel& model) {
-  Pixel top;
-  for_square(1, [&](Index dx, Index dy) {
-    if (image.about(dx, dy) > image.about(top.x, top.y)) top = {dx, dy};
-  });
-  const double height = image.about(top.x, top.y) - border_level(image);
-  const double noise = model.noise * std::sqrt(RelativeVariance(model)(image.about(top.x, top.y)));
-  return std::ranges::any_of(
-      std::array<Pixel, 4>{{{1, 0}, {0, 1}, {1, 1}, {1, -1}}}, [&](Pixel step) {
-        const double drop =
-            image.about(top.x, top.y) - (image.about(top.x + step.x, top.y + step.y) +
-                                         image.about(top.x - step.x, top.y - step.y)) /
-                                            2;
-        const double kept = std::exp(-0.5 * static_cast<double>(step.x * step.x + step.y * step.y) /
-                                     (sigma * sigma));
-        return height > 0 && drop > (1 - 0.55 * kept) * height + 3 * noise;
-      });
-}
-
-// A star's flux in one exposure, and how much sharper than that it is.
-struct Alone {
-  double flux = 0;
-  double sharper = 0;  // The norm of what a narrower source explains, over the star's.
-  double significance = 0;
-};
-
-// Fits the profile, a narrower Gaussian and a level.
-Alone fit_alone(const Cutout& image, const Cutout& profile, Point centre, double fwhm,
-                const ExposureModel& model) {
-  constexpr double kNarrower = 0.75;
-  constexpr double kOwnFwhm = 1.3;
-  constexpr double kLitSigmas = 3;
-  const std::vector<float> variance = relative_variance(image, model);
-  const double sky = (median(image.pixels) - model.sky) / model.noise;
-  const double lit = sky + kLitSigmas * std::sqrt(median(variance));
-  const double flux = ((image.about(0, 0) - model.sky) / model.noise - sky) / profile.about(0, 0);
-  const double rate = 4 / std::pow(kNarrower * fwhm, 2);
-  std::vector<std::array<double, 5>> samples;  // The three, the pixel and its variance.
-  SymmetricSystem system(3, 1);
-  Index k = 0;
-  for_square(image.half(), [&](Index dx, Index dy) {
-    const double pixel = (image.pixels[k] - model.sky) / model.noise;
-    const double own_variance = variance[k++];
-    const double distance = length(offset_of(dx, dy), centre);
-    const bool on_neighbour =
-        distance > kOwnFwhm * fwhm && pixel > lit + 2 * flux * profile.about(dx, dy);
-    if (std::isnan(pixel) || on_neighbour) return;
-    const double narrow = std::exp2(-rate * distance * distance);
-    const auto& sample = samples.emplace_back(
-        std::array<double, 5>{1, profile.about(dx, dy), narrow, pixel, own_variance});
-    for (int i = 0; i < 4; ++i) {
-      for (int j = 0; j <= std::min(i, 2); ++j) system.at(i, j) += sample[i] * sample[j];
-    }
-  });
-  if (!system.factorise()) return {};
-  // The factor's rows make the three orthogonal, and its last holds the pixels' share of each.
-  double noise_squared = 0;
-  for (const auto& sample : samples) {
-    const double level = sample[0] / system.at(0, 0);
-    const double star = (sample[1] - system.at(1, 0) * level) / system.at(1, 1);
-    const double rest =
-        (sample[2] - system.at(2, 0) * level - system.at(2, 1) * star) / system.at(2, 2);
-    noise_squared += rest * rest * sample[4];
-  }
-  return {system.at(3, 1) / system.at(1, 1) * model.noise, system.at(3, 2) / system.at(3, 1),
-          system.at(3, 2) / std::sqrt(noise_squared)};
-}
-
 class Judge {
  public:
   explicit Judge(const Scene& scene)
@@ -90,10 +21,12 @@ class Judge {
         in_source_((own_.flux > 0) == scene.roles.reversed),
         error_(scene.noise / std::abs(own_.flux)) {}
 
-  int flags() const {
+  Doubts doubts() const {
     const bool has_shape = !own_.fixed || error_ * scene_.owner.threshold <= 1;
-    return mask_flags() | (is_by_bright_star() ? Candidate::kBrightStar : 0) |
-           (own_.fixed ? Candidate::kForced : 0) | (has_shape ? shape_flags() : 0);
+    Doubts found = has_shape ? shape_doubts() : Doubts{};
+    found.flags |= mask_flags() | (is_by_bright_star() ? Candidate::kBrightStar : 0) |
+                   (own_.fixed ? Candidate::kForced : 0);
+    return found;
   }
 
  private:
@@ -214,14 +147,19 @@ class Judge {
     bool crowded = false;
   };
 
+  // What takes its units to the difference's.
+  double scale_of_other() const {
+    return std::abs((in_source_ ? 1 : scene_.kernel_sum) /
+                    (scene_.roles.reversed ? scene_.kernel_sum : 1));
+  }
+
   Other other_exposure() const {
     constexpr std::array kRing = {1.2, 2.2};  // In FWHM.
     constexpr double kCore = 0.6;             // Likewise.
     constexpr double kOneSigma = 0.1587;
     constexpr double kChanceSpread = 1.4;  // Of a variance that is measured on one site.
     const Cutout& image = in_source_ ? scene_.site.target : scene_.site.source;
-    const double scale = std::abs((in_source_ ? 1 : scene_.kernel_sum) /
-                                  (scene_.roles.reversed ? scene_.kernel_sum : 1));
+    const double scale = scale_of_other();
     std::vector<float> around;
     for_square(image.half(), [&](Index dx, Index dy) {
       const double distance = length(offset_of(dx, dy), own_.at) / scene_.owner.fwhm;
@@ -255,15 +193,42 @@ class Judge {
     return lack > kHoleShare * std::abs(own_.flux) && lack > kSignificant * other.noise;
   }
 
+  // A star beside a dip, or over part of it, hides it from that sum. But what is left of it is
+  // still lower than anything around, which no sky is.
+  bool is_pit() const {
+    constexpr std::array kRing = {1.2, 3.0};  // In FWHM.
+    constexpr double kCore = 0.7;             // Likewise.
+    constexpr std::array kLowest = {0.1, 0.3};
+    constexpr double kSignificant = 3;
+    constexpr double kSpreads = 1.5;
+    constexpr double kLeastShare = 0.12;
+    const Cutout& image = in_source_ ? scene_.site.target : scene_.site.source;
+    const Cutout smooth = convolved(image, {1, 0, std::vector(9, 1.0 / 9)}, image.half() - 1);
+    std::vector<float> around;
+    double bottom = INFINITY;
+    for_square(smooth.half(), [&](Index dx, Index dy) {
+      const double distance = length(offset_of(dx, dy), own_.at) / scene_.owner.fwhm;
+      if (distance > kRing[0] && distance < kRing[1]) around.push_back(smooth.about(dx, dy));
+      if (distance < kCore) bottom = std::fmin(bottom, smooth.about(dx, dy));
+    });
+    const double floor = quantile(around, kLowest[0]);
+    const double depth = floor - bottom;
+    const double scale = scale_of_other();
+    return depth > kSpreads * (quantile(around, kLowest[1]) - floor) &&
+           scale * depth > kSignificant * scene_.sky_noise(!in_source_) / 3 &&
+           scale * depth > kLeastShare * std::abs(own_.flux) * own_.profile.about(0, 0);
+  }
+
   // Where the other exposure is blank, a source's own shows its shape with less noise and blur than
   // the difference.
-  bool is_sharp_alone(const Other& other) const {
+  double sharpness_alone(const Other& other) const {
     constexpr double kBlank = 3;
-    constexpr double kSignificant = 2.75;
     constexpr double kSharper = 0.15;
+    constexpr double kRoughShare = 0.5;
+    constexpr double kMostRoughness = 2;  // Roughness alone may be the model's fault.
     const Photometer& owner = scene_.owner;
     if (other.crowded || other.flux > kBlank * other.noise || (!in_source_ && owner.fit.blur))
-      return false;
+      return 0;
     const Cutout& image = in_source_ ? scene_.site.source : scene_.site.target;
     const ExposureModel& model = in_source_ ? scene_.roles.source_model : scene_.roles.target_model;
     // The kernel takes up any shift between the exposures.
@@ -275,14 +240,18 @@ class Judge {
     }
     const Cutout profile =
         in_source_ ? owner.psf.of_source(scene_.terms).at(centre, image.half()) : own_.profile;
-    const Alone alone = fit_alone(image, profile, centre, model.fwhm, model);
-    return alone.flux > 0 && alone.significance > kSignificant &&
-           alone.sharper > kSharper + 2 * owner.psf.shape_error();
+    const Alone alone = fit_alone(image, profile, centre, model);
+    const double allowed = 2 * owner.psf.shape_error();
+    if (!(alone.flux > 0 && std::hypot(alone.sharper, alone.rougher) > kSharper + allowed))
+      return 0;
+    // A hot pixel falls in another place in each frame of a stack, and so is lumpy as well.
+    const double roughness = std::min(alone.roughness, kMostRoughness * alone.significance);
+    return (alone.significance + kRoughShare * roughness) / std::hypot(1, kRoughShare);
   }
 
-  int shape_flags() const {
+  Doubts shape_doubts() const {
+    constexpr double kClearlySharp = 2.9;
     constexpr double kWrongShape = 0.25;
-    constexpr double kSomewhatSharp = 0.08;
     const Cutout& p = own_.profile;
     const auto across = [&](Index x, Index y) {
       return p.about(x - 1, y) + p.about(x + 1, y) - 2 * p.about(x, y);
@@ -301,18 +270,21 @@ class Judge {
 
     const ExposureModel& model = in_source_ ? scene_.roles.source_model : scene_.roles.target_model;
     const Other other = other_exposure();
-    if (is_hit(in_source_ ? scene_.site.source : scene_.site.target, model.fwhm / kFwhmPerSigma,
-               model) ||
-        (misshapen && -wider > longer) || (-wider > kSomewhatSharp && is_sharp_alone(other))) {
-      return Candidate::kSharp;
-    }
+    if (is_hit_at_middle(in_source_ ? scene_.site.source : scene_.site.target, model))
+      return {Candidate::kSharp};
+    const double sharpness = misshapen && -wider > longer ? -wider / error_
+                             : wider < 0                  ? sharpness_alone(other)
+                                                          : 0;
+    if (sharpness > kClearlySharp || (misshapen && -wider > longer))
+      return {Candidate::kSharp, sharpness};
     // A pedestal has about 0.4 of the flux's noise.
     const double under = scene_.surroundings / scene_.profile_squares / own_.flux;
     const bool lifted =
         under > 0.8 * error_ && (under > 0.3 || 1 - under < scene_.owner.threshold * error_);
-    return (is_dipole() ? Candidate::kDipole : 0) |
-           (misshapen || lifted ? Candidate::kExtended : 0) |
-           (is_hole(other) ? Candidate::kHole : 0);
+    return {(is_dipole() ? Candidate::kDipole : 0) |
+                (misshapen || lifted ? Candidate::kExtended : 0) |
+                (is_hole(other) || is_pit() ? Candidate::kHole : 0),
+            sharpness};
   }
 
   const Scene& scene_;
@@ -323,8 +295,8 @@ class Judge {
 
 }  // namespace
 
-int flags_of(const Scene& scene) {
-  return Judge(scene).flags();
+Doubts doubts_of(const Scene& scene) {
+  return Judge(scene).doubts();
 }
 
 }  // namespace etendue::detection

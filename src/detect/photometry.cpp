@@ -5,6 +5,7 @@
 #include "detect/host.hpp"
 #include "detect/scene.hpp"
 #include "filters/convolution/kernel_shape.hpp"
+#include "filters/exposure/hits.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::detection {
@@ -18,15 +19,17 @@ constexpr Index kMostComponents = 5;
 
 Measurement measurement_of(const Scene& scene) {
   const Component& own = *scene.own;
+  const Doubts doubts = doubts_of(scene);
   return {{.x = static_cast<double>(scene.site.at.x) + own.at.x,
            .y = static_cast<double>(scene.site.at.y) + own.at.y,
            .flux = own.flux,
            .snr = own.flux / scene.noise,
-           .flags = flags_of(scene),
+           .flags = doubts.flags,
            .dx = NAN,
            .dy = NAN},
           scene.noise,
-          scene.host_error};
+          scene.host_error,
+          doubts.sharpness};
 }
 
 // Under a constant kernel, with the square's edge repeated and `level` for its bad pixels.
@@ -65,17 +68,46 @@ std::vector<Measurement*> rows_within(std::span<Measurement> rows, double thresh
   return found;
 }
 
-Scene::Scene(const Photometer& photometer, const Site& place)
+Scene::Scene(const Photometer& photometer, Site place)
     : owner(photometer),
-      site(place),
+      site(std::move(place)),
       roles(owner.plan.roles),
       terms(terms_at(owner.plan.x_axis(site.at.x), owner.plan.y_axis(site.at.y))),
       kernel(kernel_at(owner.fit.kernel, terms)),
       kernel_sum(sum_polynomial(kernel).front()),
-      psf(owner.psf.at(terms)),
-      residual(site.difference) {
+      psf(owner.psf.at(terms)) {
+  take_off_hits();
+  residual = site.difference;
   const auto level = static_cast<float>(owner.level_at(site.at));
   for (float& pixel : residual.pixels) pixel -= level;
+}
+
+// Through the kernel, a ray beside a source would pass for part of it.
+void Scene::take_off_hits() {
+  const ScaledCutout target{site.target, roles.target_model};
+  const ScaledCutout source{site.source, roles.source_model, std::abs(kernel_sum)};
+  const std::array found = {find_hits(target, source), find_hits(source, target)};
+  const double to_difference = roles.reversed ? -1 / kernel_sum : 1;
+  const double level = owner.level_at(site.at);
+  double own_light = 0;
+  for_square(std::lround(owner.fwhm / 2), [&](Index dx, Index dy) {
+    if (!std::isnan(site.difference.about(dx, dy)))
+      own_light += site.difference.about(dx, dy) - level;
+  });
+  for (const bool of_source : {false, true}) {
+    const std::vector<Hit>& hits = found.at(of_source ? 1 : 0);
+    const auto factor = static_cast<float>(of_source ? -to_difference : to_difference);
+    if (hits.empty()) continue;
+    // Then the site is of the ray itself, which is to be listed and flagged.
+    if (factor * own_light > 0 && std::ranges::any_of(hits, &Hit::is_by_middle)) continue;
+    remove_hits(hits, of_source ? site.source : site.target);
+    Cutout lack = Cutout::reaching(site.difference.half());
+    remove_hits(hits, lack);
+    if (of_source || owner.fit.blur)
+      lack = convolved(lack, of_source ? kernel : *owner.fit.blur, lack.half());
+    for (std::size_t k = 0; k < lack.pixels.size(); ++k)
+      site.difference.pixels[k] += factor * lack.pixels[k];
+  }
 }
 
 // The strongest come first, and each weaker one must add something.
@@ -251,25 +283,24 @@ Photometer::Photometer(const ScorePlan& scoring, const KernelFit& applied, const
       window(std::lround(2 * fwhm)),
       half(std::lround(3 * fwhm)) {}
 
-std::optional<Measurement> Photometer::measure(const Site& site,
-                                               std::span<const Extreme> nearby) const {
-  Scene scene(*this, site);
+std::optional<Measurement> Photometer::measure(Site site, std::span<const Extreme> nearby) const {
+  Scene scene(*this, std::move(site));
   if (!scene.fit(nearby, std::nullopt) || !(std::abs(scene.own->flux) >= threshold * scene.noise))
     return std::nullopt;
   return measurement_of(scene);
 }
 
-Measurement Photometer::measure_forced(const Site& site, Point place,
+Measurement Photometer::measure_forced(Site site, Point place,
                                        std::span<const Extreme> nearby) const {
   const Point middle = offset_of(site.at.x, site.at.y);
   if (!(length(place, middle) < 1))
     return {{place.x, place.y, NAN, NAN, NAN, Candidate::kForced | Candidate::kEdge, -1, NAN, NAN}};
-  Scene scene(*this, site);
+  Scene scene(*this, std::move(site));
   scene.fit(nearby, Point{place.x - middle.x, place.y - middle.y});
   Measurement measured = measurement_of(scene);
   measured.candidate.x = place.x;
   measured.candidate.y = place.y;
-  if (std::isnan(site.difference.about(0, 0)))
+  if (std::isnan(scene.site.difference.about(0, 0)))
     measured.candidate.flux = measured.candidate.snr = measured.noise = NAN;
   return measured;
 }

@@ -9,9 +9,9 @@ namespace etendue::detection {
 /// What is known about one place. The cutouts reach `Photometer::half` from it.
 struct Site {
   filters::Pixel at;
-  const filters::Cutout& difference;
-  const filters::Cutout& target;
-  const filters::Cutout& source;
+  filters::Cutout difference;
+  filters::Cutout target;
+  filters::Cutout source;
 };
 
 /// A candidate whose flux is still that of the PSF model, and whose error is still to be put
@@ -20,6 +20,9 @@ struct Measurement {
   Candidate candidate;
   double noise = NAN;
   double host_error = 0;  ///< From a trail, or what the kernel may leave of the light under it.
+
+  /// The significance with which it is narrower than a star; 0 for a bare cosmic ray.
+  double sharpness = 0;
 
   filters::Pixel pixel() const { return {std::lround(candidate.x), std::lround(candidate.y)}; }
 };
@@ -34,9 +37,9 @@ struct Photometer {
 
   /// `nearby` are the extremes within the site, the strongest first; the site's own is among them.
   /// Empty if, with its neighbours' light taken off, it is below the threshold.
-  std::optional<Measurement> measure(const Site& site, std::span<const Extreme> nearby) const;
+  std::optional<Measurement> measure(Site site, std::span<const Extreme> nearby) const;
 
-  Measurement measure_forced(const Site& site, Point place, std::span<const Extreme> nearby) const;
+  Measurement measure_forced(Site site, Point place, std::span<const Extreme> nearby) const;
 
   /// The difference's level.
   double level_at(filters::Pixel at) const {

@@ -1,5 +1,6 @@
 #include "detect/psf.hpp"
 
+#include <numbers>
 #include <numeric>
 
 #include "detect/core_misfit.hpp"
@@ -16,7 +17,8 @@ namespace {
 using namespace filters;
 
 constexpr Index kMostPsfStars = 150;
-constexpr Index kShiftRoom = 6;  // For a star's offset and the interpolation's reach.
+constexpr double kBowlError = 0.5;  // Of the light that `fill_bowl` adds.
+constexpr Index kShiftRoom = 6;     // For a star's offset and the interpolation's reach.
 
 // The part of `square` within `half` of (x, y) from its middle, with `spare` zeros after it.
 Cutout padded_part(const Cutout& square, Index x, Index y, Index half, Index spare) {
@@ -54,13 +56,16 @@ struct PsfStar {
   double significance() const { return centroid.flux / (noise * 2 * centroid.sigma); }
 };
 
+// What faint neighbours add to the variance of the pixels about a star.
+double crowding_of(const PsfStar& star, const ExposureModel& model) {
+  constexpr double kChanceExcess = 1.2;  // Of a variance that is measured about one star.
+  return std::max(star.noise * star.noise - kChanceExcess * model.noise * model.noise, 0.0);
+}
+
 // A pixel's variance as it adds up over many. What neighbours add is alike over a star's area.
 double summed_variance(const PsfStar& star, const ExposureModel& model) {
-  constexpr double kStarArea = 2.3;      // In FWHM squared.
-  constexpr double kChanceExcess = 1.2;  // Of a variance that is measured about one star.
-  const double variance = star.noise * star.noise;
-  const double crowding = std::max(variance - kChanceExcess * model.noise * model.noise, 0.0);
-  return variance + crowding * kStarArea * model.fwhm * model.fwhm;
+  constexpr double kStarArea = 2.3;  // In FWHM squared.
+  return star.noise * star.noise + crowding_of(star, model) * kStarArea * model.fwhm * model.fwhm;
 }
 
 // The brightest first.
@@ -145,6 +150,9 @@ double keep_point_sources(std::vector<PsfStar>& stars, const ExposureModel& mode
     narrow_side = std::min(scatter, usual - quantile(excesses, kOneSigma));
     const PsfStar& middle = stars[excesses.size() / 2];
     noise = std::sqrt(summed_variance(middle, model)) / middle.noise / middle.significance();
+    // Among a few stars, chance alone may make it far larger.
+    constexpr double kChance = 4;
+    noise *= 1 + kChance / std::sqrt(excesses.size());
     std::erase_if(stars, [&](const PsfStar& star) {
       return excess(star) - usual > 2.5 * std::hypot(scatter, 1 / star.significance());
     });
@@ -193,6 +201,14 @@ std::vector<double> fit_pixel(std::span<const PsfStar> stars, Index k, int order
   return model;
 }
 
+// A blend or two among a few stars would pass for a trend, so every other star must do.
+int highest_safe_order(std::span<const PsfStar> stars) {
+  const std::vector<Terms> places = telling_places(stars);
+  std::vector<Terms> some;
+  for (std::size_t i = 0; i < places.size(); i += 2) some.push_back(places[i]);
+  return supported_order(some, frame_samples(), 2);
+}
+
 // The highest order that fits the stars' cores better than noise alone would let it. A needless one
 // makes the PSF rough in the corners, and fluxes there low.
 int order_shown(std::span<const PsfStar> stars, int highest, double fwhm) {
@@ -236,6 +252,34 @@ StarNoise noise_of_mean(std::span<const PsfStar> stars, const ExposureModel& mod
     of_ring += signal / summed_variance(star, model);
   }
   return {1 / std::sqrt(of_pixel), 1 / std::sqrt(of_ring), 1};
+}
+
+// In a crowd, the stars that pass for single have fewer neighbours close by than the level farther
+// out implies. So their mean lies in a bowl, which would take its wings. Fills that, and returns
+// the light that is added.
+double fill_bowl(Cutout& mean, std::span<const PsfStar> stars, const ExposureModel& model) {
+  constexpr double kDepth = 0.3;  // Of the deviation that neighbours add.
+  constexpr double kWidthFwhm = 1.3;
+  // Where all is blended, no star is more alone than another, and the bowl deepens no further.
+  constexpr double kConfused = 4;  // That deviation over the noise.
+  double sum = 0;
+  double weights = 0;
+  for (const PsfStar& star : stars) {
+    const double weight = std::pow(star.centroid.flux / star.noise, 2);
+    const double crowding = std::sqrt(crowding_of(star, model));
+    sum += weight * crowding / std::hypot(1, crowding / (kConfused * model.noise)) /
+           star.centroid.flux;
+    weights += weight;
+  }
+  const double sigma = kWidthFwhm * model.fwhm;
+  const double area = 2 * std::numbers::pi * sigma * sigma;
+  const double added = kDepth * sum / weights * area;
+  for_square(mean.half(), [&](Index dx, Index dy) {
+    const auto squared = static_cast<double>(dx * dx + dy * dy);
+    mean.about(dx, dy) +=
+        static_cast<float>(added / area * std::exp(-squared / (2 * sigma * sigma)));
+  });
+  return added;
 }
 
 // Where no star can be centred, as when all are trailed, a Gaussian has to serve.
@@ -311,8 +355,7 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit,
   });
 
   // Only the core is bright enough for its variation to be seen.
-  const int order =
-      order_shown(stars, supported_order(telling_places(stars), frame_samples(), 2), fwhm);
+  const int order = order_shown(stars, highest_safe_order(stars), fwhm);
   planes_.assign(terms_of(order), Cutout::reaching(half));
   const Index side = planes_.front().side;
   job.parallel_for(side, [&](Index y, int) {
@@ -324,10 +367,11 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit,
     }
   });
 
+  const double bowl = fill_bowl(planes_.front(), stars, roles.source_model);
   const WholeLight light =
       mend_wings(planes_.front(), noise_of_mean(stars, roles.source_model), fwhm);
   beyond_ = light.beyond;
-  light_error_ = light.error / light.total;
+  light_error_ = std::hypot(light.error, kBowlError * bowl) / light.total;
   if (const auto middle = centre_on(at(terms_at(0, 0)).pixels, 0))
     fwhm_ = kFwhmPerSigma * middle->width;
   if (!reversed_) misfit_ = measure_core_misfit(job, roles, fit, difference, *this);

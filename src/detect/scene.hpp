@@ -25,7 +25,7 @@ struct Component {
 /// The sources are fitted by least squares, one at a time, to what the others leave. No weight
 /// follows a source's own light, which would bias its flux.
 struct Scene {
-  Scene(const Photometer& photometer, const Site& place);
+  Scene(const Photometer& photometer, Site place);
 
   /// False if a stronger source has taken the place of the site's own.
   bool fit(std::span<const Extreme> nearby, std::optional<Point> forced);
@@ -48,7 +48,7 @@ struct Scene {
   double sky_noise(bool of_source) const;
 
   const Photometer& owner;
-  const Site& site;
+  Site site;  ///< Without its cosmic rays, unless it is of one.
   const filters::Roles& roles;
   filters::Terms terms;
   VaryingKernel kernel;
@@ -67,6 +67,7 @@ struct Scene {
   double surroundings = 0;  ///< The difference's level in a ring about it, above the frame's.
 
  private:
+  void take_off_hits();
   void take_off(const Component& component, double sign);
   bool add(Point start, float sign);
   void refit(Component& component);
@@ -75,7 +76,12 @@ struct Scene {
   double noise_of_sum(const filters::Cutout& weights) const;
 };
 
-/// The reasons for doubt that a fitted scene shows, as in `Candidate::flags`.
-int flags_of(const Scene& scene);
+/// The reasons for doubt that a fitted scene shows.
+struct Doubts {
+  int flags = 0;         ///< As in `Candidate`.
+  double sharpness = 0;  ///< As in `Measurement`.
+};
+
+Doubts doubts_of(const Scene& scene);
 
 }  // namespace etendue::detection

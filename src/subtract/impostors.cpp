@@ -53,6 +53,31 @@ PeakShape shape_of_peak(const Cutout& cutout, std::span<const Pixel> around) {
   return shape;
 }
 
+// On a galaxy, noise makes peaks. The slope under them passes for a bright star's signal, but says
+// nothing of the kernel's shape, and their noise blurs it.
+bool is_bare_slope(const Cutout& cutout, const ExposureModel& model, std::span<const Pixel> close) {
+  constexpr double kRaised = 3;
+  constexpr double kSignificant = 1.5;  // In deviations of one pixel, for the mean of nine.
+  double level = 0;
+  for (const auto [x, y] : close) level += cutout.about(x, y) + cutout.about(-x, -y);
+  level /= 2 * static_cast<double>(close.size());
+  const double noise = model.noise * std::sqrt(RelativeVariance(model)(static_cast<float>(level)));
+  return level > model.sky + kRaised * model.noise &&
+         mean_about(cutout, 0, 0) - level < kSignificant * noise;
+}
+
+void drop_slopes(const Pairing& pairing, bool reversed, std::vector<Stamp>& stamps) {
+  constexpr Index kOutvoting = 100;  // Among so many stars, they do no harm.
+  const ExposureModel& model = reversed ? pairing.target.model : pairing.source.model;
+  const auto close =
+      ring_at(std::min(std::max(model.fwhm, 3.0), static_cast<double>(pairing.half)));
+  const auto is_slope = [&](const Stamp& stamp) {
+    return is_bare_slope(reversed ? stamp.target : stamp.source, model, close);
+  };
+  const Index stars = std::ssize(stamps) - std::ranges::count_if(stamps, is_slope);
+  if (stars > 0 && stars < kOutvoting) std::erase_if(stamps, is_slope);
+}
+
 }  // namespace
 
 void drop_impostors(const Job& job, const Pairing& pairing, bool reversed,
@@ -62,6 +87,7 @@ void drop_impostors(const Job& job, const Pairing& pairing, bool reversed,
   constexpr double kRidge = 0.5;
   constexpr double kLevelRidge =
       0.85;  // A galaxy seen edge on falls off more, and is a good stamp.
+  drop_slopes(pairing, reversed, stamps);
   const auto around = ring_at(static_cast<double>(std::min(2 * pairing.core, pairing.half - 1)));
   std::vector<PeakShape> shapes(stamps.size());
   std::vector<double> ratios(stamps.size());

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "etendue/error.hpp"
+#include "filters/robust.hpp"
 #include "subtract/overlap.hpp"
 
 namespace etendue::subtraction {
@@ -101,6 +102,7 @@ bool has_clean_core(const Cutout& cutout, double saturation) {
 struct StarPair {
   StarShape science;
   StarShape reference;
+  Pixel at;
 
   double dx() const { return science.x - reference.x; }
   double dy() const { return science.y - reference.y; }
@@ -174,6 +176,32 @@ void keep_clearest(std::vector<StarPair>& pairs) {
   while (std::ssize(pairs) > kFewestStars && clarity(pairs.back()) < kClear) pairs.pop_back();
 }
 
+// How far apart the exposures lie, in all but a tenth of the frame. Noise and neighbours move a
+// star's two centres too, but not as they move those of the stars nearby.
+double offset_of(std::span<const StarPair> pairs) {
+  constexpr Index kParts = 8;  // Of the stars, one is nearby.
+  constexpr double kMostPlaces = 0.9;
+  const Index count =
+      std::min(std::ssize(pairs), std::max<Index>(std::ssize(pairs) / kParts | 1, 3));
+  std::vector<std::pair<Index, const StarPair*>> others(pairs.size());
+  std::vector<double> offsets;
+  for (const StarPair& own : pairs) {
+    std::ranges::transform(pairs, others.begin(), [&](const StarPair& other) {
+      const Pixel apart{other.at.x - own.at.x, other.at.y - own.at.y};
+      return std::pair{apart.x * apart.x + apart.y * apart.y, &other};
+    });
+    std::ranges::nth_element(others, others.begin() + count - 1);
+    std::vector<double> across(count);
+    std::vector<double> down(count);
+    for (Index i = 0; i < count; ++i) {
+      across[i] = others[i].second->dx();
+      down[i] = others[i].second->dy();
+    }
+    offsets.push_back(std::hypot(median(std::move(across)), median(std::move(down))));
+  }
+  return quantile(std::move(offsets), kMostPlaces);
+}
+
 }  // namespace
 
 Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureModel& science_model,
@@ -195,7 +223,7 @@ Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureMod
       if (has_clean_core(in_science[i], science_model.saturation) &&
           has_clean_core(in_reference[i], reference_model.saturation)) {
         measured[i] = {measure_shape(in_science[i], science_model),
-                       measure_shape(in_reference[i], reference_model)};
+                       measure_shape(in_reference[i], reference_model), some[i]};
       }
     });
     std::copy_if(measured.begin(), measured.end(), std::back_inserter(pairs),
@@ -225,8 +253,7 @@ Seeing measure_seeing(const Job& job, const Exposure& science, const ExposureMod
               kCompact)),
           typical(pairs, [](Pair p) { return p.science.variance() - p.reference.variance(); }),
           typical(pairs, [](Pair p) { return p.science.flux / p.reference.flux; }),
-          typical(
-              pairs, [](Pair p) { return std::hypot(p.dx(), p.dy()); }, 0.9),
+          offset_of(pairs),
           typical(pairs, [](Pair p) { return p.science.peak(); }),
           typical(pairs, [](Pair p) { return p.reference.peak(); }),
           {typical(pairs, [](Pair p) { return p.science.xx - p.reference.xx; }),

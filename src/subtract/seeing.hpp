@@ -19,7 +19,7 @@ struct Seeing {
   double longest_width = 0;   ///< Along the major axis, in either exposure.
   double extra_variance = 0;  ///< A star's squared width in the science less that in the reference.
   double flux_scale = 0;      ///< Science over reference.
-  double offset = 0;          ///< Between a star's two centres; one in ten has more.
+  double offset = 0;          ///< Between the exposures; a tenth of the frame has more.
   double science_peak = 0;    ///< Typical height of these stars.
   double reference_peak = 0;
   Spread extra_spread;  ///< A star's in the science less that in the reference.

@@ -95,14 +95,25 @@ class Selector {
   // Like chi-squared, but as if each stamp had a noise level of its own: outliers count little.
   // The stars that leave the worst residuals are mostly the stamps themselves, so a stamp counts
   // half when fitted and half when left out.
+  double score(const Trial& trial, Index stamp) const {
+    if (!(best_.weights[stamp] > 0)) return 0;
+    return importance_[stamp] * static_cast<double>(solver_.stamps()[stamp].count) *
+           std::log(trial.chi2[stamp] * trial.fitted_chi2[stamp]) / 2;
+  }
+
   double score(const Trial& trial) const {
     double sum = 0;
-    for (Index i = 0; i < stamps_; ++i) {
-      if (best_.weights[i] > 0)
-        sum += importance_[i] * static_cast<double>(solver_.stamps()[i].count) *
-               std::log(trial.chi2[i] * trial.fitted_chi2[i]) / 2;
-    }
+    for (Index i = 0; i < stamps_; ++i) sum += score(trial, i);
     return sum;
+  }
+
+  // Whether `trial` scores the better even without the few stamps that gain most by it.
+  bool gains_widely(const Trial& trial, const Trial& other) const {
+    constexpr Index kFew = 2;
+    std::vector<double> gains(stamps_);
+    for (Index i = 0; i < stamps_; ++i) gains[i] = score(other, i) - score(trial, i);
+    std::ranges::sort(gains, std::greater{});
+    return std::accumulate(gains.begin() + std::min(kFew, stamps_), gains.end(), 0.0) > 0;
   }
 
   // Whether the stamps left out agree that `trial` is the better, by so many standard errors.
@@ -123,7 +134,8 @@ class Selector {
     constexpr double kClearGain = 10;
     int best = 0;
     for (int i = 1; i < std::ssize(trials); ++i) {
-      if (!is_agreed(trials[i], trials[best], agreement)) continue;
+      if (!is_agreed(trials[i], trials[best], agreement) || !gains_widely(trials[i], trials[best]))
+        continue;
       if (score(trials[i]) < score(trials[best]) - kClearGain) best = i;
     }
     best_.trial = trials[best];

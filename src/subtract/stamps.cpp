@@ -4,6 +4,7 @@
 
 #include "core/math.hpp"
 #include "filters/algebra_simd.hpp"
+#include "filters/exposure/hits.hpp"
 #include "filters/robust.hpp"
 #include "subtract/overlap.hpp"
 
@@ -57,6 +58,18 @@ void mark_avoided(const Pairing& pairing, Pixel centre, std::vector<std::uint8_t
       unusable[k++] |= squared < radius * radius ? 1 : 0;
     });
   }
+}
+
+// Among faint stars, a few rays would outvote them all. False if the stamp is of one.
+bool take_off_hits(const Pairing& pairing, Stamp& stamp) {
+  const ScaledCutout source{stamp.source, pairing.source.model, pairing.flux_ratio};
+  const ScaledCutout target{stamp.target, pairing.target.model};
+  const std::vector<Hit> in_source = find_hits(source, target);
+  const std::vector<Hit> in_target = find_hits(target, source);
+  remove_hits(in_source, stamp.source);
+  remove_hits(in_target, stamp.target);
+  return std::ranges::none_of(in_source, &Hit::is_by_middle) &&
+         std::ranges::none_of(in_target, &Hit::is_by_middle);
 }
 
 // Sets `count` and returns the unusable pixels, or nothing if the stamp is of no use.
@@ -282,6 +295,7 @@ std::vector<Stamp> make_stamps(const Job& job, const Pairing& pairing,
     stamp.terms = pairing.terms_at(centres[i]);
     stamp.source = std::move(sources[i]);
     stamp.target = std::move(targets[i]);
+    if (subject == Subject::star && !take_off_hits(pairing, stamp)) return;
     const std::vector<std::uint8_t> unusable = find_unusable(pairing, subject, stamp);
     if (stamp.count == 0) return;
     std::vector<float> samples;

@@ -4,7 +4,7 @@ from tests.subtract import fields
 
 
 def test_many_fields_at_random():
-    tally = fields.survey(range(100, 400))
+    tally = fields.survey(range(1000, 1400))
     assert abs(tally.bias) < 0.01
     assert 0.85 < tally.pull < 1.2
     assert tally.false_per_megapixel < 1

@@ -1,7 +1,5 @@
 """Fluxes, errors and flags on fields with the faults that real ones have."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -56,8 +54,7 @@ def test_a_bright_transient_among_faint_stars_has_its_whole_flux(seed):
 
 
 def test_a_kernel_that_faint_stars_have_blurred_biases_no_flux():
-    """The transients are too faint to show the PSF themselves."""
-    warnings.filterwarnings("ignore", "stars lie")  # So faint a star's place is uncertain.
+    """The transients are too faint to show the PSF. Nor may the stars' scatter pass for a shift."""
     ratios = []
     for seed in range(20, 32):
         _, science, reference, places = exposed(seed, count=40, flux=2500, low=600, high=5000)
@@ -156,6 +153,84 @@ def test_rays_in_the_reference_are_no_stars():
     fields.add_rays(rng, rays, 50)
     result = run(science, reference + ndimage.shift(rays, (0.4, 0.4), order=1))
     assert result.flux_scale == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("widths", [(4.2, 3), (3, 4.2)])
+def test_rays_on_a_transient_are_not_in_its_flux(widths):
+    _, science, reference, places = exposed(16, *map(Camera, widths), flux=15000)
+    for i, (x, y) in enumerate(np.round(places).astype(int)):
+        if i % 3:
+            reference[y + i % 3 - 1, x : x + 2] += 2000
+        else:
+            science[y + 3, x - 1 : x + 1] += 3000
+    rows = run(science, reference, positions=places).catalog[:9]
+    assert (np.abs(rows["flux"] - 15000) < 3 * rows["flux_err"]).all()
+    assert (rows["flux_err"] < 450).all()
+
+
+def test_rays_and_a_galaxy_do_not_outvote_a_few_stars():
+    for seed in range(4):
+        rng = np.random.default_rng([seed, 17])
+        scene = stars(rng, 35, high=5e4) + fields.galaxy((130, 120), 4e6, 22, 1)
+        places = lattice(rng, 3)
+        science = Camera(4.3, 4, sky=700).expose(rng, scene + points(places, 3e4))
+        reference = Camera(3.7, 4, 4).expose(rng, scene)
+        for image in (science, reference):
+            fields.add_rays(rng, image, 25)
+        result = run(science, reference, positions=places, reference_gain=4)
+        assert result.kernel_order == 0
+        assert_allclose(result.catalog["flux"][:9], 3e4, 0.06)
+
+
+def test_a_crowd_does_not_take_the_wings_of_the_psf():
+    """The transients are too faint to show the PSF themselves."""
+    ratios = []
+    for seed in range(6):
+        rng = np.random.default_rng([seed, 18])
+        scene, places = stars(rng, 1200, high=4e4), lattice(rng, 6, 30)
+        science = Camera(4, 2.6).expose(rng, scene + points(places, 2500))
+        reference = Camera(4.6, 2.6, 8).expose(rng, scene)
+        rows = run(science, reference, positions=places, reference_gain=8).catalog[:36]
+        ratios.append(rows["flux"].mean() / 2500)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.03)
+
+
+def test_a_kernel_that_varies_as_a_cubic_is_followed():
+    rng = np.random.default_rng(19)
+    scene = stars(rng, 400, low=5000)
+    across = 2 * X / X.max() - 1
+    share = 0.5 + 1.2 * (across**3 - 0.6 * across)
+    light = share * Camera(4.3).see(scene) + (1 - share) * Camera(3.7).see(scene) + 300
+    science = light + np.sqrt(light) * rng.standard_normal(light.shape)
+    result = run(science, Camera(3).expose(rng, scene), catalog=False)
+    assert result.kernel_order == 3
+    assert result.quality < 1.15
+
+
+def test_dips_beside_stars_are_flagged():
+    rng = np.random.default_rng(20)
+    dips = lattice(rng, 3, 60)
+    beside = np.add(dips, [4, 1])
+    others = rng.uniform(0, fields.SIZE, (100, 2))
+    others = others[gaps({"x": others[:, 0], "y": others[:, 1]}, dips).min(0) > 12]
+    scene = points(others, 30000) + points(np.r_[beside, beside + 50], 12000)
+    science = Camera(4).expose(rng, scene + points(dips + 50, 4000))
+    reference = Camera(3.3, depth=4).expose(rng, scene - points(dips, 4000))
+    rows = run(science, reference, reference_gain=4).catalog
+    assert (rows["flags"][gaps(rows, dips).argmin(1)] & HOLE).all()
+    assert not (rows["flags"][gaps(rows, dips + 50).argmin(1)] & HOLE).any()
+
+
+def test_faint_hot_pixels_of_a_stack_are_flagged():
+    rng, science, reference, places = exposed(21, Camera(3.1), Camera(2.7), count=40, flux=2500)
+    hot = lattice(rng, 6, 20)
+    hot = hot[gaps({"x": hot[:, 0], "y": hot[:, 1]}, places).min(0) > 12]
+    falls = np.round(hot[:, None] + rng.normal(0, 0.95, (len(hot), 25, 2))).astype(int)
+    np.add.at(science, (falls[..., 1], falls[..., 0]), 50)
+    rows = run(science, reference).catalog
+    near = gaps(rows[rows["flags"] == 0], np.r_[places, hot]).min(1) < 2
+    assert near[:9].sum() >= 8
+    assert near[9:].sum() <= 1
 
 
 def test_saturation_that_a_flat_field_has_made_uneven():
