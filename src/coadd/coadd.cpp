@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <mutex>
+#include <utility>
 
 #include "coadd/combine.hpp"
 #include "coadd/options.hpp"
@@ -10,6 +11,7 @@
 #include "core/sinks.hpp"
 #include "engine/scratch.hpp"
 #include "etendue/error.hpp"
+#include "filters/exposure/noise_excess.hpp"
 #include "filters/exposure/tiles.hpp"
 #include "filters/missing/mended.hpp"
 #include "filters/resampling/warp.hpp"
@@ -25,13 +27,21 @@ constexpr double kResampleSeconds = 8e-9;  // For a pixel of a frame, on one thr
 constexpr double kCombineSeconds = 2e-9;
 
 // One frame of the stack.
-class StackSlot final : public Sink, public gpu::MaybeResident {
+class StackSlot final : public Source, public Sink, public gpu::MaybeResident {
  public:
   StackSlot(engine::Scratch& stack, Index slot) : stack_(stack), slot_(slot) {
     if (const gpu::ResidentPixels* all = stack.resident())
       on_card_.emplace(all->part({slot, 1}, {0, all->shape.height}));
   }
 
+  Shape shape() const override { return {stack_.shape().width, stack_.shape().height}; }
+  PixelType type() const override { return stack_.type(); }
+  void read(Index /*frame*/, Index first_row, AnyView rows) const override {
+    stack_.read(slot_, first_row, rows);
+  }
+  std::optional<ConstAnyView> in_memory(Index /*frame*/) const override {
+    return std::as_const(stack_).in_memory(slot_);
+  }
   void write(Index /*frame*/, Index first_row, ConstAnyView rows) override {
     stack_.write(slot_, first_row, rows);
   }
@@ -85,7 +95,48 @@ struct Coadder::State {
   Index slots = 0;
   std::map<Index, StackedFrame> frames = {};
 
-  Combination combination(const CoaddSummary& summary) const {
+  // As a frame lies in the stack.
+  static ExposureModel model_of(const StackedFrame& stacked) {
+    const double noise = stacked.frame.noise * stacked.frame.scale;
+    return {.sky = stacked.sky.front(),
+            .noise = noise,
+            .least_noise = noise,
+            .gain = stacked.gain / stacked.frame.scale};
+  }
+
+  // For `Combination::variances`. Frames are measured in twos, and the last with the first.
+  std::vector<float> variances_by_cell(const Job& job, double unit) {
+    std::vector<const StackedFrame*> all;
+    for (const auto& [number, stacked] : frames) all.push_back(&stacked);
+    const Index count = std::ssize(all);
+    const Index cells = std::ssize(filters::CellMap(grid.shape, 0).values);
+    std::vector<float> variances(cells * (count + 1));
+    for (Index first = 0; first < count; first += 2) {
+      const std::array pair = {all[first], all[(first + 1) % count]};
+      const auto figures =
+          filters::measure_cells(job, StackSlot(stack, pair[0]->slot), model_of(*pair[0]),
+                                 StackSlot(stack, pair[1]->slot), model_of(*pair[1]));
+      const filters::CellMap correlations = filters::wide_correlations(job, figures, grid.shape);
+      for (int which = 0; which < 2 && first + which < count; ++which) {
+        const filters::CellMap excess = filters::noise_excess(
+            job, figures, correlations, grid.shape, model_of(*pair.at(which)), true, which);
+        const auto usual = static_cast<float>(std::pow(pair.at(which)->frame.noise / unit, 2));
+        for (Index i = 0; i < cells; ++i) {
+          const float more = excess.values[i];
+          variances[i * (count + 1) + first + which] = more == 0 ? usual : usual * std::exp(more);
+        }
+      }
+    }
+    std::vector<float> some;
+    for (auto cell = variances.begin(); cell != variances.end(); cell += count + 1) {
+      some.assign(cell, cell + count);
+      std::ranges::nth_element(some, some.begin() + 3 * count / 4);
+      cell[count] = some[3 * count / 4];
+    }
+    return variances;
+  }
+
+  Combination combination(const Job& job, const CoaddSummary& summary) {
     std::vector<double> noises;
     std::vector<double> widths;
     for (const auto& [number, frame] : summary.frames) {
@@ -101,10 +152,10 @@ struct Coadder::State {
         .shape = grid.shape,
         .slots = slots,
         .clip_squared = options.clip > 0 ? f(options.clip * options.clip) : INFINITY,
-        .typical_variance = 1,
         .saturation = filters::threshold_for(summary.model.saturation),
         .unit = f(unit),
-        .variance_unit = summary.variance_type == PixelType::float32 ? f(unit * unit) : 1};
+        .variance_unit = summary.variance_type == PixelType::float32 ? f(unit * unit) : 1,
+        .variances = variances_by_cell(job, unit)};
     for (const auto& [number, frame] : summary.frames) {
       const StackedFrame& stacked = frames.at(number);
       coaddition::Term& term = all.terms.emplace_back(
@@ -112,7 +163,6 @@ struct Coadder::State {
                            .saturation = filters::threshold_for(stacked.saturation),
                            .factor = f(1 / (frame.scale * unit)),
                            .weight = f(frame.weight),
-                           .variance = f(std::pow(frame.noise / unit, 2)),
                            .light = f(1 / (stacked.gain * unit)),
                            .tolerance = f(seeing_tolerance(frame.fwhm, sharp, blurred)),
                            .slot = static_cast<std::int32_t>(stacked.slot)});
@@ -215,12 +265,12 @@ Device Coadder::write(const CoaddOutputs& outputs, const Execution& execution) c
   const Shape shape = state_->grid.shape;
   check_sinks(shape, {outputs.image, outputs.variance, outputs.count, outputs.unclipped}, {});
   const CoaddSummary whole = summary();
-  Combination combination = state_->combination(whole);
+  const Job job(execution);
+  Combination combination = state_->combination(job, whole);
   std::optional<ScaledSink> rescaled;
   if (outputs.variance && whole.variance_type == PixelType::float64)
     rescaled.emplace(*outputs.variance, std::pow(double{combination.unit}, 2));
 
-  const Job job(execution);
   const auto pixels = static_cast<double>(shape.width * shape.height * combination.slots);
   const bool on_card = state_->stack.resident() != nullptr;
   const bool in_memory = state_->stack.in_memory(0).has_value();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "engine/operation.hpp"
+#include "filters/exposure/cell_map.hpp"
 #include "filters/polynomial.hpp"
 
 namespace etendue::coaddition {
@@ -18,7 +19,6 @@ struct Term {
   float saturation;                             ///< Likewise.
   float factor;                                 ///< From there to the working units.
   float weight;
-  float variance;   ///< Of the sky.
   float light;      ///< The variance that a unit of light adds.
   float tolerance;  ///< The part of a star's height by which its seeing may move a pixel.
   std::int32_t slot;
@@ -29,10 +29,18 @@ struct Combination {
   Shape shape;
   Index slots = 0;  ///< Those of the stack that are filled.
   float clip_squared = 0;
-  float typical_variance = 0;
   float saturation = 0;     ///< The least result where a frame that is kept is saturated.
   float unit = 0;           ///< From the working units to the result's.
   float variance_unit = 0;  ///< The same for its variance.
+
+  /// For each cell of a `CellMap`: the sky's variance in each term, and then their upper quartile.
+  std::vector<float> variances = {};
+
+  Index cells_across() const { return ceil_div(shape.width, filters::CellMap::kSide); }
+  const float* variances_at(Index x, Index y) const {
+    constexpr Index kSide = filters::CellMap::kSide;
+    return &variances[(y / kSide * cells_across() + x / kSide) * (terms.size() + 1)];
+  }
 };
 
 /// The input is the stack, with a halo of `kPeakReach`. The outputs are the mean, its variance and,

@@ -21,6 +21,7 @@ using coaddition::kPeakReach;
 using coaddition::Term;
 
 constexpr float kNoMedian = -3e38F;
+static_assert(filters::CellMap::kSide % kLanes == 0, "a vector lies within one cell");
 
 // One row of one frame.
 struct FrameRow {
@@ -97,6 +98,7 @@ class CpuCombiner final : public engine::Worker {
   }
 
   void go_to(Index y, Index top) {
+    y_ = y;
     const float v = unit_place(y, work_.shape.height);
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       const auto& sky = work_.terms[i].sky;
@@ -135,7 +137,7 @@ class CpuCombiner final : public engine::Worker {
       hn::StoreU(hn::IfThenElse(hn::Lt(hn::Abs(upper), hn::Abs(lower)), upper, lower), kFloats,
                  middles + x);
       const Floats share = hn::IfThenElse(hn::Lt(present, all(3)), all(1), all(1.57F) / present);
-      hn::StoreU(all(work_.typical_variance) * share, kFloats, spreads + x);
+      hn::StoreU(all(work_.variances_at(x, y_)[count]) * share, kFloats, spreads + x);
     }
     std::fill(middles + width_, middles + places_.size(), kNoMedian);
   }
@@ -164,19 +166,21 @@ class CpuCombiner final : public engine::Worker {
       Floats of_light = all(0);
       Floats frames = all(0);
       auto saturated = hn::Lt(all(0), all(0));
+      const float* variances = work_.variances_at(x, y_);
       for (const FrameRow& row : rows_) {
+        const float sky_variance = *variances++;
         const Term& term = *row.term;
         const Floats stored = load_some(kFloats, row.stored + x, width_ - x);
         const Floats value = row.above_sky(stored, u);
         const Floats excess = hn::Max(hn::Abs(value - median) - all(term.tolerance) * star, all(0));
         const Floats expected =
-            all(term.variance) + spread + hn::Max(median, all(0)) * all(term.light);
+            all(sky_variance) + spread + hn::Max(median, all(0)) * all(term.light);
         const auto keep = hn::And(hn::Lt(hn::Abs(value), all(-kNoMedian)),
                                   hn::Le(excess * excess, all(work_.clip_squared) * expected));
         const float square = term.weight * term.weight;
         weights = weights + hn::IfThenElseZero(keep, all(term.weight));
         sum = sum + hn::IfThenElseZero(keep, all(term.weight) * value);
-        of_sky = of_sky + hn::IfThenElseZero(keep, all(square * term.variance));
+        of_sky = of_sky + hn::IfThenElseZero(keep, all(square * sky_variance));
         of_light = of_light + hn::IfThenElseZero(keep, all(square * term.light) * value);
         frames = frames + hn::IfThenElseZero(keep, all(1));
         saturated = hn::Or(saturated, hn::And(keep, hn::Ge(stored, all(term.saturation))));
@@ -198,6 +202,7 @@ class CpuCombiner final : public engine::Worker {
 
   const Combination& work_;
   Index width_;
+  Index y_ = 0;
   std::vector<std::array<std::int32_t, 2>> network_;
   std::vector<View<const float>> frames_;
   std::vector<FrameRow> rows_;

@@ -10,9 +10,12 @@ class GpuCombiner final : public engine::Worker {
       : work_(work),
         queue_(*site.queue),
         terms_(queue_.upload(work.terms)),
+        variances_(queue_.upload(work.variances)),
         middles_(queue_.allocate<float>((site.rows + 2 * kPeakReach) * site.width)),
         spreads_(queue_.allocate<float>((site.rows + 2 * kPeakReach) * site.width)) {
-    program_.define("GROUP", kGroup).define("REACH", kPeakReach);
+    program_.define("GROUP", kGroup)
+        .define("REACH", kPeakReach)
+        .define("CELL", filters::CellMap::kSide);
   }
 
   void run(engine::Tile& tile) override {
@@ -24,6 +27,7 @@ class GpuCombiner final : public engine::Worker {
                                             {"pitch", stack.pitch},
                                             {"frame_stride", stack.frame_stride},
                                             {"terms", terms_},
+                                            {"variances", variances_},
                                             {"count", std::ssize(work_.terms)},
                                             {"width", work_.shape.width},
                                             {"height", work_.shape.height},
@@ -32,9 +36,7 @@ class GpuCombiner final : public engine::Worker {
                                             {"middles", middles_},
                                             {"spreads", spreads_}};
     const Index groups = ceil_div(work_.shape.width, kGroup);
-    arguments.emplace_back("typical_variance", work_.typical_variance);
     queue_.launch(program_, "medians", {{around.count, groups}, {kGroup}}, arguments);
-    arguments.pop_back();
 
     arguments.insert(arguments.end(), {{"end_row", around.end() - rows.first},
                                        {"clip_squared", work_.clip_squared},
@@ -58,6 +60,7 @@ class GpuCombiner final : public engine::Worker {
   gpu::Queue& queue_;
   gpu::Program program_{"coadd/kernels/combine.cl"};
   gpu::Buffer terms_;
+  gpu::Buffer variances_;
   gpu::Buffer middles_;
   gpu::Buffer spreads_;
 };

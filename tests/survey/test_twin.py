@@ -91,6 +91,23 @@ def test_hits_go_stars_stay_and_the_variance_is_true(count):
     assert np.nanmax(abs(found.image - clipped)[INNER][light[INNER] < 1]) < 150
 
 
+@pytest.mark.parametrize("count", [3, 6])
+def test_the_variance_and_the_clip_follow_a_noisier_amplifier(device, count):
+    rng = np.random.default_rng(count)
+    columns = np.arange(SHAPE[1])
+    frames = [night(i).pixels + rng.normal(size=SHAPE) * 60 * (columns > 140) for i in range(count)]
+    found = etendue.coadd(frames, gain=GAIN, device=device)
+    even = etendue.coadd([night(i).pixels for i in range(count)], gain=GAIN, device="cpu")
+    sky = (render(SHAPE, stars(), 4.6) < 1)[INNER]
+    for side in (columns < 110)[14:-14], (columns > 165)[14:-14]:
+        # Resampling smooths single pixels in both.
+        ours, usual = (
+            (r.image / np.sqrt(r.variance))[INNER][sky & side].std() for r in (found, even)
+        )
+        assert ours == pytest.approx(usual, rel=0.15)
+        assert (found.count[INNER][sky & side] == count).mean() > 0.998
+
+
 def test_threads_strips_and_a_spool_change_nothing(device):
     frames = [np.pad(frame, ((0, 0), (0, 1100)), constant_values=np.nan) for frame in spoilt(7)]
     whole = etendue.coadd(frames, device=device, threads=1)

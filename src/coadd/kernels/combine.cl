@@ -1,11 +1,13 @@
 // A thread for each pixel. The stack's row 0 is the tile's first, and row `top` of the frame.
 typedef struct {
   float sky[6];
-  float saturation, factor, weight, variance, light, tolerance;
+  float saturation, factor, weight, light, tolerance;
   int slot;
 } Term;
 
 #define NO_MEDIAN (-3e38f)
+#define VARIANCES_HERE \
+  (variances + ((top + y) / CELL * ((width + CELL - 1) / CELL) + x / CELL) * (count + 1))
 #define PLACE(map) map[map##_start + y * map##_pitch + x]
 
 FUNCTION float unit_place(int pixel, int size) {
@@ -25,7 +27,8 @@ FUNCTION float above_sky(float stored, GLOBAL const Term* term, float u, float v
 KERNEL THREADS(GROUP, 1) void medians(GLOBAL const float* RESTRICT stack, i64 start, i64 pitch,
                                       i64 frame_stride, GLOBAL const Term* RESTRICT terms,
                                       int count, int width, int height, int top, int first_row,
-                                      float typical_variance, GLOBAL float* RESTRICT middles,
+                                      GLOBAL const float* RESTRICT variances,
+                                      GLOBAL float* RESTRICT middles,
                                       GLOBAL float* RESTRICT spreads) {
   const int x = GROUP_Y * GROUP + THREAD_X;
   const i64 y = first_row + GROUP_X;
@@ -70,17 +73,18 @@ KERNEL THREADS(GROUP, 1) void medians(GLOBAL const float* RESTRICT stack, i64 st
     }
   }
   middles[(i64)GROUP_X * width + x] = median;
-  spreads[(i64)GROUP_X * width + x] = typical_variance * (present < 3 ? 1.0f : 1.57f / present);
+  spreads[(i64)GROUP_X * width + x] =
+      VARIANCES_HERE[count] * (present < 3 ? 1.0f : 1.57f / present);
 }
 
 // `middles` and `spreads` have the tile's rows from `first_row` up to `end_row`.
 KERNEL THREADS(GROUP, 1) void combine(
     GLOBAL const float* RESTRICT stack, i64 start, i64 pitch, i64 frame_stride,
     GLOBAL const Term* RESTRICT terms, int count, int width, int height, int top, int first_row,
-    int end_row, GLOBAL const float* RESTRICT middles, GLOBAL const float* RESTRICT spreads,
-    float clip_squared, float saturation, float unit, float variance_unit, GLOBAL float* mean,
-    i64 mean_start, i64 mean_pitch, GLOBAL float* variance, i64 variance_start, i64 variance_pitch,
-    GLOBAL short* kept, i64 kept_start, i64 kept_pitch) {
+    int end_row, GLOBAL const float* RESTRICT variances, GLOBAL const float* RESTRICT middles,
+    GLOBAL const float* RESTRICT spreads, float clip_squared, float saturation, float unit,
+    float variance_unit, GLOBAL float* mean, i64 mean_start, i64 mean_pitch, GLOBAL float* variance,
+    i64 variance_start, i64 variance_pitch, GLOBAL short* kept, i64 kept_start, i64 kept_pitch) {
   const int x = GROUP_Y * GROUP + THREAD_X;
   const i64 y = GROUP_X;
   if (x >= width) return;
@@ -107,12 +111,12 @@ KERNEL THREADS(GROUP, 1) void combine(
     const float stored = stack[start + term->slot * frame_stride + y * pitch + x];
     const float value = above_sky(stored, term, u, v);
     const float excess = fmax(fabs(value - median) - term->tolerance * star, 0.0f);
-    const float expected = term->variance + spread + fmax(median, 0.0f) * term->light;
+    const float expected = VARIANCES_HERE[i] + spread + fmax(median, 0.0f) * term->light;
     if (!(fabs(value) < -NO_MEDIAN) || excess * excess > clip_squared * expected) continue;
     const float square = term->weight * term->weight;
     weights += term->weight;
     sum += term->weight * value;
-    of_sky += square * term->variance;
+    of_sky += square * VARIANCES_HERE[i];
     of_light += square * term->light * value;
     saturated = saturated || stored >= term->saturation;
     ++frames;
