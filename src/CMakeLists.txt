@@ -20,7 +20,8 @@ target_link_libraries(etendue_internal INTERFACE fmt::fmt nlohmann_json::nlohman
 add_library(etendue SHARED ${sources} ${embedded})
 etendue_group_by_folder(etendue ${sources})
 add_library(etendue::etendue ALIAS etendue)
-set_target_properties(etendue PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+# A minor release may change the layout of public structs.
+set_target_properties(etendue PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 # Calls within the library then need no lookup, when it is loaded or later.
 target_link_options(etendue PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_features(etendue PUBLIC cxx_std_20)

@@ -5,7 +5,7 @@
 #include "binding.hpp"
 #include "hog/options.hpp"
 #include "hog/parts.hpp"
-#include "hog/significance.hpp"
+#include "hog/significance/significance.hpp"
 
 namespace etendue::python {
 namespace {

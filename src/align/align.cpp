@@ -9,7 +9,7 @@
 #include "align/landmarks.hpp"
 #include "align/match.hpp"
 #include "align/star_map.hpp"
-#include "core/scaled_source.hpp"
+#include "core/adapters/scaled_source.hpp"
 #include "core/sinks.hpp"
 #include "engine/scratch.hpp"
 #include "etendue/error.hpp"
@@ -62,11 +62,11 @@ Alignment match_landmarks(const Job& job, const Shape& shape, std::vector<Landma
   result.stars = std::ssize(match->pairs);
   result.rms = match->rms;
   result.overlap = covered_fraction(result.to_reference, shape, reference_shape);
-  const Jacobian jacobian =
+  const sky::Jacobian jacobian =
       jacobian_at(result.to_reference,
                   {static_cast<double>(shape.width) / 2, static_cast<double>(shape.height) / 2});
   result.scale = std::sqrt(std::abs(jacobian.determinant()));
-  result.rotation = std::atan2(jacobian.per_x.y, jacobian.per_x.x) * 180 / std::numbers::pi;
+  result.rotation = std::atan2(jacobian.along_x.y, jacobian.along_x.x) * 180 / std::numbers::pi;
   result.mirrored = jacobian.determinant() < 0;
   if (result.rms > kLargestUsualScatter * std::max(result.scale, 1.0)) {
     job.warn(fmt::format(

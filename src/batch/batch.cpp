@@ -22,7 +22,7 @@ class BatchCommand final : public jobs::Command {
   void declare(jobs::Arguments& arguments) override {
     arguments.input("JOBS", list_, "A text file with one command's arguments on each line");
     arguments.parameters(
-        {{lanes_,
+        {{slots_,
           {"at_once", 0, {}, "Jobs that a process runs at once (default: up to 16)", 1, 256}}});
     arguments.may_force("Redo every job, and replace files that exist");
     arguments.uses_cores();
@@ -44,11 +44,11 @@ class BatchCommand final : public jobs::Command {
  private:
   jobs::Outcome run_rank(jobs::Session& session, Mpi* mpi) {
     std::string text = !mpi || mpi->rank() == 0 ? read_job_list(list_) : "";
-    const RankSeat seat = mpi ? meet_ranks(*mpi, list_, text) : RankSeat{};
-    BatchRecord record(list_, list_jobs(text, seat.rank == 0 ? &session : nullptr));
+    const RankPlace where = mpi ? meet_ranks(*mpi, list_, text) : RankPlace{};
+    BatchRecord record(list_, list_jobs(text, where.rank == 0 ? &session : nullptr));
     ListedInputs inputs(list_, jobs_);
-    BatchWorker worker(session, seat, lanes_.value_or(0), jobs_, record, inputs);
-    if (mpi && seat.rank > 0) {
+    BatchWorker worker(session, where, slots_.value_or(0), jobs_, record, inputs);
+    if (mpi && where.rank > 0) {
       RemoteBoard board(*mpi);
       worker.run(board, [] {});
       board.sign_off(worker.stale_jobs());
@@ -61,7 +61,7 @@ class BatchCommand final : public jobs::Command {
     });
     stale.merge(worker.stale_jobs());
     for (const auto& [job, cause] : stale) board.retract(job, cause);
-    return summarise(session, board, seat.ranks);
+    return summarise(session, board, where.ranks);
   }
 
   // Fills `jobs_`, and returns their keys. `session`, unless null, is told of repeats.
@@ -107,7 +107,7 @@ class BatchCommand final : public jobs::Command {
   }
 
   std::string list_;
-  std::optional<int> lanes_;
+  std::optional<int> slots_;
   std::vector<JobLine> jobs_;
 };
 

@@ -6,14 +6,14 @@
 #include "batch/listed_inputs.hpp"
 #include "core/text.hpp"
 
+#include "io/names.hpp"
+
 namespace etendue::batch {
 namespace {
 
 // "maps/a.fits.gz" and "maps/a/" give "a".
-std::string bare_stem(fs::path path) {
-  if (!path.has_filename()) path = path.parent_path();
-  if (path.extension() == ".gz" || path.extension() == ".fz") path = path.stem();
-  return path.stem().string();
+std::string stem_of_file_or_folder(const fs::path& path) {
+  return io::bare_stem(path.has_filename() ? path : path.parent_path());
 }
 
 }  // namespace
@@ -37,7 +37,8 @@ class JobBoard::Products {
       found.insert(found.end(), makers.begin(), makers.end());
     };
     const fs::path place = place_of(name);
-    for (const fs::path& other : {place.parent_path(), place.parent_path() / bare_stem(place)}) {
+    for (const fs::path& other :
+         {place.parent_path(), place.parent_path() / stem_of_file_or_folder(place)}) {
       const auto entry = makers_.find(other.string());
       if (entry != makers_.end()) take(entry->second);
     }
@@ -105,7 +106,8 @@ void JobBoard::link(Index job, Products& products, const BatchRecord& record) {
   products.add(flags.output, {job, true});
   products.add(flags.preview, {job, true});
   if (flags.output.empty() && !files.inputs.empty()) {
-    products.add(bare_stem(files.inputs.front()) + '_' + jobs_[job].words.front(), {job, true});
+    products.add(stem_of_file_or_folder(files.inputs.front()) + '_' + jobs_[job].words.front(),
+                 {job, true});
   }
 }
 
@@ -114,7 +116,7 @@ std::optional<Index> JobBoard::pop_ready() {
   return ready_.extract(ready_.begin()).value();
 }
 
-std::optional<Index> JobBoard::take(int /*lane*/) {
+std::optional<Index> JobBoard::take(int /*slot*/) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return stopped_ || open_ == 0 || !ready_.empty(); });
   return pop_ready();

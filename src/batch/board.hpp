@@ -21,7 +21,7 @@ class JobSupply {
   virtual ~JobSupply() = default;
 
   /// Waits for a job. Empty once every job of the batch has ended.
-  virtual std::optional<Index> take(int lane) = 0;
+  virtual std::optional<Index> take(int slot) = 0;
   virtual void hand_in(Index job, JobReport report) = 0;
 
   /// Makes `take` return nothing from now on.
@@ -33,7 +33,7 @@ class JobBoard final : public JobSupply {
  public:
   JobBoard(const std::vector<JobLine>& jobs, const BatchRecord& record);
 
-  std::optional<Index> take(int lane) override;
+  std::optional<Index> take(int slot) override;
   void hand_in(Index job, JobReport report) override;
   void stop() override;
 

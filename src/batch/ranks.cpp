@@ -11,10 +11,10 @@
 namespace etendue::batch {
 namespace {
 
-// Tags. A lane is answered under kFirstLaneTag plus its number.
+// Tags. A slot is answered under kFirstSlotTag plus its number.
 constexpr int kMeetingTag = 0;
 constexpr int kBoardTag = 1;
-constexpr int kFirstLaneTag = 2;
+constexpr int kFirstSlotTag = 2;
 
 constexpr Index kNoJob = -1;
 
@@ -37,8 +37,8 @@ jobs::Json own_whereabouts(const std::string& list) {
           {"list", std::hash<std::string>{}(list)}};
 }
 
-// Returns rank 0's own seat, as the others get theirs: rank on node, ranks on node and on cores.
-jobs::Json seat_ranks(Mpi& mpi, const jobs::Json& own, const std::string& text) {
+// Returns rank 0's own where, as the others get theirs: rank on node, ranks on node and on cores.
+jobs::Json place_ranks(Mpi& mpi, const jobs::Json& own, const std::string& text) {
   std::vector<jobs::Json> ranks = {own};
   for (int rank = 1; rank < mpi.size(); ++rank) {
     ranks.push_back(jobs::Json::parse(await_message(mpi, rank, kMeetingTag)));
@@ -49,40 +49,36 @@ jobs::Json seat_ranks(Mpi& mpi, const jobs::Json& own, const std::string& text) 
   for (const jobs::Json& rank : ranks) {
     for (const char* key : {"node", "cores"}) ++counts[rank.value(key, "")];
   }
-  jobs::Json seat;
+  jobs::Json where;
   std::map<std::string, int> unseated = counts;
   for (int rank = mpi.size() - 1; rank >= 0; --rank) {
     const std::string node = ranks[rank].value("node", "");
-    seat = {--unseated[node], counts[node], counts[ranks[rank].value("cores", "")]};
+    where = {--unseated[node], counts[node], counts[ranks[rank].value("cores", "")]};
     if (rank == 0) break;
-    mpi.send(rank, kMeetingTag, seat.dump());
+    mpi.send(rank, kMeetingTag, where.dump());
     mpi.send(rank, kMeetingTag, text);
   }
-  return seat;
+  return where;
 }
 
 }  // namespace
 
-std::string compact_json(const jobs::Json& json) {
-  return json.dump(-1, ' ', false, jobs::Json::error_handler_t::replace);
-}
-
-RankSeat meet_ranks(Mpi& mpi, const std::string& list, std::string& text) {
-  jobs::Json seat;
+RankPlace meet_ranks(Mpi& mpi, const std::string& list, std::string& text) {
+  jobs::Json where;
   if (mpi.rank() == 0) {
-    seat = seat_ranks(mpi, own_whereabouts(list), text);
+    where = place_ranks(mpi, own_whereabouts(list), text);
   } else {
-    mpi.send(0, kMeetingTag, compact_json(own_whereabouts(list)));
-    seat = jobs::Json::parse(await_message(mpi, 0, kMeetingTag));
+    mpi.send(0, kMeetingTag, jobs::text_of(own_whereabouts(list)));
+    where = jobs::Json::parse(await_message(mpi, 0, kMeetingTag));
     text = await_message(mpi, 0, kMeetingTag);
   }
-  return {mpi.rank(), mpi.size(), seat[0], seat[1], seat[2]};
+  return {mpi.rank(), mpi.size(), where[0], where[1], where[2]};
 }
 
-std::optional<Index> RemoteBoard::take(int lane) {
-  mpi_.send(0, kBoardTag, compact_json({{"rank", mpi_.rank()}, {"lane", lane}}));
+std::optional<Index> RemoteBoard::take(int slot) {
+  mpi_.send(0, kBoardTag, jobs::text_of({{"rank", mpi_.rank()}, {"slot", slot}}));
   for (; !stopped_; pause_between_polls()) {
-    const auto answer = mpi_.poll(0, kFirstLaneTag + lane);
+    const auto answer = mpi_.poll(0, kFirstSlotTag + slot);
     if (!answer) continue;
     const Index job = std::stoll(*answer);
     return job == kNoJob ? std::nullopt : std::optional(job);
@@ -91,11 +87,11 @@ std::optional<Index> RemoteBoard::take(int lane) {
 }
 
 void RemoteBoard::hand_in(Index job, JobReport report) {
-  mpi_.send(0, kBoardTag, compact_json({{"job", job}, {"report", std::move(report)}}));
+  mpi_.send(0, kBoardTag, jobs::text_of({{"job", job}, {"report", std::move(report)}}));
 }
 
 void RemoteBoard::sign_off(const std::map<Index, std::string>& stale) {
-  mpi_.send(0, kBoardTag, compact_json({{"stale", stale}}));
+  mpi_.send(0, kBoardTag, jobs::text_of({{"stale", stale}}));
 }
 
 std::map<Index, std::string> serve_ranks(Mpi& mpi, JobBoard& board) {
@@ -106,7 +102,7 @@ std::map<Index, std::string> serve_ranks(Mpi& mpi, JobBoard& board) {
       const jobs::Json message = jobs::Json::parse(*text);
       if (message.contains("job")) {
         board.hand_in(message["job"], message["report"]);
-      } else if (message.contains("lane")) {
+      } else if (message.contains("slot")) {
         waiting.push_back(message);
       } else {
         stale.merge(message["stale"].get<std::map<Index, std::string>>());
@@ -116,7 +112,7 @@ std::map<Index, std::string> serve_ranks(Mpi& mpi, JobBoard& board) {
     for (; !waiting.empty(); waiting.pop_front()) {
       const std::optional<Index> job = board.take_if_ready();
       if (!job && !board.ended()) break;
-      mpi.send(waiting.front()["rank"], kFirstLaneTag + waiting.front().value("lane", 0),
+      mpi.send(waiting.front()["rank"], kFirstSlotTag + waiting.front().value("slot", 0),
                std::to_string(job.value_or(kNoJob)));
     }
   }

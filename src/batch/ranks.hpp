@@ -1,5 +1,5 @@
 // A batch over several processes. Rank 0 keeps the board and runs jobs too; the others ask it for
-// a job whenever one of their lanes is free.
+// a job whenever one of their slots is free.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,7 @@
 namespace etendue::batch {
 
 /// A process's place among the others. The defaults are for one that is alone.
-struct RankSeat {
+struct RankPlace {
   int rank = 0;
   int ranks = 1;
   int rank_on_node = 0;
@@ -19,14 +19,14 @@ struct RankSeat {
 };
 
 /// Every rank calls this with the name that it was given. All get rank 0's `text` of the list.
-RankSeat meet_ranks(Mpi& mpi, const std::string& list, std::string& text);
+RankPlace meet_ranks(Mpi& mpi, const std::string& list, std::string& text);
 
 /// On the other ranks.
 class RemoteBoard final : public JobSupply {
  public:
   explicit RemoteBoard(Mpi& mpi) : mpi_(mpi) {}
 
-  std::optional<Index> take(int lane) override;
+  std::optional<Index> take(int slot) override;
   void hand_in(Index job, JobReport report) override;
   void stop() override { stopped_ = true; }
 
@@ -40,8 +40,5 @@ class RemoteBoard final : public JobSupply {
 
 /// On rank 0, answers the others until all have signed off. Returns their stale jobs.
 std::map<Index, std::string> serve_ranks(Mpi& mpi, JobBoard& board);
-
-/// On one line, with bytes that are not UTF-8 replaced.
-std::string compact_json(const jobs::Json& json);
 
 }  // namespace etendue::batch

@@ -15,21 +15,21 @@ namespace etendue::batch {
 namespace {
 
 // Threads that write one file wait for each other in the kernel, so each is best given its own job.
-constexpr Index kMostLanes = 16;
-constexpr Index kLeastLaneMemory = Index{1} << 30;
+constexpr Index kMostSlots = 16;
+constexpr Index kLeastSlotMemory = Index{1} << 30;
 
 // The ranks of a node deal out its devices. To them "cuda" with no number means all of CUDA's.
-std::vector<std::string> devices_of_rank(const std::string& asked, const RankSeat& seat) {
+std::vector<std::string> devices_of_rank(const std::string& asked, const RankPlace& where) {
   const Device list = Device::parse(asked);
   std::vector<std::string> names;
   for (const Device& each : gpu::devices_in(list)) names.push_back(each.to_string());
   const std::string name = lower_case(trim(asked));
-  if (seat.ranks_on_node > 1 && (name == "cuda" || name == "opencl")) {
+  if (where.ranks_on_node > 1 && (name == "cuda" || name == "opencl")) {
     names = gpu::names_of_all(list.backend);
   }
   std::vector<std::string> own;
-  for (std::size_t i = seat.rank_on_node % names.size(); i < names.size();
-       i += seat.ranks_on_node) {
+  for (std::size_t i = where.rank_on_node % names.size(); i < names.size();
+       i += where.ranks_on_node) {
     own.push_back(names[i]);
   }
   return own;
@@ -37,29 +37,30 @@ std::vector<std::string> devices_of_rank(const std::string& asked, const RankSea
 
 }  // namespace
 
-BatchWorker::BatchWorker(const jobs::Session& session, const RankSeat& seat, int lanes,
+BatchWorker::BatchWorker(const jobs::Session& session, const RankPlace& where, int slots,
                          const std::vector<JobLine>& jobs, BatchRecord& record,
                          ListedInputs& inputs)
     : flags_(session.flags()),
-      rank_(seat.rank),
+      rank_(where.rank),
       jobs_(jobs),
       record_(record),
       inputs_(inputs),
-      devices_(devices_of_rank(flags_.device, seat)) {
+      devices_(devices_of_rank(flags_.device, where)) {
   const Execution& asked = session.execution();
   const bool threads_given = asked.threads != 0 || std::getenv("OMP_NUM_THREADS");
-  const int threads = std::max(Job(asked).threads() / (threads_given ? 1 : seat.ranks_on_cores), 1);
-  const Index memory = asked.memory > 0 ? asked.memory : machine_memory() / 2 / seat.ranks_on_node;
-  const Index own_jobs = ceil_div(std::ssize(jobs), seat.ranks);
-  if (seat.ranks == 1 && own_jobs < std::ssize(devices_)) devices_ = {flags_.device};
+  const int threads =
+      std::max(Job(asked).threads() / (threads_given ? 1 : where.ranks_on_cores), 1);
+  const Index memory = asked.memory > 0 ? asked.memory : machine_memory() / 2 / where.ranks_on_node;
+  const Index own_jobs = ceil_div(std::ssize(jobs), where.ranks);
+  if (where.ranks == 1 && own_jobs < std::ssize(devices_)) devices_ = {flags_.device};
 
-  const Index useful = std::min({Index{threads}, kMostLanes, memory / kLeastLaneMemory});
-  const Index wanted = lanes > 0 ? lanes : useful;
-  lanes_ = static_cast<int>(std::min(std::max(wanted, std::ssize(devices_)), own_jobs));
-  // A lane's own thread works too. The pool's others go to whichever job can use them.
-  threads_ = std::max(threads - lanes_ + 1, 1);
-  memory_ = std::max<Index>(memory / lanes_, 1);
-  gpu::set_workload({own_jobs, 1.0 * threads / lanes_, seat.rank_on_node});
+  const Index useful = std::min({Index{threads}, kMostSlots, memory / kLeastSlotMemory});
+  const Index wanted = slots > 0 ? slots : useful;
+  slots_ = static_cast<int>(std::min(std::max(wanted, std::ssize(devices_)), own_jobs));
+  // A slot's own thread works too. The pool's others go to whichever job can use them.
+  threads_ = std::max(threads - slots_ + 1, 1);
+  memory_ = std::max<Index>(memory / slots_, 1);
+  gpu::set_workload({own_jobs, 1.0 * threads / slots_, where.rank_on_node});
 }
 
 void BatchWorker::run(JobSupply& supply, const std::function<void()>& meanwhile) {
@@ -71,23 +72,23 @@ void BatchWorker::run(JobSupply& supply, const std::function<void()>& meanwhile)
       throw;
     }
   };
-  std::vector<std::future<void>> lanes;
+  std::vector<std::future<void>> slots;
   or_stop([&] {
-    for (int lane = 0; lane < lanes_; ++lane) {
-      lanes.push_back(std::async(std::launch::async, or_stop, [this, &supply, lane] {
-        while (const auto job = supply.take(lane)) supply.hand_in(*job, attempt(*job, lane));
+    for (int slot = 0; slot < slots_; ++slot) {
+      slots.push_back(std::async(std::launch::async, or_stop, [this, &supply, slot] {
+        while (const auto job = supply.take(slot)) supply.hand_in(*job, attempt(*job, slot));
       }));
     }
     meanwhile();
   });
-  for (std::future<void>& lane : lanes) lane.get();
+  for (std::future<void>& slot : slots) slot.get();
 }
 
-JobReport BatchWorker::attempt(Index job, int lane) {
+JobReport BatchWorker::attempt(Index job, int slot) {
   jobs::throw_if_interrupted();
   JobReport report;
   try {
-    report = run_job(job, lane);
+    report = run_job(job, slot);
   } catch (const jobs::Interrupted&) {
     throw;
   } catch (const std::exception& error) {
@@ -97,7 +98,7 @@ JobReport BatchWorker::attempt(Index job, int lane) {
   return report;
 }
 
-JobReport BatchWorker::run_job(Index job, int lane) {
+JobReport BatchWorker::run_job(Index job, int slot) {
   const JobLine& line = jobs_[job];
   if (!line.problem.empty()) throw ArgumentError(line.problem);
   const auto invocation = Invocation::parse(line.words);
@@ -107,7 +108,7 @@ JobReport BatchWorker::run_job(Index job, int lane) {
   if (line.words.front() == "batch" || std::ranges::any_of(line.words, watches)) {
     throw ArgumentError("a job cannot be a batch or a --watch");
   }
-  inherit_flags(invocation->flags(), job, lane);
+  inherit_flags(invocation->flags(), job, slot);
   Finished finished{job, invocation->files(), {}};
   const InputStamps inputs = stamp_inputs(finished.files);
   const JobKey key = key_of(line.words);
@@ -128,7 +129,7 @@ JobReport BatchWorker::run_job(Index job, int lane) {
     report["summary"] = outcome.summary;
     if (!outcome.text.empty()) report["text"] = outcome.text;
     if (outcome.failed) return report;
-    finished.entry = record_.finish(history, inputs, compact_json(report));
+    finished.entry = record_.finish(history, inputs, jobs::text_of(report));
   }
   finished.entry.report.clear();
   const std::lock_guard lock(mutex_);
@@ -136,8 +137,8 @@ JobReport BatchWorker::run_job(Index job, int lane) {
   return report;
 }
 
-void BatchWorker::inherit_flags(jobs::SharedFlags& flags, Index job, int lane) const {
-  if (flags.device == "auto") flags.device = devices_[lane % devices_.size()];
+void BatchWorker::inherit_flags(jobs::SharedFlags& flags, Index job, int slot) const {
+  if (flags.device == "auto") flags.device = devices_[slot % devices_.size()];
   if (flags.threads == 0) flags.threads = threads_;
   if (flags.memory.empty()) flags.memory = std::to_string(memory_);
   flags.force |= flags_.force;

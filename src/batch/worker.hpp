@@ -1,4 +1,4 @@
-// One process's part of a batch. Several jobs run at once, each in a lane, so that one's reading
+// One process's part of a batch. Several jobs run at once, each in a slot, so that one's reading
 // and writing overlap another's arithmetic; they share the threads, the devices and the kernels.
 #pragma once
 
@@ -9,8 +9,8 @@ namespace etendue::batch {
 
 class BatchWorker {
  public:
-  /// `session` has the batch's own flags. With 0 `lanes`, the cores and memory decide.
-  BatchWorker(const jobs::Session& session, const RankSeat& seat, int lanes,
+  /// `session` has the batch's own flags. With 0 `slots`, the cores and memory decide.
+  BatchWorker(const jobs::Session& session, const RankPlace& where, int slots,
               const std::vector<JobLine>& jobs, BatchRecord& record, ListedInputs& inputs);
 
   /// Runs jobs until `supply` has no more, and `meanwhile` on this thread.
@@ -26,9 +26,9 @@ class BatchWorker {
     FinishedJob entry;
   };
 
-  JobReport attempt(Index job, int lane);
-  JobReport run_job(Index job, int lane);
-  void inherit_flags(jobs::SharedFlags& flags, Index job, int lane) const;
+  JobReport attempt(Index job, int slot);
+  JobReport run_job(Index job, int slot);
+  void inherit_flags(jobs::SharedFlags& flags, Index job, int slot) const;
 
   jobs::SharedFlags flags_;
   int rank_;
@@ -36,7 +36,7 @@ class BatchWorker {
   BatchRecord& record_;
   ListedInputs& inputs_;
   std::vector<std::string> devices_;
-  int lanes_ = 1;
+  int slots_ = 1;
   int threads_ = 1;   // Of each job.
   Index memory_ = 0;  // Likewise.
   std::mutex mutex_;

@@ -5,13 +5,13 @@
 #include <cmath>
 #include <limits>
 
-#include "blobs/fit.hpp"
+#include "blobs/fit/fit.hpp"
 #include "blobs/prune.hpp"
 #include "blobs/search.hpp"
 #include "engine/driver.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/mended.hpp"
-#include "filters/volume.hpp"
+#include "filters/separable/volume.hpp"
 
 namespace etendue {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "blobs/peaks.hpp"
-#include "filters/separable.hpp"
+#include "filters/separable/separable.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "blobs/peaks_simd.cpp"

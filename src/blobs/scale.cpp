@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "filters/gaussian.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue::spots {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "blobs/options.hpp"
-#include "filters/separable.hpp"
+#include "filters/separable/separable.hpp"
 
 namespace etendue::spots {
 

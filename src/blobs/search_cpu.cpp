@@ -4,7 +4,7 @@
 #include "blobs/search.hpp"
 #include "core/cancellation.hpp"
 #include "core/math.hpp"
-#include "filters/volume.hpp"
+#include "filters/separable/volume.hpp"
 
 namespace etendue::spots {
 namespace {

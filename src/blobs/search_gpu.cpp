@@ -4,13 +4,13 @@
 #include "blobs/search.hpp"
 #include "core/math.hpp"
 #include "engine/pacer.hpp"
-#include "filters/separable_gpu.hpp"
-#include "filters/volume.hpp"
+#include "filters/separable/separable_gpu.hpp"
+#include "filters/separable/volume.hpp"
 
 namespace etendue::spots {
 namespace {
 
-using engine::CardView;
+using engine::GpuView;
 using filters::GpuFilter;
 using filters::PlaneSlab;
 using Arguments = std::vector<gpu::Argument>;
@@ -55,7 +55,7 @@ class GpuSearch : public engine::Worker {
   virtual void find(Index scale, Rows lines) = 0;
 
   // `pixels` are at the tile's first row in the first of `planes`.
-  void search(const engine::Tile& tile, Rows planes, const CardView& pixels) {
+  void search(const engine::Tile& tile, Rows planes, const GpuView& pixels) {
     pixels_ = pixels;
     rows_ = tile.rows();
     planes_ = planes;
@@ -77,7 +77,7 @@ class GpuSearch : public engine::Worker {
   }
 
   // Adds those that both searches end with. `planes` has the responses, by scale modulo 3.
-  Arguments after(Index scale, const std::array<CardView, 3>& planes, Arguments all) const {
+  Arguments after(Index scale, const std::array<GpuView, 3>& planes, Arguments all) const {
     const auto plane = [&](Index i) {
       return i >= 0 && i < std::ssize(search_.scales) ? planes.at(i % 3).buffer : gpu::Buffer{};
     };
@@ -108,7 +108,7 @@ class GpuSearch : public engine::Worker {
 
   Search& search_;
   gpu::Queue& queue_;
-  CardView pixels_;
+  GpuView pixels_;
   Rows rows_;
   Rows planes_;
 
@@ -225,12 +225,12 @@ class GpuImageSearch final : public GpuSearch {
       : GpuSearch(search, site),
         filter_(queue_, search.scales.back().filter, site.width + 2 * kPlaneBorder,
                 site.rows + 2 * kPlaneBorder) {
-    for (CardView& plane : responses_) plane = filter_.allocate_plane();
+    for (GpuView& plane : responses_) plane = filter_.allocate_plane();
     for (gpu::Buffer& sizes : sizes_) sizes = filter_.allocate_sizes();
     for (const Scale& scale : search.scales) weights_.push_back(filter_.upload(scale.filter, true));
   }
 
-  void run(engine::Tile& tile) override { search(tile, {0, 1}, tile.card_input(0)); }
+  void run(engine::Tile& tile) override { search(tile, {0, 1}, tile.gpu_input(0)); }
 
  private:
   void fill(Index scale) override {
@@ -250,7 +250,7 @@ class GpuImageSearch final : public GpuSearch {
   }
 
   GpuFilter filter_;
-  std::array<CardView, 3> responses_;
+  std::array<GpuView, 3> responses_;
   std::array<gpu::Buffer, 3> sizes_;
   std::vector<GpuFilter::Weights> weights_;
 };
@@ -267,7 +267,7 @@ class GpuVolumeSearch final : public GpuSearch {
         filter_(queue_, search.scales.back().filter, site.width + 2 * kPlaneBorder,
                 held_planes(search, slab_planes) * (site.rows + 2 * search.reach())),
         term_(filter_.allocate_plane()) {
-    for (CardView& plane : responses_) plane = filter_.allocate_plane();
+    for (GpuView& plane : responses_) plane = filter_.allocate_plane();
     for (const Scale& scale : search.scales) {
       weights_.push_back({filter_.upload(scale.filter), filter_.upload(*scale.blur)});
       taps_.push_back({queue_.upload(scale.across_planes[0].weights),
@@ -292,10 +292,9 @@ class GpuVolumeSearch final : public GpuSearch {
  private:
   void fill(Index scale) override {
     const Index rows = slab_.tall_rows() + 2 * kPlaneBorder;
-    const CardView& sum = responses_.at(scale % 3);
+    const GpuView& sum = responses_.at(scale % 3);
     for (const int i : {0, 1}) {
-      const CardView flat =
-          slab_.filter(search_.scales[scale].across_planes[i], taps_[scale].at(i));
+      const GpuView flat = slab_.filter(search_.scales[scale].across_planes[i], taps_[scale].at(i));
       filter_.apply(weights_[scale].at(i), flat.from(-kPlaneBorder, -kPlaneBorder), rows,
                     i == 0 ? sum : term_);
     }
@@ -320,8 +319,8 @@ class GpuVolumeSearch final : public GpuSearch {
   Index slab_planes_;
   PlaneSlab slab_;
   GpuFilter filter_;
-  CardView term_;
-  std::array<CardView, 3> responses_;
+  GpuView term_;
+  std::array<GpuView, 3> responses_;
   std::vector<std::array<GpuFilter::Weights, 2>> weights_;
   std::vector<std::array<gpu::Buffer, 2>> taps_;
   Rows held_;

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <span>
 
-#include "blobs/noise.hpp"
+#include "blobs/noise/noise.hpp"
 #include "blobs/refine.hpp"
 
 namespace etendue::spots {

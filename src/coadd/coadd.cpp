@@ -7,7 +7,7 @@
 #include "coadd/combine.hpp"
 #include "coadd/options.hpp"
 #include "coadd/sky.hpp"
-#include "core/scaled_source.hpp"
+#include "core/adapters/scaled_source.hpp"
 #include "core/sinks.hpp"
 #include "engine/scratch.hpp"
 #include "etendue/error.hpp"
@@ -31,7 +31,7 @@ class StackSlot final : public Source, public Sink, public gpu::MaybeResident {
  public:
   StackSlot(engine::Scratch& stack, Index slot) : stack_(stack), slot_(slot) {
     if (const gpu::ResidentPixels* all = stack.resident())
-      on_card_.emplace(all->part({slot, 1}, {0, all->shape.height}));
+      on_gpu_.emplace(all->part({slot, 1}, {0, all->shape.height}));
   }
 
   Shape shape() const override { return {stack_.shape().width, stack_.shape().height}; }
@@ -46,12 +46,12 @@ class StackSlot final : public Source, public Sink, public gpu::MaybeResident {
     stack_.write(slot_, first_row, rows);
   }
   std::optional<AnyView> in_memory(Index /*frame*/) override { return stack_.in_memory(slot_); }
-  const gpu::ResidentPixels* resident() const override { return on_card_ ? &*on_card_ : nullptr; }
+  const gpu::ResidentPixels* resident() const override { return on_gpu_ ? &*on_gpu_ : nullptr; }
 
  private:
   engine::Scratch& stack_;
   Index slot_;
-  std::optional<gpu::ResidentPixels> on_card_;
+  std::optional<gpu::ResidentPixels> on_gpu_;
 };
 
 // A star of the same flux in other seeing is higher, or has more light in its wings, by about the
@@ -272,7 +272,7 @@ Device Coadder::write(const CoaddOutputs& outputs, const Execution& execution) c
     rescaled.emplace(*outputs.variance, std::pow(double{combination.unit}, 2));
 
   const auto pixels = static_cast<double>(shape.width * shape.height * combination.slots);
-  const bool on_card = state_->stack.resident() != nullptr;
+  const bool on_gpu = state_->stack.resident() != nullptr;
   const bool in_memory = state_->stack.in_memory(0).has_value();
   const Index stack_bytes = shape.width * shape.height * state_->stack.shape().frames * 4;
   engine::Operation operation{
@@ -283,7 +283,7 @@ Device Coadder::write(const CoaddOutputs& outputs, const Execution& execution) c
       .outputs = {{outputs.image},
                   {rescaled ? &*rescaled : outputs.variance},
                   {outputs.count, PixelType::int16}},
-      .cost = {pixels * kCombineSeconds, on_card ? 0 : pixels * 4},
+      .cost = {pixels * kCombineSeconds, on_gpu ? 0 : pixels * 4},
       .cpu = coaddition::cpu_method(combination),
       .gpu = coaddition::gpu_method(combination),
       .reserved_bytes = in_memory ? std::min(stack_bytes, job.memory() / 2) : 0};

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "engine/operation.hpp"
+#include "filters/algebra/polynomial.hpp"
 #include "filters/exposure/cell_map.hpp"
-#include "filters/polynomial.hpp"
 
 namespace etendue::coaddition {
 

@@ -21,7 +21,7 @@ class GpuCombiner final : public engine::Worker {
   void run(engine::Tile& tile) override {
     const Rows rows = tile.rows();
     const Rows around = rows.grown(kPeakReach, work_.shape.height);
-    const engine::CardView stack = tile.reader(0).on_card({0, work_.slots}, rows);
+    const engine::GpuView stack = tile.reader(0).on_gpu({0, work_.slots}, rows);
     std::vector<gpu::Argument> arguments = {{"stack", stack.buffer},
                                             {"start", stack.start},
                                             {"pitch", stack.pitch},
@@ -43,13 +43,13 @@ class GpuCombiner final : public engine::Worker {
                                        {"saturation", work_.saturation},
                                        {"unit", work_.unit},
                                        {"variance_unit", work_.variance_unit}});
-    const auto add = [&](const engine::CardView& map, auto name, auto start, auto pitch) {
+    const auto add = [&](const engine::GpuView& map, auto name, auto start, auto pitch) {
       arguments.insert(arguments.end(),
                        {{name, map.buffer}, {start, map.start}, {pitch, map.pitch}});
     };
-    add(tile.card_output(0), "mean", "mean_start", "mean_pitch");
-    add(tile.card_output(1), "variance", "variance_start", "variance_pitch");
-    add(tile.card_output(2), "kept", "kept_start", "kept_pitch");
+    add(tile.gpu_output(0), "mean", "mean_start", "mean_pitch");
+    add(tile.gpu_output(1), "variance", "variance_start", "variance_pitch");
+    add(tile.gpu_output(2), "kept", "kept_start", "kept_pitch");
     queue_.launch(program_, "combine", {{rows.count, groups}, {kGroup}}, arguments);
   }
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "etendue/star_field.hpp"
+#include "filters/algebra/polynomial.hpp"
 #include "filters/exposure/cutout.hpp"
-#include "filters/polynomial.hpp"
 
 namespace etendue::coaddition {
 

@@ -14,7 +14,7 @@ constexpr Index round_up(Index value, Index step) {
 }
 
 /// The position in [0, size) that `index` takes when the edges are mirrors (b a | a b).
-constexpr Index mirror(Index index, Index size) {
+constexpr Index reflected(Index index, Index size) {
   const Index period = 2 * size;
   const Index folded = (index % period + period) % period;
   return folded < size ? folded : period - 1 - folded;

@@ -8,10 +8,10 @@
 #include "curvature/parts.hpp"
 #include "curvature/precise.hpp"
 #include "engine/driver.hpp"
-#include "filters/gaussian.hpp"
-#include "filters/hessian.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/mended.hpp"
+#include "filters/separable/gaussian.hpp"
+#include "filters/separable/hessian.hpp"
 
 namespace etendue {
 namespace {

@@ -2,12 +2,12 @@
 
 #include "core/math.hpp"
 #include "curvature/precise.hpp"
-#include "filters/separable_gpu.hpp"
+#include "filters/separable/separable_gpu.hpp"
 
 namespace etendue::surface {
 namespace {
 
-using engine::CardView;
+using engine::GpuView;
 using filters::BlockFilter;
 using Arguments = std::vector<gpu::Argument>;
 
@@ -20,13 +20,11 @@ class MapBatch {
       : count(std::min(kMost, std::ssize(setup.kinds) - first)) {
     for (Index i = 0; i < count; ++i) {
       wanted |= Index{1} << static_cast<int>(setup.kinds[first + i]);
-      maps_.at(i) = tile.card_output(first + i);
+      maps_.at(i) = tile.gpu_output(first + i);
     }
   }
 
-  bool has_aligned_quads() const {
-    return std::ranges::all_of(maps_, &CardView::has_aligned_quads);
-  }
+  bool has_aligned_quads() const { return std::ranges::all_of(maps_, &GpuView::has_aligned_quads); }
 
   // Adds those that every kernel ends with.
   template <class AnySteps>
@@ -42,7 +40,7 @@ class MapBatch {
                            {"bend_y", steps.bend_y}});
     for (Index i = 0; i < kMost; ++i) {
       const auto& [name, start, pitch, stride] = kNames.at(i);
-      const CardView& map = maps_.at(i);
+      const GpuView& map = maps_.at(i);
       all.insert(
           all.end(),
           {{name, map.buffer}, {start, map.start}, {pitch, map.pitch}, {stride, map.frame_stride}});
@@ -54,7 +52,7 @@ class MapBatch {
   Index wanted = 0;
 
  private:
-  std::array<CardView, kMost> maps_;
+  std::array<GpuView, kMost> maps_;
 };
 
 // Without smoothing, or after a wide filter.
@@ -69,7 +67,7 @@ class GpuMapper final : public engine::Worker {
 
   void run(engine::Tile& tile) override {
     const Rows rows = setup_.with_stencil(tile.rows());
-    CardView heights = tile.card_input(0).from(0, rows.first - tile.rows().first);
+    GpuView heights = tile.gpu_input(0).from(0, rows.first - tile.rows().first);
     if (filter_) {
       filter_->apply(weights_, heights, rows.count, smoothed_);
       heights = smoothed_;
@@ -83,7 +81,7 @@ class GpuMapper final : public engine::Worker {
   static constexpr Index kGroup = 256;
   static constexpr Index kGroupBands = 4;  // Blocks above one another share rows in the cache.
 
-  void launch(const engine::Tile& tile, const CardView& heights, const MapBatch& maps) {
+  void launch(const engine::Tile& tile, const GpuView& heights, const MapBatch& maps) {
     const Index width = setup_.shape.width;
     // Wide loads save time while the maps are few enough for the registers.
     const bool wide = width % 4 == 0 && maps.count <= 2 && heights.has_aligned_quads() &&
@@ -123,7 +121,7 @@ class GpuMapper final : public engine::Worker {
   gpu::Queue& queue_;
   std::optional<filters::GpuFilter> filter_;
   filters::GpuFilter::Weights weights_;
-  CardView smoothed_;
+  GpuView smoothed_;
 };
 
 // With a narrow filter, one kernel goes from the image as it lies to its maps.
@@ -140,7 +138,7 @@ class SmoothingMapper final : public engine::Worker {
     const Index columns = (filter_.columns - 2 * kStencilReach) / kSector * kSector;
     const Index across = ceil_div(setup_.shape.width, columns);
     const Index down = ceil_div(tile.rows().count, BlockFilter::kRows - 2 * kStencilReach);
-    const CardView pixels = tile.card_input(0);
+    const GpuView pixels = tile.gpu_input(0);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
       const MapBatch maps(setup_, tile, first);
       queue_.launch(gpu::Program{"curvature/kernels/smoothed_maps.cl", filter_.macros}.define(
@@ -194,7 +192,7 @@ class PreciseMapper final : public engine::Worker {
     const Rows own = tile.rows();
     const Rows around = filter_.differentiates() ? own : setup_.with_stencil(own);
     const Index above = own.first - around.first;
-    CardView heights = tile.card_input(0);
+    GpuView heights = tile.gpu_input(0);
     if (filter_.radius > 0) heights = filter(heights.from(0, -above), around.count).from(0, above);
     const Index across = ceil_div(setup_.shape.width, kGroup);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
@@ -217,7 +215,7 @@ class PreciseMapper final : public engine::Worker {
   }
 
  private:
-  CardView filter(const CardView& pixels, Index rows) {
+  GpuView filter(const GpuView& pixels, Index rows) {
     const Index width = setup_.shape.width;
     queue_.launch(program_, "precise_down", {{ceil_div(line_, kGroup) * rows}, {kGroup}},
                   {{"pixels", pixels.buffer},

@@ -8,8 +8,8 @@
 
 #include "core/text.hpp"
 #include "etendue/error.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/missing/rule.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "curvature/maps_simd.hpp"
 #include "engine/operation.hpp"
-#include "filters/separable.hpp"
+#include "filters/separable/separable.hpp"
 
 namespace etendue::surface {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "filters/convolution/kernel_shape.hpp"
 #include "filters/robust.hpp"
 #include "filters/stars/stars.hpp"

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "detect/psf.hpp"
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "filters/robust.hpp"
 #include "filters/stars/stars.hpp"
 

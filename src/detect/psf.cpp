@@ -6,9 +6,9 @@
 #include "detect/core_misfit.hpp"
 #include "detect/wings.hpp"
 #include "filters/convolution/kernel_shape.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/lanczos.hpp"
 #include "filters/robust.hpp"
+#include "filters/separable/gaussian.hpp"
 #include "filters/stars/stars.hpp"
 
 namespace etendue::detection {

@@ -2,8 +2,8 @@
 // That exposure is the sharper, so its stars are the less blended.
 #pragma once
 
+#include "filters/algebra/polynomial.hpp"
 #include "filters/exposure/pair.hpp"
-#include "filters/polynomial.hpp"
 
 namespace etendue::detection {
 

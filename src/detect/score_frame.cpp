@@ -122,8 +122,8 @@ class GpuScore final : public engine::Worker {
     const Rows scored = rows.grown(1, work_.height);
     target_.load(queue_, tile, kTargetInput, rows);
     source_.load(queue_, tile, kSourceInput, rows);
-    const engine::CardView difference = tile.card_input(kDifferenceInput);
-    const engine::CardView result = tile.card_output(0);
+    const engine::GpuView difference = tile.gpu_input(kDifferenceInput);
+    const engine::GpuView result = tile.gpu_output(0);
     launch_on_rows(queue_, kKernels, "score_down", scored.count,
                    {{"difference", difference.buffer},
                     {"start", difference.start},

@@ -1,7 +1,7 @@
 #include "detect/sharpness.hpp"
 
 #include "detect/scene.hpp"
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::detection {

@@ -3,7 +3,7 @@
 #include <array>
 #include <numbers>
 
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 
 namespace etendue::detection {
 namespace {

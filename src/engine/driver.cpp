@@ -30,10 +30,10 @@ Shape shape_of_run(const Operation& operation) {
 }  // namespace
 
 // A worker with what it reads, writes and launches through.
-class Seat {
+class WorkerState {
  public:
-  Seat(const Operation& operation, const Job& job, gpu::Context* context, const Tiling& tiling,
-       gpu::Queue::Stream stream)
+  WorkerState(const Operation& operation, const Job& job, gpu::Context* context,
+              const Tiling& tiling, gpu::Queue::Stream stream)
       : queue_(context ? std::make_unique<gpu::Queue>(*context, job, stream) : nullptr),
         site_{
             job,         queue_.get(),  operation.shape.width,
@@ -69,17 +69,17 @@ class Seat {
 };
 
 // One device's workers.
-class Driver::Station {
+class Driver::DeviceWorkers {
  public:
-  Station(const Operation& operation, const Job& job, gpu::Context* context, const Shape& largest,
-          Index memory)
+  DeviceWorkers(const Operation& operation, const Job& job, gpu::Context* context,
+                const Shape& largest, Index memory)
       : operation_(operation), job_(job), context_(context) {
     const auto attempt = [&](Index budget) {
-      seats_.clear();
+      workers_.clear();
       tiling_ = plan_tiles(operation, job, context, largest, budget);
-      seats_.resize(tiling_.workers);
+      workers_.resize(tiling_.workers);
       // A thread of the CPU makes its own worker, whose memory is then near it.
-      for (Index i = 0; context && i < tiling_.workers; ++i) seat(i);
+      for (Index i = 0; context && i < tiling_.workers; ++i) state_of(i);
     };
     if (context) {
       gpu::with_memory_that_fits(std::min(memory, gpu::Queue(*context, job).memory()), attempt);
@@ -106,30 +106,30 @@ class Driver::Station {
       const Index frame = piece.frames.first + i / per_frame * tiling_.frames;
       const Rows frames{frame, std::min(tiling_.frames, piece.frames.end() - frame)};
       const double rows =
-          seat(worker).run(frames, std::span(strips).subspan(i % per_frame, together));
+          state_of(worker).run(frames, std::span(strips).subspan(i % per_frame, together));
       job_.advance(rows * operation_.progress_per_row);
     });
   }
 
   void settle() {
-    for (const auto& seat : seats_) {
-      if (seat) seat->settle();
+    for (const auto& state : workers_) {
+      if (state) state->settle();
     }
   }
 
  private:
-  Seat& seat(Index worker) {
-    std::unique_ptr<Seat>& seat = seats_[worker];
+  WorkerState& state_of(Index worker) {
+    std::unique_ptr<WorkerState>& state = workers_[worker];
     const auto stream = worker == 0 ? gpu::Queue::Stream::callers : gpu::Queue::Stream::own;
-    if (!seat) seat = std::make_unique<Seat>(operation_, job_, context_, tiling_, stream);
-    return *seat;
+    if (!state) state = std::make_unique<WorkerState>(operation_, job_, context_, tiling_, stream);
+    return *state;
   }
 
   const Operation& operation_;
   const Job& job_;
   gpu::Context* context_;
   Tiling tiling_;
-  std::vector<std::unique_ptr<Seat>> seats_;
+  std::vector<std::unique_ptr<WorkerState>> workers_;
 };
 
 void require_pixels(const Shape& shape) {
@@ -155,19 +155,19 @@ void Driver::set_up() {
   const Job& job = team_.job_of_each();
   const Index memory = job.memory() - operation_.reserved_bytes / std::ssize(team_.contexts());
   for (gpu::Context* context : team_.contexts()) {
-    stations_.push_back(
-        std::make_unique<Station>(operation_, job, context, team_.largest_piece(), memory));
+    devices_.push_back(
+        std::make_unique<DeviceWorkers>(operation_, job, context, team_.largest_piece(), memory));
   }
 }
 
 void Driver::run(Rows frames) {
-  team_.deal(frames, [&](Index member, const Piece& piece) { stations_[member]->run(piece); });
-  for (const auto& station : stations_) station->settle();
+  team_.deal(frames, [&](Index member, const Piece& piece) { devices_[member]->run(piece); });
+  for (const auto& workers : devices_) workers->settle();
 }
 
 Index Driver::tile_rows() const {
   Index rows = operation_.shape.height;
-  for (const auto& station : stations_) rows = std::min(rows, station->rows());
+  for (const auto& workers : devices_) rows = std::min(rows, workers->rows());
   return rows;
 }
 

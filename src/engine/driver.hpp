@@ -32,13 +32,13 @@ class Driver {
   Device device() const { return team_.device(); }
 
  private:
-  class Station;
+  class DeviceWorkers;
 
   void set_up();
 
   Operation operation_;
   Team team_;
-  std::vector<std::unique_ptr<Station>> stations_;
+  std::vector<std::unique_ptr<DeviceWorkers>> devices_;
 };
 
 /// One pass that is the whole of the job's progress.

@@ -14,8 +14,8 @@ class Pacer {
   /// The most that one launch should do.
   static double longest_launch(const gpu::Context& context) {
     constexpr double kSeconds = 0.25;
-    constexpr double kCardSpeedInCpuThreads = 100;  // On the low side.
-    return kSeconds * (context.properties().is_cpu ? 1 : kCardSpeedInCpuThreads);
+    constexpr double kGpuSpeedInCpuThreads = 100;  // On the low side.
+    return kSeconds * (context.properties().is_cpu ? 1 : kGpuSpeedInCpuThreads);
   }
 
   /// After a launch. Waits for the queue once it holds that much, and lets the caller cancel.

@@ -175,7 +175,7 @@ Index shown_at(Edge edge, Index index, Index size) {
   if (index >= 0 && index < size) return index;
   switch (edge) {
     case Edge::reflect:
-      return mirror(index, size);
+      return reflected(index, size);
     case Edge::mirror: {
       const Index phase = size == 1 ? 0 : phase_of(index, 2 * size - 2);
       return phase < size ? phase : 2 * size - 2 - phase;
@@ -194,15 +194,15 @@ void PaddedRows::read(Index /*frame*/, Index first_row, AnyView rows) const {
     const Index frame = frames_.first + (first_row + done) / rows_.count;
     const Index y = (first_row + done) % rows_.count;
     const Index count = std::min(rows.height - done, rows_.count - y);
-    read_padded(input_, mirror(frame, input_.source->shape().frames), rows_.first + y,
+    read_padded(input_, reflected(frame, input_.source->shape().frames), rows_.first + y,
                 rows.rows(done, count));
     done += count;
   }
 }
 
-void pad_on_card(gpu::Queue& queue, const Input& input, const gpu::ResidentPixels& from,
-                 const gpu::Buffer& levels, Rows frames, Rows rows, const gpu::Buffer& to,
-                 Index start) {
+void pad_on_gpu(gpu::Queue& queue, const Input& input, const gpu::ResidentPixels& from,
+                const gpu::Buffer& levels, Rows frames, Rows rows, const gpu::Buffer& to,
+                Index start) {
   constexpr Index kThreads = 128;
   constexpr Index kRows = 8;
   const Index pitch = input.copy_pitch();

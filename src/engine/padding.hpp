@@ -28,8 +28,8 @@ class PaddedRows final : public Source {
 
 /// The same from pixels that lie on a GPU, in one launch, to pixel `start` of `to` and on.
 /// `levels` are the input's, or empty if all are zero.
-void pad_on_card(gpu::Queue& queue, const Input& input, const gpu::ResidentPixels& from,
-                 const gpu::Buffer& levels, Rows frames, Rows rows, const gpu::Buffer& to,
-                 Index start);
+void pad_on_gpu(gpu::Queue& queue, const Input& input, const gpu::ResidentPixels& from,
+                const gpu::Buffer& levels, Rows frames, Rows rows, const gpu::Buffer& to,
+                Index start);
 
 }  // namespace etendue::engine

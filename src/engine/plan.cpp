@@ -11,7 +11,7 @@ namespace {
 constexpr Index kOverlappingWorkers = 3;       // One each to upload, compute and download.
 constexpr Index kOverlappingBytes = 64 << 20;  // Moved for a tile: enough to fill the bus.
 constexpr Index kHalosInOverlappingTile = 32;  // Or the halos cost more than the overlap gains.
-constexpr Index kBatchPixels = 32 << 20;       // Enough that a launch fills a large card.
+constexpr Index kBatchPixels = 32 << 20;       // Enough that a launch fills a large GPU.
 constexpr Index kLeastRowsForThread = 8;       // Rather than less, fewer threads work.
 
 StripCost operator+(StripCost a, const StripCost& b) {

@@ -22,7 +22,7 @@ std::optional<ConstAnyView> in_place_on_host(const Input& input, Index frame) {
   return pixels;
 }
 
-const gpu::ResidentPixels* in_place_on_card(const Input& input, const gpu::Context& context) {
+const gpu::ResidentPixels* in_place_on_gpu(const Input& input, const gpu::Context& context) {
   const gpu::ResidentPixels* pixels = gpu::resident_pixels(*input.source, context);
   return pixels && suits(input, pixels->type, pixels->pitch) ? pixels : nullptr;
 }
@@ -36,7 +36,7 @@ gpu::Buffer upload_levels(gpu::Queue& queue, const Input& input) {
 
 StripCost Reader::cost(const Input& input, const gpu::Context* context) {
   if (!input.source) return {};
-  const bool suitable = context ? in_place_on_card(input, *context) != nullptr
+  const bool suitable = context ? in_place_on_gpu(input, *context) != nullptr
                                 : in_place_on_host(input, 0).has_value();
   if (suitable && !input.needs_copy()) return {};
   const Index row = input.copy_pitch() * size_of(input.type);
@@ -51,7 +51,7 @@ Reader::Reader(const Input& input, const Site& site)
       checked_(as_it_lies_ && input.pitch == 0 ? dynamic_cast<const CheckedSource*>(input.source)
                                                : nullptr) {
   if (!input.source || !site.queue) return;
-  if (as_it_lies_ && in_place_on_card(input, site.queue->context())) return;
+  if (as_it_lies_ && in_place_on_gpu(input, site.queue->context())) return;
   const Index frames =
       input.source->shape().frames == 1 ? 1 : std::max<Index>(input.frames, 1) + site.frames - 1;
   copy_ = site.queue->allocate<std::byte>((frames * copy_rows() + 2 * input.spare_rows) *
@@ -77,7 +77,7 @@ void Reader::make_slots(Index count) {
 void Reader::on_host(Rows frames, Rows rows, const std::function<void(Index, ConstAnyView)>& use) {
   if (!input_.source) return;
   for (Index frame = frames.first; frame < frames.end(); ++frame) {
-    if (as_it_lies_ && in_place_on_host(input_, mirror(frame, input_.source->shape().frames))) {
+    if (as_it_lies_ && in_place_on_host(input_, reflected(frame, input_.source->shape().frames))) {
       continue;
     }
     make_slots(frames.count);
@@ -90,7 +90,7 @@ void Reader::on_host(Rows frames, Rows rows, const std::function<void(Index, Con
 ConstAnyView Reader::on_host(Index frame, Rows rows, Index slot) {
   if (!input_.source) return {};
   const Shape shape = input_.source->shape();
-  frame = mirror(frame, shape.frames);
+  frame = reflected(frame, shape.frames);
   if (const auto pixels = in_place_on_host(input_, frame); pixels && as_it_lies_) {
     return pixels->rows(rows.first, rows.count);
   }
@@ -129,12 +129,11 @@ void Reader::use_on_host(Index frame, Rows rows, const std::function<void(ConstA
   if (!used || !was_unchanged_) use(sound);
 }
 
-CardView Reader::on_card(Rows frames, Rows rows) {
+GpuView Reader::on_gpu(Rows frames, Rows rows) {
   if (!input_.source) return {};
   const Index all_frames = input_.source->shape().frames;
   if (all_frames == 1) frames = {0, 1};
-  if (const auto* pixels = in_place_on_card(input_, site_.queue->context());
-      pixels && as_it_lies_) {
+  if (const auto* pixels = in_place_on_gpu(input_, site_.queue->context()); pixels && as_it_lies_) {
     if (frames.first < 0 || frames.end() > all_frames) {
       throw std::logic_error("only a padded input has frames beyond its ends");
     }
@@ -144,7 +143,7 @@ CardView Reader::on_card(Rows frames, Rows rows) {
   const Rows around = input_.around(rows);
   if (const Held wanted{frames, around}; input_.writable || held_ != wanted) {
     held_ = {};
-    copy_to_card(frames, around);
+    copy_to_gpu(frames, around);
     held_ = wanted;
   }
   const Index pitch = input_.copy_pitch();
@@ -152,7 +151,7 @@ CardView Reader::on_card(Rows frames, Rows rows) {
           pitch, all_frames == 1 ? 0 : around.count * pitch};
 }
 
-void Reader::copy_to_card(Rows frames, Rows around) {
+void Reader::copy_to_gpu(Rows frames, Rows around) {
   gpu::Queue& queue = *site_.queue;
   const Index pitch = input_.copy_pitch();
   const Index start = input_.spare_rows * pitch;
@@ -162,7 +161,7 @@ void Reader::copy_to_card(Rows frames, Rows around) {
   const gpu::ResidentPixels* pixels = gpu::resident_pixels(*input_.source, queue.context());
   // The host rounds and saturates what becomes an integer.
   if (pixels && (pixels->type == input_.type || is_float(input_.type))) {
-    return pad_on_card(queue, input_, *pixels, levels_, frames, around, copy_, start);
+    return pad_on_gpu(queue, input_, *pixels, levels_, frames, around, copy_, start);
   }
   // Files are slower to read than the bus is to cross, so each large frame gets threads of its own.
   const Index frame_bytes = around.count * pitch * size_of(input_.type);

@@ -34,7 +34,7 @@ class Reader {
   /// Many frames, on the job's threads. Each is given to `use` once it is there.
   void on_host(Rows frames, Rows rows, const std::function<void(Index frame, ConstAnyView)>& use);
 
-  CardView on_card(Rows frames, Rows rows);
+  GpuView on_gpu(Rows frames, Rows rows);
 
  private:
   struct Held {
@@ -52,7 +52,7 @@ class Reader {
 
   Index copy_rows() const;
   void make_slots(Index count);
-  void copy_to_card(Rows frames, Rows around);
+  void copy_to_gpu(Rows frames, Rows around);
 
   Input input_;
   Site site_;

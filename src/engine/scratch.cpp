@@ -11,10 +11,10 @@ Room Room::part_of(const Job& job, gpu::Context* context, Index parts) {
 Scratch::Scratch(const Shape& shape, PixelType type, const Room& room, std::string_view name)
     : shape_(shape), type_(type) {
   const Index bytes = offset_of(shape.frames, 0);
-  if (room.card && bytes <= room.on_card) {
+  if (room.context && bytes <= room.on_gpu) {
     try {
-      on_card_ = std::make_unique<gpu::ResidentPixels>(
-          gpu::ResidentPixels{*room.card, gpu::Buffer(*room.card, bytes), type, shape});
+      on_gpu_ = std::make_unique<gpu::ResidentPixels>(
+          gpu::ResidentPixels{*room.context, gpu::Buffer(*room.context, bytes), type, shape});
       return;
     } catch (const gpu::OutOfMemory&) {
       // The host will do.
@@ -28,12 +28,12 @@ Scratch::Scratch(const Shape& shape, PixelType type, const Room& room, std::stri
 }
 
 std::optional<AnyView> Scratch::memory_of(Index frame) const {
-  if (on_card_ || file_) return std::nullopt;
+  if (on_gpu_ || file_) return std::nullopt;
   return pixels_.view().rows(frame * shape_.height, shape_.height);
 }
 
 void Scratch::read(Index frame, Index first_row, AnyView rows) const {
-  if (on_card_) return gpu::ResidentSource(*on_card_).read(frame, first_row, rows);
+  if (on_gpu_) return gpu::ResidentSource(*on_gpu_).read(frame, first_row, rows);
   if (const auto pixels = memory_of(frame))
     return convert(pixels->rows(first_row, rows.height), rows);
   if (is_as_stored(rows)) {
@@ -47,7 +47,7 @@ void Scratch::read(Index frame, Index first_row, AnyView rows) const {
 }
 
 void Scratch::write(Index frame, Index first_row, ConstAnyView rows) {
-  if (on_card_) return gpu::ResidentSink(*on_card_).write(frame, first_row, rows);
+  if (on_gpu_) return gpu::ResidentSink(*on_gpu_).write(frame, first_row, rows);
   if (const auto pixels = memory_of(frame))
     return convert(rows, pixels->rows(first_row, rows.height));
   if (is_as_stored(rows)) {

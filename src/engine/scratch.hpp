@@ -14,9 +14,9 @@ namespace etendue::engine {
 
 /// Where scratch pixels may lie.
 struct Room {
-  Index memory = 0;              ///< Bytes on the host.
-  gpu::Context* card = nullptr;  ///< Null for none.
-  Index on_card = 0;             ///< Bytes there.
+  Index memory = 0;                 ///< Bytes on the host.
+  gpu::Context* context = nullptr;  ///< Null for none.
+  Index on_gpu = 0;                 ///< Bytes there.
 
   /// In memory whatever the size, or else on the disk.
   static Room in_memory_if(bool fits) { return {fits ? std::numeric_limits<Index>::max() : 0}; }
@@ -38,7 +38,7 @@ class Scratch final : public Source, public Sink, public gpu::MaybeResident {
   void write(Index frame, Index first_row, ConstAnyView rows) override;
   std::optional<ConstAnyView> in_memory(Index frame) const override { return memory_of(frame); }
   std::optional<AnyView> in_memory(Index frame) override { return memory_of(frame); }
-  const gpu::ResidentPixels* resident() const override { return on_card_.get(); }
+  const gpu::ResidentPixels* resident() const override { return on_gpu_.get(); }
 
  private:
   std::optional<AnyView> memory_of(Index frame) const;
@@ -50,7 +50,7 @@ class Scratch final : public Source, public Sink, public gpu::MaybeResident {
 
   Shape shape_;
   PixelType type_;
-  std::unique_ptr<gpu::ResidentPixels> on_card_;
+  std::unique_ptr<gpu::ResidentPixels> on_gpu_;
   AnyImage pixels_;
   std::shared_ptr<File> file_;
 };

@@ -17,14 +17,14 @@ struct Site {
 
 /// Pixel (x, y) of a tile's frame f is buffer[start + f * frame_stride + y * pitch + x]. The halo
 /// lies at negative x and y, and past the last.
-struct CardView {
+struct GpuView {
   gpu::Buffer buffer;  ///< Empty, and so null to a kernel, for what is absent.
   Index start = 0;
   Index pitch = 0;
   Index frame_stride = 0;
 
   /// The same pixels, counted from this one.
-  CardView from(Index x, Index y) const {
+  GpuView from(Index x, Index y) const {
     return {buffer, start + y * pitch + x, pitch, frame_stride};
   }
 

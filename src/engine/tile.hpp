@@ -34,8 +34,8 @@ class Tile {
   }
 
   /// On a GPU.
-  CardView card_input(Index i) { return reader(i).on_card(frames_, rows_); }
-  CardView card_output(Index i) { return writer(i).on_card(frames_, rows_); }
+  GpuView gpu_input(Index i) { return reader(i).on_gpu(frames_, rows_); }
+  GpuView gpu_output(Index i) { return writer(i).on_gpu(frames_, rows_); }
 
   /// For other frames or rows than the tile's, as in a volume or a statistic of a stack, or for a
   /// type that is known only at run time.

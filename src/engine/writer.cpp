@@ -2,13 +2,13 @@
 
 #include <utility>
 
-#include "gpu/on_card.hpp"
+#include "gpu/on_gpu.hpp"
 
 namespace etendue::engine {
 namespace {
 
 // Columns past the frame's width may be another array's, so a kernel that fills them gets a buffer.
-const gpu::ResidentPixels* in_place_on_card(const Output& output, const gpu::Context& context) {
+const gpu::ResidentPixels* in_place_on_gpu(const Output& output, const gpu::Context& context) {
   const gpu::ResidentPixels* pixels = gpu::resident_pixels(*output.sink, context);
   if (!pixels || pixels->type != output.type) return nullptr;
   const bool as_asked = output.pitch == pixels->pitch && output.pitch == pixels->shape.width;
@@ -20,7 +20,7 @@ const gpu::ResidentPixels* in_place_on_card(const Output& output, const gpu::Con
 StripCost Writer::cost(const Output& output, Index width, const gpu::Context* context) {
   if (!output.sink) return {};
   if (context) {
-    if (in_place_on_card(output, *context)) return {};
+    if (in_place_on_gpu(output, *context)) return {};
     return {std::max(output.pitch, width) * size_of(output.type)};
   }
   const auto pixels = output.sink->in_memory(0);
@@ -43,9 +43,9 @@ AnyView Writer::on_host(Index frame, Rows rows) {
   return host_->begin(frame, rows);
 }
 
-CardView Writer::on_card(Rows frames, Rows rows) {
+GpuView Writer::on_gpu(Rows frames, Rows rows) {
   if (!output_.sink) return {};
-  if (const auto* pixels = in_place_on_card(output_, site_.queue->context())) {
+  if (const auto* pixels = in_place_on_gpu(output_, site_.queue->context())) {
     const Shape shape = pixels->shape;
     if (shape.width != site_.width || rows.end() > shape.height || frames.end() > shape.frames) {
       throw ArgumentError("a sink of " + describe(shape) + " pixels does not fit the result");

@@ -17,7 +17,7 @@ class Writer {
   Writer(const Output& output, const Site& site);
 
   AnyView on_host(Index frame, Rows rows);
-  CardView on_card(Rows frames, Rows rows);
+  GpuView on_gpu(Rows frames, Rows rows);
 
   /// Sends the rows that were last asked for to the sink, if they are not there yet.
   void finish();

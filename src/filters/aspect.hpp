@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "etendue/error.hpp"
-#include "filters/gaussian.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue::filters {
 

@@ -38,8 +38,8 @@ std::vector<double> level_sample(const Source& image, Index frame) {
   return sample;
 }
 
-std::vector<double> levels_on_card(const Job& job, const gpu::ResidentPixels& image,
-                                   double least_ratio) {
+std::vector<double> levels_on_gpu(const Job& job, const gpu::ResidentPixels& image,
+                                  double least_ratio) {
   gpu::Queue queue(image.context, job);
   const Shape shape = image.shape;
   const gpu::Buffer levels = queue.allocate<double>(shape.frames);
@@ -63,7 +63,7 @@ std::vector<double> levels_on_card(const Job& job, const gpu::ResidentPixels& im
 
 std::vector<double> levels_of(const Job& job, const Source& image, double least_ratio) {
   if (const auto* pixels = gpu::resident_pixels(image))
-    return levels_on_card(job, *pixels, least_ratio);
+    return levels_on_gpu(job, *pixels, least_ratio);
   std::vector<double> levels(image.shape().frames);
   job.parallel_for(std::ssize(levels), [&](Index frame, int /*worker*/) {
     levels[frame] = level_of(level_sample(image, frame), least_ratio);

@@ -98,7 +98,7 @@ std::vector<Device> every_gpu() {
   return gpus;
 }
 
-// CUDA's, or else OpenCL's. The user hears once why a card that is there goes unused.
+// CUDA's, or else OpenCL's. The user hears once why a GPU that is there goes unused.
 Context* own_gpu(const Job& job) {
   if (!machine_shows_a_gpu()) return nullptr;
   const bool nvidia = access("/dev/nvidiactl", F_OK) == 0;
@@ -113,7 +113,7 @@ Context* own_gpu(const Job& job) {
       if (nvidia == (api == Backend::cuda)) why = error.what();
     }
   }
-  // A display's chip needs no excuse, nor does a card that the user or the scheduler has hidden.
+  // A display's chip needs no excuse, nor does a GPU that the user or the scheduler has hidden.
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   const bool expected =
       nvidia ? !visible || (*visible != 0 && *visible != '-') : access("/dev/kfd", F_OK) == 0;
@@ -189,23 +189,23 @@ const Kernel& Context::kernel(const Program& program, const std::string& name) {
   return module.kernels.at(name);
 }
 
-std::shared_ptr<Context::Lane> Context::borrow_lane(Index staging_bytes) {
-  Lane lane;
+std::shared_ptr<Context::Conduit> Context::borrow_conduit(Index staging_bytes) {
+  Conduit conduit;
   {
-    const std::lock_guard lock(lanes_mutex_);
-    const auto idle = std::ranges::find(idle_lanes_, staging_bytes, &Lane::staging_bytes);
-    if (idle != idle_lanes_.end()) {
-      lane = *idle;
-      idle_lanes_.erase(idle);
+    const std::lock_guard lock(conduits_mutex_);
+    const auto idle = std::ranges::find(idle_conduits_, staging_bytes, &Conduit::staging_bytes);
+    if (idle != idle_conduits_.end()) {
+      conduit = *idle;
+      idle_conduits_.erase(idle);
     }
   }
-  if (!lane.stream) {
-    lane = {runtime_->create_stream(), runtime_->allocate_pinned(staging_bytes), staging_bytes};
+  if (!conduit.stream) {
+    conduit = {runtime_->create_stream(), runtime_->allocate_pinned(staging_bytes), staging_bytes};
   }
-  return {new Lane(lane), [this](Lane* dropped) {
-            const std::unique_ptr<Lane> owner(dropped);
-            const std::lock_guard lock(lanes_mutex_);
-            idle_lanes_.push_back(*dropped);
+  return {new Conduit(conduit), [this](Conduit* dropped) {
+            const std::unique_ptr<Conduit> owner(dropped);
+            const std::lock_guard lock(conduits_mutex_);
+            idle_conduits_.push_back(*dropped);
           }};
 }
 

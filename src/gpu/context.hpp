@@ -41,15 +41,15 @@ class Context {
   const Kernel& kernel(const Program& program, const std::string& name);
 
   /// A stream, and pinned memory for its transfers.
-  struct Lane {
+  struct Conduit {
     Handle stream = nullptr;
     std::byte* staging = nullptr;
     Index staging_bytes = 0;
   };
 
-  /// A lane for the holder's sole use. It goes back to the context when dropped, and must have
+  /// A conduit for the holder's sole use. It goes back to the context when dropped, and must have
   /// finished by then.
-  std::shared_ptr<Lane> borrow_lane(Index staging_bytes);
+  std::shared_ptr<Conduit> borrow_conduit(Index staging_bytes);
 
  private:
   struct Module {
@@ -66,8 +66,8 @@ class Context {
   CallerStreams caller_streams_{*runtime_};
   std::mutex modules_mutex_;
   std::map<Program, Module> modules_;
-  std::mutex lanes_mutex_;
-  std::vector<Lane> idle_lanes_;
+  std::mutex conduits_mutex_;
+  std::vector<Conduit> idle_conduits_;
 };
 
 /// A rough size of a job, from which `auto` chooses.

@@ -88,7 +88,7 @@ int nearest_target(const Nvrtc& api, int architecture) {
   return targets.empty() ? 0 : std::ranges::max(targets);
 }
 
-// A card that is newer than the compiler gets PTX for an older one, which its driver finishes.
+// A GPU that is newer than the compiler gets PTX for an older one, which its driver finishes.
 std::pair<const Nvrtc&, int> compiler_for(int architecture) {
   const Nvrtc& newest = newest_compiler();
   for (std::size_t i = 0; const Nvrtc* api = compiler_number(i); ++i) {

@@ -8,7 +8,7 @@ namespace etendue::gpu {
 /// Throws `DeviceError`, saying what to install, if NVRTC is absent.
 std::string nvrtc_version();
 
-/// That of the newest one that can serve a card of this compute capability. Throws if none can.
+/// That of the newest one that can serve a GPU of this compute capability. Throws if none can.
 std::string nvrtc_version_for(int architecture);
 
 struct CudaBinary {

@@ -98,9 +98,9 @@ Buffer::Buffer(Handle memory, Index bytes, std::shared_ptr<void> keep)
 Queue::Queue(Context& context, const Job& job, Stream stream)
     : context_(context),
       job_(job),
-      lane_(context.borrow_lane(kSmallTransferBytes)),
+      conduit_(context.borrow_conduit(kSmallTransferBytes)),
       stream_(stream == Stream::callers ? context.caller_streams().own() : nullptr) {
-  if (!stream_) stream_ = lane_->stream;
+  if (!stream_) stream_ = conduit_->stream;
 }
 
 Queue::~Queue() {
@@ -207,8 +207,8 @@ void Queue::finish() const {
 void Queue::transfer_small(Direction direction, const Buffer& buffer, Index offset, Index units,
                            Index bytes, const Stage& stage) {
   const std::lock_guard lock(mutex_);
-  if (staged_bytes_ + bytes > lane_->staging_bytes) finish();
-  std::byte* block = lane_->staging + staged_bytes_;
+  if (staged_bytes_ + bytes > conduit_->staging_bytes) finish();
+  std::byte* block = conduit_->staging + staged_bytes_;
   use(buffer);
   if (direction == Direction::to_device) {
     stage(block, {0, units});
@@ -248,16 +248,17 @@ void Queue::transfer(Direction direction, const Buffer& buffer, Index offset, In
     const Index at = offset + part.first * unit_bytes;
     const Index bytes = part.count * unit_bytes;
     Image<std::byte> unpinned(oversized ? bytes : 0, 1);
-    const auto lane = context_.borrow_lane(kStagingBytes);
-    std::byte* block = oversized ? unpinned.data() : lane->staging;
+    const auto conduit = context_.borrow_conduit(kStagingBytes);
+    std::byte* block = oversized ? unpinned.data() : conduit->staging;
     if (direction == Direction::to_device) {
       stage(block, part);
       // OpenCL leaves it undefined what several queues do to a buffer that they write at once.
       const bool opencl = context_.properties().device.backend == Backend::opencl;
-      runtime.copy_in_and_wait(opencl ? stream_ : lane->stream, buffer.handle(), at, block, bytes);
+      runtime.copy_in_and_wait(opencl ? stream_ : conduit->stream, buffer.handle(), at, block,
+                               bytes);
     } else {
-      runtime.copy_out(lane->stream, block, buffer.handle(), at, bytes);
-      runtime.finish(lane->stream);
+      runtime.copy_out(conduit->stream, block, buffer.handle(), at, bytes);
+      runtime.finish(conduit->stream);
       stage(block, part);
     }
   });
@@ -277,10 +278,10 @@ void Queue::download(void* to, const Buffer& from, Index bytes, Index offset) {
 
 std::function<void(void*)> Queue::start_download(const Buffer& from) {
   const std::lock_guard lock(mutex_);
-  if (staged_bytes_ + from.size() > lane_->staging_bytes) {
+  if (staged_bytes_ + from.size() > conduit_->staging_bytes) {
     return [this, from](void* to) { download(to, from, from.size()); };
   }
-  std::byte* block = lane_->staging + staged_bytes_;
+  std::byte* block = conduit_->staging + staged_bytes_;
   use(from);
   timings().bytes_moved += from.size();
   context_.runtime().copy_out(stream_, block, from.handle(), 0, from.size());

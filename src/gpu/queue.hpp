@@ -135,7 +135,7 @@ class Queue {
 
   Context& context_;
   const Job& job_;
-  std::shared_ptr<Context::Lane> lane_;
+  std::shared_ptr<Context::Conduit> conduit_;
   Handle stream_;
   Index loans_seen_ = 0;
   mutable std::recursive_mutex mutex_;

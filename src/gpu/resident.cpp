@@ -5,9 +5,9 @@
 #include <array>
 #include <stdexcept>
 
-#include "core/masked_source.hpp"
+#include "core/adapters/masked_source.hpp"
 #include "core/math.hpp"
-#include "gpu/on_card.hpp"
+#include "gpu/on_gpu.hpp"
 
 namespace etendue::gpu {
 namespace {

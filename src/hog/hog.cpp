@@ -9,8 +9,8 @@
 #include "hog/histogram.hpp"
 #include "hog/levels.hpp"
 #include "hog/options.hpp"
+#include "hog/significance/texture.hpp"
 #include "hog/statistics.hpp"
-#include "hog/texture.hpp"
 
 namespace etendue {
 namespace gradients {
@@ -42,10 +42,10 @@ Device find_statistics(const Setup& setup, Tally& tally) {
   return passes.device();
 }
 
-void find_mirrored(const Setup& setup, Tally& tally) {
+void find_flipped(const Setup& setup, Tally& tally) {
   Passes passes(setup);
   for (const Pass& pass : passes.blocks(Detail::none)) {
-    tally.add_mirrored(setup, pass, passes.run(pass));
+    tally.add_flipped(setup, pass, passes.run(pass));
   }
 }
 
@@ -84,8 +84,8 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
   empty_pairs = tally.empty_pairs();
   result.peak = find_peak(result.statistics.at(1).values, result.channels2, plan.has_vectors());
   if (empty_pairs == plan.pairs()) return result;
-  for (const Flip flip : kMirrors) {
-    if (options.null_tests) find_mirrored(setup(false, cells, {}, flip), tally);
+  for (const Flip flip : kFlips) {
+    if (options.null_tests) find_flipped(setup(false, cells, {}, flip), tally);
   }
   if (options.blocks > 0) find_blocks(setup(false, cells_for_blocks(plan)), tally);
   return result;

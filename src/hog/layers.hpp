@@ -12,7 +12,7 @@ struct Flip {
 };
 
 /// The null tests.
-inline constexpr std::array<Flip, 3> kMirrors = {{{true, false}, {false, true}, {true, true}}};
+inline constexpr std::array<Flip, 3> kFlips = {{{true, false}, {false, true}, {true, true}}};
 
 /// As float32, with the filter's radius more on every side, in rows of `Plan::pitch()`. A mask is
 /// never flipped.

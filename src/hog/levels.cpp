@@ -1,6 +1,6 @@
 #include "hog/levels.hpp"
 
-#include "core/derived_source.hpp"
+#include "core/adapters/derived_source.hpp"
 #include "core/math.hpp"
 #include "etendue/error.hpp"
 #include "hog/histogram.hpp"

@@ -6,10 +6,10 @@
 
 #include "engine/padding.hpp"
 #include "etendue/error.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/input_checks.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/rule.hpp"
+#include "filters/separable/gaussian.hpp"
 #include "filters/smoothing/smoothing.hpp"
 #include "filters/summary.hpp"
 #include "hog/layers.hpp"

@@ -65,7 +65,7 @@ std::string deviation_name(const Kind& kind) {
   return "s_" + std::string(kind.name);
 }
 
-std::string mirrored_name(Flip flip) {
+std::string flipped_name(Flip flip) {
   return std::string("V_flip_") + (flip.x ? "x" : "") + (flip.y ? "y" : "");
 }
 
@@ -184,8 +184,8 @@ Tally::Tally(const Job& job, const Plan& plan, HogResult& result)
     if (plan.monte_carlo() && kKinds.at(i).average > Average::mean)
       add(deviation_name(kKinds.at(i)));
   }
-  for (const Flip flip : kMirrors) {
-    if (plan.options.null_tests) add(mirrored_name(flip));
+  for (const Flip flip : kFlips) {
+    if (plan.options.null_tests) add(flipped_name(flip));
   }
   const Index blocks = Index{plan.options.blocks} * plan.options.blocks;
   const double bytes =
@@ -249,8 +249,8 @@ void Tally::add_plain(const Setup& setup, const Pass& pass, const Totals& totals
   if (plan_.monte_carlo()) running_.assign(pass.pairs() * kinds_.size(), {});
 }
 
-void Tally::add_mirrored(const Setup& setup, const Pass& pass, const Totals& totals) {
-  std::vector<double>& values = plane(mirrored_name(setup.flip));
+void Tally::add_flipped(const Setup& setup, const Pass& pass, const Totals& totals) {
+  std::vector<double>& values = plane(flipped_name(setup.flip));
   for_each_pair(pass, [&](Index pair, Index place) {
     values[place] = projected_rayleigh(plan_, totals.sums[pair], totals.sums[totals.pairs + pair]);
   });

@@ -1,7 +1,7 @@
 // From sums to the statistics that users see.
 #pragma once
 
-#include "hog/significance.hpp"
+#include "hog/significance/significance.hpp"
 
 namespace etendue::gradients {
 
@@ -21,7 +21,7 @@ class Tally {
   /// Without the pixels, a significance that needs them is NaN.
   void add_plain(const Setup& setup, const Pass& pass, const Totals& totals,
                  bool has_pixels = true);
-  void add_mirrored(const Setup& setup, const Pass& pass, const Totals& totals);
+  void add_flipped(const Setup& setup, const Pass& pass, const Totals& totals);
   void add_noisy(const Setup& setup, const Pass& pass, const Totals& totals);
 
   /// Replaces the block's statistics by their means over the noisy copies, and adds deviations.

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "engine/driver.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/level.hpp"
-#include "filters/separable.hpp"
+#include "filters/separable/gaussian.hpp"
+#include "filters/separable/separable.hpp"
 #include "hog/plan.hpp"
 
 namespace etendue::gradients {

@@ -1,7 +1,7 @@
 // Which of a file's frames are the planes of one volume.
 #pragma once
 
-#include "core/frame_subset.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "core/parameters.hpp"
 #include "etendue/io.hpp"
 #include "gpu/resident.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <deque>
 
+#include "core/adapters/frame_subset.hpp"
 #include "core/cancellation.hpp"
-#include "core/frame_subset.hpp"
 #include "core/sinks.hpp"
 #include "engine/driver.hpp"
 #include "neutron/calibration/open_beams.hpp"

@@ -11,7 +11,7 @@
 namespace etendue::neutron {
 namespace {
 
-using engine::CardView;
+using engine::GpuView;
 using gpu::Buffer;
 
 constexpr Index kSpan = 64;  // Pixels each way that a group classifies.
@@ -162,7 +162,7 @@ class GpuWorker final : public FrameWorker {
     queue_.fill(changed_, 0);
     const NamedViews views = {{"pixels", input(tile, kFramesInput)},
                               {"cleaned", cleaned_},
-                              {"spots", for_good ? output(tile, kSpotsOutput) : CardView{}}};
+                              {"spots", for_good ? output(tile, kSpotsOutput) : GpuView{}}};
     const auto grid = [&](Index side) {
       return gpu::Grid{
           {ceil_div(shape_.width, side), ceil_div(rows.count, side), tile.frames().count},
@@ -266,18 +266,18 @@ class GpuWorker final : public FrameWorker {
   }
 
   // The frames' neighbours lie before and after the tile's own.
-  CardView input(engine::Tile& tile, Index i) const {
+  GpuView input(engine::Tile& tile, Index i) const {
     Rows frames = tile.frames();
     if (i == kFramesInput && !setup_.windows.empty()) {
       const Index first = setup_.windows[frames.first].first;
       frames = {first, setup_.windows[frames.end() - 1].end() - first};
     }
-    CardView view = tile.reader(i).on_card(frames, tile.rows()).from(0, -tile.rows().first);
+    GpuView view = tile.reader(i).on_gpu(frames, tile.rows()).from(0, -tile.rows().first);
     view.start += (tile.frame() - frames.first) * view.frame_stride;
     return view;
   }
-  static CardView output(engine::Tile& tile, Index i) {
-    return tile.card_output(i).from(0, -tile.rows().first);
+  static GpuView output(engine::Tile& tile, Index i) {
+    return tile.gpu_output(i).from(0, -tile.rows().first);
   }
 
   NamedViews views_to_divide(engine::Tile& tile) const {
@@ -293,8 +293,8 @@ class GpuWorker final : public FrameWorker {
   gpu::Program divide_program_;
   gpu::Program clean_program_;
   gpu::Program time_program_;
-  CardView held_;
-  CardView cleaned_;
+  GpuView held_;
+  GpuView cleaned_;
   Buffer changed_;
   Buffer window_;
   Buffer samples_;

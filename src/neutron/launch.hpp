@@ -13,7 +13,7 @@ inline constexpr Index kGroup = 256;  ///< Threads, as in kernels/common.cl.
 /// A program of this family, for pixels of `type`.
 gpu::Program typed_program(const std::string& name, PixelType type, const gpu::Context& context);
 
-using NamedViews = std::vector<std::pair<std::string, engine::CardView>>;
+using NamedViews = std::vector<std::pair<std::string, engine::GpuView>>;
 
 /// A view `a` becomes the arguments `a`, `a_start`, `a_pitch` and `a_stride`.
 inline void launch(gpu::Queue& queue, const gpu::Program& program, const std::string& kernel,

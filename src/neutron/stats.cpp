@@ -123,14 +123,14 @@ class GpuStatistics final : public engine::Worker {
     gpu::Queue& queue = *site_.queue;
     const Index rows = tile.rows().count;
     const Index frames = means_.frames();
-    const engine::CardView pixels = tile.reader(0).on_card({0, frames}, tile.rows());
+    const engine::GpuView pixels = tile.reader(0).on_gpu({0, frames}, tile.rows());
     launch(queue, program_, "describe_pixels", {{ceil_div(rows * site_.width, kGroup)}, {kGroup}},
            {{"pixels", pixels},
-            {"means", tile.card_output(0)},
-            {"deviations", tile.card_output(1)},
-            {"minima", tile.card_output(2)},
-            {"maxima", tile.card_output(3)},
-            {"medians", tile.card_output(4)}},
+            {"means", tile.gpu_output(0)},
+            {"deviations", tile.gpu_output(1)},
+            {"minima", tile.gpu_output(2)},
+            {"maxima", tile.gpu_output(3)},
+            {"medians", tile.gpu_output(4)}},
            {{"width", site_.width}, {"rows", rows}, {"frames", frames}});
     launch(queue, program_, "sum_rows", {{rows * frames}, {kGroup}}, {{"pixels", pixels}},
            {{"width", site_.width}, {"rows", rows}, {"sums", sums_}});
@@ -156,7 +156,7 @@ engine::Operation statistics_of(const Source& stack, const std::vector<Sink*>& s
   const auto pixels = static_cast<double>(shape.width * shape.height * shape.frames);
   const PixelType compact = compact_type(stack);
   const PixelType on_host = stack.in_memory(0) ? stack.type() : compact;
-  const PixelType on_card = gpu::resident_pixels(stack) ? stack.type() : compact;
+  const PixelType on_gpu = gpu::resident_pixels(stack) ? stack.type() : compact;
   const StripCost sums{.per_row = Index{sizeof(RowSum)} * shape.frames};
   const Index row_bytes = shape.width * shape.frames * size_of(compact) + sums.per_row;
   const Index rows = (limited ? job.memory() : kUsualStatsBytes) / row_bytes;
@@ -170,12 +170,12 @@ engine::Operation statistics_of(const Source& stack, const std::vector<Sink*>& s
               .shared_bytes = job.threads() * shape.frames * kStatsColumns * 4,
               .most_rows = rows},
       .gpu = {.make =
-                  [&means, on_card](const engine::Site& site) {
-                    return std::make_unique<GpuStatistics>(means, on_card, site);
+                  [&means, on_gpu](const engine::Site& site) {
+                    return std::make_unique<GpuStatistics>(means, on_gpu, site);
                   },
               .scratch = sums,
               .most_rows = rows,
-              .inputs = {{.source = &stack, .type = on_card, .frames = shape.frames}}},
+              .inputs = {{.source = &stack, .type = on_gpu, .frames = shape.frames}}},
       .cut = engine::Cut::reluctantly};
   for (Sink* sink : sinks) operation.outputs.push_back({sink});
   return operation;

@@ -9,9 +9,9 @@
 namespace etendue::filaments {
 namespace {
 
-using engine::CardView;
+using engine::GpuView;
 using gpu::Buffer;
-using DevicePass = LinePass<CardView, CardView, Buffer>;
+using DevicePass = LinePass<GpuView, GpuView, Buffer>;
 
 constexpr Index kBandsPerGroup = 8;  // Of the bitmap: more of them share one halo.
 constexpr Index kScaleThreads = 256;
@@ -94,14 +94,14 @@ class GpuCounter final : public Counter {
   void make_bitmap(engine::Tile& tile) override {
     strip_ = tile.rows();
     const Rows input = setup_.input_rows(strip_);
-    pixels_ = tile.card_input(kImage);
-    const CardView pixels = pixels_.from(0, input.first - strip_.first);
+    pixels_ = tile.gpu_input(kImage);
+    const GpuView pixels = pixels_.from(0, input.first - strip_.first);
     if (plan_.options.method == RhtMethod::juvela) {
       compare_as_juvela(pixels, input);
     } else {
       compare_as_clark(pixels, input);
     }
-    if (const CardView keep = tile.card_input(kKeep); keep.buffer.size() > 0) {
+    if (const GpuView keep = tile.gpu_input(kKeep); keep.buffer.size() > 0) {
       queue_.launch(planes_program(), "apply_keep",
                     {{layout_.tiles, layout_.all_bands(strip_.count)}, {kTileWidth}},
                     {{"keep", keep.buffer},
@@ -128,11 +128,11 @@ class GpuCounter final : public Counter {
   Totals survey() override { return count({}); }
 
   Totals transform(engine::Tile& tile) override {
-    sums_ = tile.card_output(kSums);
+    sums_ = tile.gpu_output(kSums);
     const DevicePass pass{.sums = sums_,
-                          .angle = tile.card_output(kAngle),
-                          .q = tile.card_output(kQ),
-                          .u = tile.card_output(kU),
+                          .angle = tile.gpu_output(kAngle),
+                          .q = tile.gpu_output(kQ),
+                          .u = tile.gpu_output(kU),
                           .excess = excess_};
     return run_passes(setup_, pass, [&](const DevicePass& p) { return count(p); });
   }
@@ -175,7 +175,7 @@ class GpuCounter final : public Counter {
     }
   }
 
-  void compare_as_clark(const CardView& pixels, Rows input) {
+  void compare_as_clark(const GpuView& pixels, Rows input) {
     const Index bands = layout_.all_bands(strip_.count);
     in_paces(ceil_div(bands, kBandsPerGroup), kBandsPerGroup, plan_.seconds_for_bitmap(),
              [&](Rows groups) {
@@ -197,7 +197,7 @@ class GpuCounter final : public Counter {
              });
   }
 
-  void compare_as_juvela(const CardView& pixels, Rows input) {
+  void compare_as_juvela(const GpuView& pixels, Rows input) {
     const Index height = setup_.shape.height;
     in_paces(layout_.all_bands(strip_.count), 1, plan_.seconds_for_bitmap(), [&](Rows bands) {
       queue_.launch(bitmap_program(plan_, queue_), "juvela_bitmap",
@@ -283,8 +283,8 @@ class GpuCounter final : public Counter {
   Buffer totals_;
   Buffer excess_;
   std::array<Buffer, kPlanes> planes_;
-  CardView pixels_;
-  CardView sums_;
+  GpuView pixels_;
+  GpuView sums_;
   std::array<std::vector<Word>, kPlanes> host_planes_;
   Image<Word> host_excess_;
   Rows strip_;

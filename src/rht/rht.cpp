@@ -7,9 +7,9 @@
 #include <mutex>
 #include <numbers>
 
-#include "core/derived_source.hpp"
-#include "core/frame_subset.hpp"
-#include "core/masked_source.hpp"
+#include "core/adapters/derived_source.hpp"
+#include "core/adapters/frame_subset.hpp"
+#include "core/adapters/masked_source.hpp"
 #include "core/sinks.hpp"
 #include "engine/driver.hpp"
 #include "engine/padding.hpp"

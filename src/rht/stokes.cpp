@@ -1,6 +1,6 @@
 #include "rht/stokes.hpp"
 
-#include "core/derived_source.hpp"
+#include "core/adapters/derived_source.hpp"
 #include "sky/geometry.hpp"
 
 namespace etendue::filaments {

@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "core/frame_sink.hpp"
+#include "core/adapters/frame_sink.hpp"
 #include "engine/scratch.hpp"
 #include "rht/parts.hpp"
 #include "sky/bearings.hpp"

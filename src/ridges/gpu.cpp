@@ -1,11 +1,11 @@
 #include "core/math.hpp"
-#include "filters/separable_gpu.hpp"
+#include "filters/separable/separable_gpu.hpp"
 #include "ridges/workers.hpp"
 
 namespace etendue::ridge {
 namespace {
 
-using engine::CardView;
+using engine::GpuView;
 
 class GpuFinder final : public engine::Worker {
  public:
@@ -15,7 +15,7 @@ class GpuFinder final : public engine::Worker {
         width_(site.width),
         filter_(queue_, pass.scales.back().xx, site.width, site.rows),
         largest_(queue_.allocate<float>(1)) {
-    for (CardView& plane : planes_) plane = filter_.allocate_plane();
+    for (GpuView& plane : planes_) plane = filter_.allocate_plane();
     for (const filters::Hessian& each : pass.scales) {
       weights_.push_back(
           {filter_.upload(each.xx), filter_.upload(each.xy), filter_.upload(each.yy)});
@@ -26,7 +26,7 @@ class GpuFinder final : public engine::Worker {
   void run(engine::Tile& tile) override {
     for (std::size_t scale = 0; scale < weights_.size(); ++scale) {
       for (std::size_t i = 0; i < 3; ++i) {
-        filter_.apply(weights_[scale].at(i), tile.card_input(0), tile.rows().count, planes_.at(i));
+        filter_.apply(weights_[scale].at(i), tile.gpu_input(0), tile.rows().count, planes_.at(i));
       }
       pass_.surveyed ? survey(tile) : respond(tile, scale);
     }
@@ -62,14 +62,14 @@ class GpuFinder final : public engine::Worker {
                                             {"rounding", kRounding},
                                             {"blob_factor", pass_.blob_factor()},
                                             {"inverse_gamma", pass_.inverse_gamma(tile.frame())}};
-    const auto add = [&](const CardView& map, auto name, auto start, auto pitch) {
+    const auto add = [&](const GpuView& map, auto name, auto start, auto pitch) {
       arguments.insert(arguments.end(),
                        {{name, map.buffer}, {start, map.start}, {pitch, map.pitch}});
     };
-    add(tile.card_input(0), "pixels", "pixels_start", "pixels_pitch");
-    add(tile.card_output(0), "response", "response_start", "response_pitch");
-    add(tile.card_output(1), "angle", "angle_start", "angle_pitch");
-    add(tile.card_output(2), "sigma", "sigma_start", "sigma_pitch");
+    add(tile.gpu_input(0), "pixels", "pixels_start", "pixels_pitch");
+    add(tile.gpu_output(0), "response", "response_start", "response_pitch");
+    add(tile.gpu_output(1), "angle", "angle_start", "angle_pitch");
+    add(tile.gpu_output(2), "sigma", "sigma_start", "sigma_pitch");
     queue_.launch(program_, "respond", {{tile.rows().count, ceil_div(width_, kGroup)}, {kGroup}},
                   arguments);
   }
@@ -80,7 +80,7 @@ class GpuFinder final : public engine::Worker {
   gpu::Program program_{"ridges/kernels/ridges.cl"};
   filters::GpuFilter filter_;
   std::vector<std::array<filters::GpuFilter::Weights, 3>> weights_;
-  std::array<CardView, 4> planes_;  // The Hessian, and the best of Sato's responses so far.
+  std::array<GpuView, 4> planes_;  // The Hessian, and the best of Sato's responses so far.
   gpu::Buffer largest_;
 };
 

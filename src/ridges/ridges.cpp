@@ -4,9 +4,9 @@
 
 #include "core/sinks.hpp"
 #include "engine/driver.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/mended.hpp"
+#include "filters/separable/gaussian.hpp"
 #include "ridges/parts.hpp"
 #include "ridges/template.hpp"
 #include "ridges/tubes.hpp"

@@ -65,7 +65,7 @@ class TemplatesOnGpu final : public engine::Worker {
         smoother_(queue_, scales.back().wide.reach, site.width + 2 * scales.back().halo,
                   site.rows + 2 * scales.back().halo) {
     const Index pitch = detail_pitch(scales.back(), site.width);
-    for (engine::CardView& plane : planes_) {
+    for (engine::GpuView& plane : planes_) {
       plane = {queue_.allocate<float>(pitch * (site.rows + 2 * scales.back().halo)), 0, pitch};
     }
     for (const TemplateScale& scale : scales) {
@@ -91,7 +91,7 @@ class TemplatesOnGpu final : public engine::Worker {
     const TemplateScale& scale = scales_[index];
     const Index halo = scale.halo;
     const Index rows = tile.rows().count;
-    const engine::CardView corner = tile.card_input(0).from(-halo, -halo);
+    const engine::GpuView corner = tile.gpu_input(0).from(-halo, -halo);
     smoother_.apply(scale.narrow, tables_[index].narrow, corner, planes_[0], width_ + 2 * halo,
                     rows + 2 * halo);
     smoother_.apply(scale.wide, tables_[index].wide, corner, planes_[1], width_ + 2 * halo,
@@ -110,15 +110,15 @@ class TemplatesOnGpu final : public engine::Worker {
                                             {"first", index == 0 ? 1 : 0},
                                             {"scale", scale.sigma},
                                             {"rounding", kTemplateRounding}};
-    const auto add = [&](const engine::CardView& map, auto name, auto start, auto pitch) {
+    const auto add = [&](const engine::GpuView& map, auto name, auto start, auto pitch) {
       arguments.insert(arguments.end(),
                        {{name, map.buffer}, {start, map.start}, {pitch, map.pitch}});
     };
     add(planes_[0].from(halo, halo), "detail", "detail_start", "pitch");
-    add(tile.card_input(0), "pixels", "pixels_start", "pixels_pitch");
-    add(tile.card_output(0), "response", "response_start", "response_pitch");
-    add(tile.card_output(1), "angle", "angle_start", "angle_pitch");
-    add(tile.card_output(2), "sigma", "sigma_start", "sigma_pitch");
+    add(tile.gpu_input(0), "pixels", "pixels_start", "pixels_pitch");
+    add(tile.gpu_output(0), "response", "response_start", "response_pitch");
+    add(tile.gpu_output(1), "angle", "angle_start", "angle_pitch");
+    add(tile.gpu_output(2), "sigma", "sigma_start", "sigma_pitch");
     queue_.launch(program, "match", {{rows, ceil_div(width_, kThreads)}, {kThreads}}, arguments);
   }
 
@@ -126,7 +126,7 @@ class TemplatesOnGpu final : public engine::Worker {
   gpu::Queue& queue_;
   Index width_;
   filters::GpuSmoother smoother_;
-  std::array<engine::CardView, 2> planes_;
+  std::array<engine::GpuView, 2> planes_;
   std::vector<Tables> tables_;
 };
 

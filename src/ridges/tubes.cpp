@@ -5,7 +5,7 @@
 #include "core/math.hpp"
 #include "engine/driver.hpp"
 #include "filters/level.hpp"
-#include "filters/volume.hpp"
+#include "filters/separable/volume.hpp"
 
 namespace etendue::ridge {
 namespace {

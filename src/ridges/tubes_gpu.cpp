@@ -1,6 +1,6 @@
 #include "engine/pacer.hpp"
-#include "filters/separable_gpu.hpp"
-#include "filters/volume.hpp"
+#include "filters/separable/separable_gpu.hpp"
+#include "filters/separable/volume.hpp"
 #include "ridges/tubes.hpp"
 
 namespace etendue::ridge {
@@ -21,7 +21,7 @@ class GpuTubeFinder final : public engine::Worker {
         filter_(queue_, tubes.scales.back().filters[0], site.width,
                 planes * (site.rows + 2 * tubes.input.halo)),
         largest_(queue_.allocate<float>(1)) {
-    for (engine::CardView& part : parts_) part = filter_.allocate_plane();
+    for (engine::GpuView& part : parts_) part = filter_.allocate_plane();
     for (int i = 0; i < kMaps && !tubes.pass.surveyed; ++i) {
       if (i < kMaps - 1 && !tubes.sinks().at(i)) continue;
       maps_.at(i) = queue_.allocate<float>(planes * site.rows * site.width);
@@ -60,8 +60,7 @@ class GpuTubeFinder final : public engine::Worker {
   void differentiate(Index scale) {
     const TubeScale& own = tubes_.scales[scale];
     for (int order = 0; order < 3; ++order) {
-      const engine::CardView flat =
-          slab_.filter(own.across_planes[order], taps_[3 * scale + order]);
+      const engine::GpuView flat = slab_.filter(own.across_planes[order], taps_[3 * scale + order]);
       for (int i = 0; i < kParts; ++i) {
         if (TubeScale::kOrdersAlongZ.at(i) != order) continue;
         filter_.apply(weights_[kParts * scale + i], flat, slab_.tall_rows(), parts_.at(i));
@@ -120,7 +119,7 @@ class GpuTubeFinder final : public engine::Worker {
   filters::PlaneSlab slab_;
   filters::GpuFilter filter_;
   gpu::Buffer largest_;
-  std::array<engine::CardView, kParts> parts_;
+  std::array<engine::GpuView, kParts> parts_;
   std::array<gpu::Buffer, kMaps> maps_;
   std::vector<gpu::Buffer> taps_;
   std::vector<filters::GpuFilter::Weights> weights_;

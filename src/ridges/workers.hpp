@@ -6,7 +6,7 @@
 #include "engine/operation.hpp"
 #include "etendue/ridges.hpp"
 #include "filters/aspect.hpp"
-#include "filters/hessian.hpp"
+#include "filters/separable/hessian.hpp"
 
 namespace etendue::ridge {
 

@@ -8,11 +8,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/derived_source.hpp"
+#include "core/adapters/derived_source.hpp"
 #include "core/math.hpp"
-#include "filters/gaussian.hpp"
 #include "filters/level.hpp"
 #include "filters/missing/mended.hpp"
+#include "filters/separable/gaussian.hpp"
 #include "filters/smoothing/smoothing.hpp"
 #include "sky/units.hpp"
 #include "sphere/arcs.hpp"

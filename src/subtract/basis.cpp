@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/math.hpp"
-#include "filters/algebra_simd.hpp"
-#include "filters/gaussian.hpp"
+#include "filters/algebra/algebra_simd.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue::subtraction {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "filters/polynomial.hpp"
+#include "filters/algebra/polynomial.hpp"
 
 namespace etendue::subtraction {
 

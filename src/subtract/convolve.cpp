@@ -35,7 +35,7 @@ class GpuConvolve final : public engine::Worker {
       : convolution_(*site.queue, taps) {}
 
   void run(engine::Tile& tile) override {
-    convolution_.run(tile.card_input(kConvolved), tile.card_input(kMinuend), tile.card_output(0),
+    convolution_.run(tile.gpu_input(kConvolved), tile.gpu_input(kMinuend), tile.gpu_output(0),
                      tile.rows());
   }
 

@@ -74,8 +74,8 @@ class GpuDifference final : public engine::Worker {
   // All empty if it is not wanted.
   struct Part {
     std::optional<GpuConvolution> convolution;
-    engine::CardView padded;
-    engine::CardView convolved;
+    engine::GpuView padded;
+    engine::GpuView convolved;
   };
 
   static Index result_pitch(const DifferencePlan& plan) {
@@ -140,10 +140,10 @@ class GpuDifference final : public engine::Worker {
     const bool is_science = !plan_.roles.reversed;
     const Margins margins = margins_of(plan_.reach.edge);
     const VaryingTaps& taps = plan_.difference.taps;
-    const engine::CardView difference = tile.card_output(kDifferenceOutput);
-    const engine::CardView variance = tile.card_output(kVarianceOutput);
-    const engine::CardView bits = tile.card_output(kMaskOutput);
-    const engine::CardView matched = tile.card_output(kMatchedOutput);
+    const engine::GpuView difference = tile.gpu_output(kDifferenceOutput);
+    const engine::GpuView variance = tile.gpu_output(kVarianceOutput);
+    const engine::GpuView bits = tile.gpu_output(kMaskOutput);
+    const engine::GpuView matched = tile.gpu_output(kMatchedOutput);
     launch_on_rows(queue_, kDifferenceKernels, "finish_rows", rows.count,
                    {{"image", target_.image},
                     {"mask", target_.mask},

@@ -4,7 +4,7 @@
 
 #include "core/math.hpp"
 #include "etendue/error.hpp"
-#include "filters/algebra_simd.hpp"
+#include "filters/algebra/algebra_simd.hpp"
 
 namespace etendue::subtraction {
 namespace {

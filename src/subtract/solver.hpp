@@ -1,7 +1,7 @@
 // Weighted least squares over stamps, with the kernel taken as constant across each one.
 #pragma once
 
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "subtract/stamps.hpp"
 
 namespace etendue::subtraction {

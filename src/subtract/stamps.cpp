@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "core/math.hpp"
-#include "filters/algebra_simd.hpp"
+#include "filters/algebra/algebra_simd.hpp"
 #include "filters/exposure/hits.hpp"
 #include "filters/robust.hpp"
 #include "subtract/overlap.hpp"

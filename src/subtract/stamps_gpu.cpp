@@ -1,5 +1,5 @@
 #include "core/math.hpp"
-#include "filters/algebra_simd.hpp"
+#include "filters/algebra/algebra_simd.hpp"
 #include "gpu/queue.hpp"
 #include "subtract/stamps.hpp"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::filters {

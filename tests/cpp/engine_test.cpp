@@ -7,8 +7,8 @@
 #include "core/math.hpp"
 #include "engine/driver.hpp"
 #include "engine/scratch.hpp"
-#include "filters/gaussian.hpp"
-#include "filters/separable_gpu.hpp"
+#include "filters/separable/gaussian.hpp"
+#include "filters/separable/separable_gpu.hpp"
 #include "gpu_test.hpp"
 
 namespace etendue::engine {
@@ -67,7 +67,7 @@ class Tiles : public GpuTest<Place> {
   }
 
   double expected(const Input& input, Index frame, Index x, Index y) const {
-    frame = mirror(frame, shape_.frames);
+    frame = reflected(frame, shape_.frames);
     const double value = beyond(input.edge, x, shape_.width, input.outside, [&](Index column) {
       return beyond(input.edge, y, shape_.height, input.outside, [&](Index row) {
         if (input.flip_y) row = shape_.height - 1 - row;
@@ -111,13 +111,14 @@ TEST_P(Tiles, ShowEachPixelOnceWithItsHalo) {
     std::atomic<Index> rows_seen = 0;
     std::atomic<Index> wrong = 0;
     const TileFunction check = [&](Tile& tile, const Site& site) {
-      const CardView card = site.queue ? tile.card_input(0) : CardView{};
-      const std::vector<float> all = site.queue ? fetch(site, card.buffer) : std::vector<float>{};
+      const GpuView resident = site.queue ? tile.gpu_input(0) : GpuView{};
+      const std::vector<float> all =
+          site.queue ? fetch(site, resident.buffer) : std::vector<float>{};
       for (Index i = 0; i < tile.frames().count; ++i) {
         const View<const float> seen =
-            site.queue
-                ? View<const float>{&all[card.start + i * card.frame_stride], 0, 0, card.pitch}
-                : tile.input(0);
+            site.queue ? View<const float>{&all[resident.start + i * resident.frame_stride], 0, 0,
+                                           resident.pitch}
+                       : tile.input(0);
         for (Index y = -input.halo; y < tile.rows().count + input.halo; ++y) {
           for (Index x = -input.halo; x < shape.width + input.halo; ++x) {
             wrong += seen.row(y)[x] != expected(input, tile.frame() + i, x, tile.rows().first + y);
@@ -190,13 +191,13 @@ TEST_P(Tiles, GiveAVolumeItsGaussianDerivatives) {
       const Index rows = tile.rows().count;
       filters::GpuFilter across(queue, filter, shape.width, rows);
       for (Index frame = tile.frame(); frame < tile.frames().end(); ++frame) {
-        CardView middle = tile.reader(0).on_card({frame - 2, 5}, tile.rows());
-        const CardView flat{queue.allocate<std::byte>(middle.buffer.size()), middle.start,
-                            middle.pitch};
+        GpuView middle = tile.reader(0).on_gpu({frame - 2, 5}, tile.rows());
+        const GpuView flat{queue.allocate<std::byte>(middle.buffer.size()), middle.start,
+                           middle.pitch};
         middle.start += 2 * middle.frame_stride;
         filter_frames(queue, depth, queue.upload(depth.weights), middle.from(-halo, -halo),
                       middle.frame_stride, flat.from(-halo, -halo));
-        const CardView plane = across.allocate_plane();
+        const GpuView plane = across.allocate_plane();
         across.apply(across.upload(filter), flat, rows, plane);
         const std::vector<float> found = fetch(site, plane.buffer);
         result.write(frame, tile.rows().first,

@@ -38,7 +38,7 @@ class MendingOnGpu : public GpuTest<> {
   }
 
   template <class T>
-  gpu::ResidentSource on_card(const std::vector<T>& pixels) {
+  gpu::ResidentSource on_gpu(const std::vector<T>& pixels) {
     const Job job(execution_);
     return gpu::ResidentSource(
         {*context_, gpu::Queue(*context_, job).upload(pixels), on_host(pixels).type(), kShape});
@@ -60,12 +60,12 @@ class MendingOnGpu : public GpuTest<> {
   void check(const std::vector<T>& pixels, const filters::MissingRule& rule, bool copied = true) {
     const Job job(execution_);
     const MemorySource host = on_host(pixels);
-    const gpu::ResidentSource card = on_card(pixels);
+    const gpu::ResidentSource resident = on_gpu(pixels);
     filters::Mended expected(job, host, rule);
     const Index before = gpu::bytes_moved();
-    filters::Mended found(job, card, rule);
+    filters::Mended found(job, resident, rule);
     EXPECT_NE(gpu::resident_pixels(found.source()), nullptr);
-    EXPECT_EQ(&found.source() != &card, copied);
+    EXPECT_EQ(&found.source() != &resident, copied);
     EXPECT_LT(gpu::bytes_moved() - before, kPixels);
     expect_same(found.source(), expected.source());
     EXPECT_EQ(found.report(), expected.report());
@@ -91,10 +91,10 @@ TEST_P(MendingOnGpu, CopiesNoCleanArray) {
 TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
   const std::vector<float> pixels = scene(0.0F, NAN);
   const MemorySource host = on_host(pixels);
-  const gpu::ResidentSource card = on_card(pixels);
+  const gpu::ResidentSource resident = on_gpu(pixels);
   std::array maps = {std::vector<float>(kPixels), std::vector<float>(kPixels)};
   std::vector<double> counts;
-  for (const Source* image : std::initializer_list<const Source*>{&host, &card}) {
+  for (const Source* image : std::initializer_list<const Source*>{&host, &resident}) {
     MemorySink sink(View<float>{maps.at(counts.size()).data(), kShape.width, kRows}, kShape.frames);
     curvature(*image, {{CurvatureKind::dx, &sink}}, {}, execution_);
     counts.push_back(hog({{image}, {image}}, {}, {}, execution_).at("ngood"));

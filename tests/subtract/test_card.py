@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import etendue
 from etendue import _native
 from etendue._gpu_arrays import on_host
-from tests.base.test_card_arrays import library, pytestmark, to_card  # noqa: F401
+from tests.base.test_gpu_arrays import library, pytestmark, to_card  # noqa: F401
 from tests.subtract import scenes
 
 

@@ -104,3 +104,17 @@ def test_a_dead_chip_is_named_and_chips_that_cannot_be_paired_are_refused():
     assert list(result.chips) == ["B"]
     with pytest.raises(etendue.DataError, match="no chip of that name"):
         etendue.subtract(science, mosaic(1, ["C", "D"], (0, 1)))
+
+
+def test_a_chip_across_two_of_the_reference_is_told_of_the_other():
+    pair = star_pair((150, 340), 90, seed=4)
+
+    def part(image, left, width):
+        header = sky(0)
+        header["CRPIX1"] = -left
+        return fits.ImageHDU(image[:, left : left + width], header, f"AT{left}")
+
+    reference = fits.HDUList([fits.PrimaryHDU(), *(part(pair.reference, x, 170) for x in (0, 170))])
+    with pytest.warns(UserWarning, match=r"3\d% of the science .* on the reference's chip AT170"):
+        result = etendue.subtract(part(pair.science, 50, 180), reference, align=True, device="cpu")
+    assert np.isnan(result.difference[:, 120:]).all()

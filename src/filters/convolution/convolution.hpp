@@ -8,7 +8,7 @@
 #include "core/rows.hpp"
 #include "engine/site.hpp"
 #include "etendue/convolve.hpp"
-#include "filters/polynomial.hpp"
+#include "filters/algebra/polynomial.hpp"
 
 namespace etendue::filters {
 
@@ -56,8 +56,8 @@ class GpuConvolution {
 
   /// These rows of the frame under the kernel, or `minuend` minus that. Each view has aligned
   /// quads, and the minuend has the result's pitch.
-  void run(const engine::CardView& image, const engine::CardView& minuend,
-           const engine::CardView& result, Rows rows) const;
+  void run(const engine::GpuView& image, const engine::GpuView& minuend,
+           const engine::GpuView& result, Rows rows) const;
 
  private:
   gpu::Queue& queue_;

@@ -54,8 +54,8 @@ GpuConvolution::GpuConvolution(gpu::Queue& queue, const VaryingTaps& taps)
       values_(queue.upload(taps.values)),
       background_(queue.upload(std::vector(taps.background.begin(), taps.background.end()))) {}
 
-void GpuConvolution::run(const engine::CardView& image, const engine::CardView& minuend,
-                         const engine::CardView& result, Rows rows) const {
+void GpuConvolution::run(const engine::GpuView& image, const engine::GpuView& minuend,
+                         const engine::GpuView& result, Rows rows) const {
   queue_.launch(program_, "convolve",
                 {{ceil_div(result.pitch, kTileColumns), ceil_div(rows.count, kTileRows)},
                  {64 / quads_of(taps_), kTileRows}},

@@ -15,9 +15,10 @@ Index side_of(const VaryingKernel& kernel) {
 
 // The kernel at the frame's centre and on a ring near its edge.
 std::vector<std::vector<double>> samples_of(const VaryingKernel& kernel) {
+  constexpr double kNearEdge = 0.8;  // The frame spans -1 to 1.
   std::vector<std::vector<double>> samples;
-  for (const double y : {-0.8, 0.0, 0.8}) {
-    for (const double x : {-0.8, 0.0, 0.8})
+  for (const double y : {-kNearEdge, 0.0, kNearEdge}) {
+    for (const double x : {-kNearEdge, 0.0, kNearEdge})
       samples.push_back(kernel_at(kernel, terms_at(x, y)).coefficients);
   }
   return samples;
@@ -119,13 +120,15 @@ VaryingKernel squared(const VaryingKernel& kernel, double factor) {
 }
 
 std::vector<Rows> footprint(const VaryingKernel& kernel, double share) {
+  constexpr double kMostPeaksInSum = 10;  // Or no tap of a wide kernel would count.
   const Index side = side_of(kernel);
   std::vector<Rows> spans(side);
   spans[kernel.radius] = {0, 1};
   for (const std::vector<double>& sample : samples_of(kernel)) {
     const double sum = std::accumulate(sample.begin(), sample.end(), 0.0);
     const double least =
-        share * std::min(std::abs(sum), 10 * *std::max_element(sample.begin(), sample.end()));
+        share *
+        std::min(std::abs(sum), kMostPeaksInSum * *std::max_element(sample.begin(), sample.end()));
     for (Index k = 0; k < side * side; ++k) {
       if (std::abs(sample[k]) <= least) continue;
       const Index u = k % side - kernel.radius;

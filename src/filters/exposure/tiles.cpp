@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "core/lookahead.hpp"
+#include "filters/algebra/polynomial.hpp"
 #include "filters/exposure/cell_map.hpp"
-#include "filters/polynomial.hpp"
 
 namespace etendue::filters {
 namespace {
@@ -201,7 +201,7 @@ GpuExposure::GpuExposure(gpu::Queue& queue, const Exposure& exposure, const Expo
 }
 
 void GpuExposure::load(gpu::Queue& queue, engine::Tile& tile, Index first_input, Rows rows) {
-  const auto view = [&](Index i) { return tile.reader(first_input + i).on_card({0, 1}, rows); };
+  const auto view = [&](Index i) { return tile.reader(first_input + i).on_gpu({0, 1}, rows); };
   const std::array views = {view(0), view(1), view(2)};
   image = views[0].buffer;
   mask = views[1].buffer;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "filters/missing/card.hpp"
+#include "filters/missing/gpu.hpp"
 #include "filters/missing/host.hpp"
 
 namespace etendue::filters {
@@ -15,7 +15,7 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
   const bool can_lack = is_float(image.type()) || rule.seeks_blanks();
   if (rule.does_nothing() || !can_lack || shape.width * shape.height * shape.frames == 0) return;
   if (gpu::resident_pixels(image)) {
-    card_ = std::make_unique<CardMender>(job, image, rule);
+    mender_ = std::make_unique<GpuMender>(job, image, rule);
   } else {
     rows_ = std::make_unique<MendedRows>(image, rule, image);
   }
@@ -24,9 +24,9 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
 Mended::~Mended() = default;
 
 const Source& Mended::source() {
-  if (const std::unique_ptr<CardMender> card = std::move(card_)) {
-    found_ = card->finish_search();
-    if (found_ != 0) copy_ = card->mended_copy();
+  if (const std::unique_ptr<GpuMender> mender = std::move(mender_)) {
+    found_ = mender->finish_search();
+    if (found_ != 0) copy_ = mender->mended_copy();
     if (found_ != 0 && !copy_) rows_ = std::make_unique<MendedRows>(image_, rule_, image_);
   }
   if (rows_) return *rows_;

@@ -9,7 +9,7 @@
 
 namespace etendue::filters {
 
-class CardMender;
+class GpuMender;
 class MendedRows;
 
 /// Pixels on the host are mended as they are read. An array on a GPU is searched there, and is
@@ -28,7 +28,7 @@ class Mended {
 
   /// Without waiting: an array on a GPU is presumed to be clean. If `source` then turns out to be
   /// another, the work must be done again.
-  const Source& presumed() { return card_ ? image_ : source(); }
+  const Source& presumed() { return mender_ ? image_ : source(); }
 
   /// After the work, tells the user of any padding, and returns whether there was some.
   bool report(std::string_view name = "the image") const;
@@ -37,7 +37,7 @@ class Mended {
   const Job& job_;
   const Source& image_;
   MissingRule rule_;
-  std::unique_ptr<CardMender> card_;  // While it searches.
+  std::unique_ptr<GpuMender> mender_;  // While it searches.
   std::unique_ptr<Source> copy_;
   std::unique_ptr<MendedRows> rows_;
   std::uint32_t found_ = 0;

@@ -52,7 +52,9 @@ class BinnedSource final : public Source {
 int binning_for(const PixelMap& map, const Shape& shape) {
   const Point centre{static_cast<double>(shape.width) / 2, static_cast<double>(shape.height) / 2};
   const double scale = std::sqrt(std::abs(jacobian_at(map, centre).determinant()));
-  return scale >= 1.5 && scale < 1000 ? static_cast<int>(std::lround(scale)) : 1;
+  constexpr double kLeastToBin = 1.5;
+  constexpr double kMostToBin = 1000;
+  return scale >= kLeastToBin && scale < kMostToBin ? static_cast<int>(std::lround(scale)) : 1;
 }
 
 struct ResampleWork {
@@ -164,7 +166,7 @@ class GpuResampler final : public Resampler {
                       {"width", shape_.width},
                       {"blanked", blanked_}});
     }
-    const engine::CardView result = tile.card_output(0);
+    const engine::GpuView result = tile.gpu_output(0);
     queue_.launch(gpu::Program{"filters/resampling/kernels/resample.cl"}
                       .define("CELL", kCell)
                       .define("TAPS", kLanczosTaps)
@@ -199,7 +201,8 @@ class GpuResampler final : public Resampler {
 gpu::Context* choose_for_resampling(const Job& job, const Source& reference, const Shape& shape) {
   const auto pixels = static_cast<double>(shape.width * shape.height);
   gpu::Context* preferred = preferred_by(job, reference);
-  return preferred ? preferred : gpu::choose(job, {pixels * 8e-9, pixels * 8});
+  constexpr double kSecondsPerPixel = 8e-9;
+  return preferred ? preferred : gpu::choose(job, {pixels * kSecondsPerPixel, pixels * 8});
 }
 
 void resample_exposure(const Job& job, gpu::Context* context, const Exposure& exposure,

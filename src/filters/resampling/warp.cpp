@@ -30,8 +30,8 @@ Cell make_cell(const std::array<Point, 4>& corners) {
           f(per_i.y),
           f(per_j.y),
           f(per_ij.y),
-          f(std::abs(Jacobian{{per_i.x + per_ij.x * kCell / 2, per_i.y + per_ij.y * kCell / 2},
-                              {per_j.x + per_ij.x * kCell / 2, per_j.y + per_ij.y * kCell / 2}}
+          f(std::abs(sky::Jacobian{{per_i.x + per_ij.x * kCell / 2, per_i.y + per_ij.y * kCell / 2},
+                                   {per_j.x + per_ij.x * kCell / 2, per_j.y + per_ij.y * kCell / 2}}
                          .determinant()))};
 }
 
@@ -99,7 +99,7 @@ Warp make_warp(const Job& job, const PixelMap& map, Index width, Rows rows, cons
   return warp;
 }
 
-Jacobian jacobian_at(const PixelMap& map, Point point) {
+sky::Jacobian jacobian_at(const PixelMap& map, Point point) {
   std::array<Point, 3> probes = {point, {point.x + 1, point.y}, {point.x, point.y + 1}};
   map(probes);
   return {{probes[1].x - probes[0].x, probes[1].y - probes[0].y},
@@ -132,9 +132,8 @@ std::vector<Point> mapped_back(const PixelMap& map, const Shape& from,
       map({&reached, 1});
       const Point miss{target.x - reached.x, target.y - reached.y};
       if (std::hypot(miss.x, miss.y) < kCloseEnough) return place;
-      const Jacobian j = jacobian_at(map, place);
-      place = {place.x + (j.per_y.y * miss.x - j.per_y.x * miss.y) / j.determinant(),
-               place.y + (j.per_x.x * miss.y - j.per_x.y * miss.x) / j.determinant()};
+      const Point change = jacobian_at(map, place).solve(miss);
+      place = {place.x + change.x, place.y + change.y};
     }
     return {NAN, NAN};
   };

@@ -6,6 +6,7 @@
 #include "core/rows.hpp"
 #include "etendue/align.hpp"
 #include "gpu/context.hpp"
+#include "sky/grid.hpp"
 
 namespace etendue::filters {
 
@@ -38,14 +39,8 @@ struct Warp {
 Warp make_warp(const Job& job, const PixelMap& map, Index width, Rows rows, const Shape& reference,
                int binning);
 
-/// Reference pixels to a pixel of the result, about `point`, as columns of the Jacobian.
-struct Jacobian {
-  Point per_x;
-  Point per_y;
-
-  double determinant() const { return per_x.x * per_y.y - per_x.y * per_y.x; }
-};
-Jacobian jacobian_at(const PixelMap& map, Point point);
+/// Reference pixels to a pixel of the result, about `point`.
+sky::Jacobian jacobian_at(const PixelMap& map, Point point);
 
 /// Whether a pixel of the frame holds this place.
 inline bool is_inside(Point place, const Shape& shape) {

@@ -4,7 +4,7 @@
 
 #include "core/math.hpp"
 #include "engine/driver.hpp"
-#include "filters/gaussian.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue::filters {
 namespace {
@@ -45,7 +45,7 @@ class SmoothingOnGpu final : public engine::Worker {
         taps_(smoother_.upload(smoothing)) {}
 
   void run(engine::Tile& tile) override {
-    smoother_.apply(smoothing_, taps_, tile.card_input(0), tile.card_output(0), width_,
+    smoother_.apply(smoothing_, taps_, tile.gpu_input(0), tile.gpu_output(0), width_,
                     tile.rows().count);
   }
 
@@ -107,9 +107,8 @@ GpuSmoother::Taps GpuSmoother::upload(const Smoothing& smoothing) const {
   return {queue_.upload(smoothing.passes[0]), queue_.upload(smoothing.passes[1])};
 }
 
-void GpuSmoother::apply(const Smoothing& smoothing, const Taps& taps,
-                        const engine::CardView& corner, const engine::CardView& to, Index width,
-                        Index rows) {
+void GpuSmoother::apply(const Smoothing& smoothing, const Taps& taps, const engine::GpuView& corner,
+                        const engine::GpuView& to, Index width, Index rows) {
   const gpu::Program program =
       gpu::Program{"filters/smoothing/kernels/smooth.cl"}.define("GROUP", kSmoothingThreads);
   const Index wider = width + 2 * smoothing.second_x;

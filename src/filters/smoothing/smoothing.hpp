@@ -66,8 +66,8 @@ class GpuSmoother {
   using Taps = std::array<gpu::Buffer, 2>;
   Taps upload(const Smoothing& smoothing) const;
 
-  void apply(const Smoothing& smoothing, const Taps& taps, const engine::CardView& corner,
-             const engine::CardView& to, Index width, Index rows);
+  void apply(const Smoothing& smoothing, const Taps& taps, const engine::GpuView& corner,
+             const engine::GpuView& to, Index width, Index rows);
 
  private:
   gpu::Queue& queue_;

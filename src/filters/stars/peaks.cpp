@@ -49,9 +49,13 @@ float peak_height(View<const float> rows, Index x, Index y, float least) {
   std::sort(ring.begin(), ring.end());
   const float level = ring[(count - 1) / 2] / 2 + ring[count / 2] / 2;
   const float shoulder = std::min(at(-1, 0) + at(1, 0), at(0, -1) + at(0, 1)) / 2 - level;
-  const bool ridge =
-      std::max(at(0, -3) + at(0, 3), at(-3, 0) + at(3, 0)) / 2 - level > 0.97F * (at(0, 0) - level);
-  return shoulder > 0.1F * (at(0, 0) - level) && !ridge ? sum / 9 - level : 0;
+  // Parts of the peak's height: what a trail keeps three pixels away, and a hot pixel's neighbours
+  // lack.
+  constexpr float kLeastAlongRidge = 0.97F;
+  constexpr float kLeastShoulder = 0.1F;
+  const bool ridge = std::max(at(0, -3) + at(0, 3), at(-3, 0) + at(3, 0)) / 2 - level >
+                     kLeastAlongRidge * (at(0, 0) - level);
+  return shoulder > kLeastShoulder * (at(0, 0) - level) && !ridge ? sum / 9 - level : 0;
 }
 
 // Marks the pixels of `columns` that are over `least`, and as high as their four neighbours.
@@ -180,9 +184,10 @@ struct WindowedMoments {
 
 // About the window's centre. Its flux is NaN if it holds a bad pixel.
 WindowedMoments windowed_moments(const Cutout& cutout, double level, Point centre, double sigma) {
+  constexpr double kReachInSigmas = 3.5;
   const auto span = [&](double middle) {
-    return Rows{cutout.half() + std::lround(middle), 1}.grown(std::lround(3.5 * sigma + 0.5),
-                                                              cutout.side);
+    return Rows{cutout.half() + std::lround(middle), 1}.grown(
+        std::lround(kReachInSigmas * sigma + 0.5), cutout.side);
   };
   const auto window = [&](double offset) {
     return std::exp(static_cast<float>(-0.5 * offset * offset / (sigma * sigma)));
@@ -231,6 +236,9 @@ std::vector<Peak> find_peaks(const Job& job, const Source& image, const Exposure
 // half its variance, and its centroid shows half of its offset.
 std::optional<Centroid> centre_on(const Cutout& cutout, double level) {
   constexpr int kMostSteps = 30;
+  constexpr double kStepGain = 1.8;  // Just under 2, which would overshoot a sharp star.
+  constexpr double kSettledPlace = 1e-3;
+  constexpr double kSettledWidth = 2e-3;
   const auto half = static_cast<double>(cutout.half());
   Point centre;
   double sigma = 1.5;
@@ -238,10 +246,11 @@ std::optional<Centroid> centre_on(const Cutout& cutout, double level) {
     const WindowedMoments moments = windowed_moments(cutout, level, centre, sigma);
     const auto [narrow, wide] = std::minmax(moments.variance.x, moments.variance.y);
     if (!(moments.flux > 0 && wide < 4 * narrow)) break;
-    centre = {centre.x + 1.8 * moments.mean.x, centre.y + 1.8 * moments.mean.y};
+    centre = {centre.x + kStepGain * moments.mean.x, centre.y + kStepGain * moments.mean.y};
     const double width = std::sqrt(narrow + wide);
     const double before = std::exchange(sigma, std::max(std::min(width, half / 3), 1.0));
-    if (std::hypot(moments.mean.x, moments.mean.y) < 1e-3 && std::abs(sigma - before) < 0.002) {
+    if (std::hypot(moments.mean.x, moments.mean.y) < kSettledPlace &&
+        std::abs(sigma - before) < kSettledWidth) {
       return Centroid{centre, sigma, width, moments.flux};
     }
   }

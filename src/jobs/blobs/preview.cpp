@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/frame_subset.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "core/math.hpp"
 #include "io/pictures/text.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <numbers>
 
-#include "core/derived_source.hpp"
-#include "core/masked_source.hpp"
+#include "core/adapters/derived_source.hpp"
+#include "core/adapters/masked_source.hpp"
 #include "core/text.hpp"
 #include "io/card.hpp"
 #include "jobs/channels.hpp"

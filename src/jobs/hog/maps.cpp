@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "core/derived_source.hpp"
-#include "core/frame_sink.hpp"
-#include "core/frame_subset.hpp"
+#include "core/adapters/derived_source.hpp"
+#include "core/adapters/frame_sink.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "filters/summary.hpp"
 
 namespace etendue::jobs {

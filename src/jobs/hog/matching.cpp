@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/derived_source.hpp"
+#include "core/adapters/derived_source.hpp"
 #include "hog/plan.hpp"
 #include "hog/true_angles.hpp"
 #include "sky/geometry.hpp"

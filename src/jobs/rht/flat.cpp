@@ -4,8 +4,8 @@
 #include <limits>
 #include <optional>
 
-#include "core/derived_source.hpp"
-#include "core/masked_source.hpp"
+#include "core/adapters/derived_source.hpp"
+#include "core/adapters/masked_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/missing/mended.hpp"
 #include "filters/smoothing/smoothing.hpp"

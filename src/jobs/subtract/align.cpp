@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "core/scaled_source.hpp"
+#include "core/adapters/scaled_source.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/exposure/tiles.hpp"
 #include "io/exposure_cards.hpp"

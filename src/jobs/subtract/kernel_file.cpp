@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "core/pixels.hpp"
+#include "filters/algebra/polynomial.hpp"
 #include "filters/convolution/convolution.hpp"
-#include "filters/polynomial.hpp"
 
 namespace etendue::jobs {
 namespace {

@@ -34,21 +34,33 @@ std::vector<ChipOnSky> chips_of(Session& session, const std::string& file,
 }
 
 // `label` is the chip's name, even if it was opened as its file's main image.
-ChipPair partner_of(const ChipOnSky& chip, const std::string& label,
+ChipPair partner_of(Session& session, const ChipOnSky& chip, const std::string& label,
                     const std::vector<ChipOnSky>& references) {
   const ChipOnSky* namesake = nullptr;
   const ChipOnSky* best = nullptr;
   double most = 0;
   bool on_sky = true;
+  std::vector<std::pair<const ChipOnSky*, double>> overlaps;
   for (const ChipOnSky& other : references) {
     const bool alike = upper_case(other.name) == upper_case(label);
     if (alike) namesake = &other;
     const PixelMap map = sky::map_between(chip.header, other.header, [](const std::string&) {});
     on_sky &= static_cast<bool>(map);
     const double overlap = map ? filters::covered_fraction(map, chip.shape, other.shape) : 0;
+    overlaps.emplace_back(&other, overlap);
     const double merit = overlap > 0 && alike ? overlap + kClearlyMoreOverlap : overlap;
     if (merit > most) best = &other;
     most = std::max(most, merit);
+  }
+  for (const auto& [other, overlap] : overlaps) {
+    if (!on_sky || other == best || overlap < kClearlyMoreOverlap ||
+        most + overlap > 1 + 2 * kClearlyMoreOverlap)
+      continue;
+    session.warn(
+        fmt::format("{:.0f}% of the science {} lies on the reference's chip {}, and is masked: "
+                    "subtract that part "
+                    "with --reference-hdu",
+                    100 * overlap, label.empty() ? "image" : "chip " + label, other->name));
   }
   if (on_sky && !best) return {chip.name, {}, "the reference does not cover it on the sky"};
   if (on_sky) return {chip.name, best->name};
@@ -75,7 +87,7 @@ std::vector<ChipPair> pair_chips(Session& session, const std::string& science,
   std::vector<ChipPair> pairs;
   for (const ChipOnSky& chip : chips_of(session, science, ours)) {
     const std::string label = chip.name.empty() ? session.open_part(science, {}).part() : chip.name;
-    pairs.push_back(partner_of(chip, label, references));
+    pairs.push_back(partner_of(session, chip, label, references));
   }
   if (pairs.size() > 1) return pairs;
   if (!pairs.front().problem.empty()) {

@@ -22,7 +22,7 @@ class PlaneSource final : public Source, public gpu::MaybeResident {
   PlaneSource(std::shared_ptr<const Source> stack, Index plane)
       : stack_(std::move(stack)), plane_(plane) {
     if (const gpu::ResidentPixels* all = gpu::resident_pixels(*stack_))
-      on_card_.emplace(all->part({plane, 1}, {0, all->shape.height}));
+      on_gpu_.emplace(all->part({plane, 1}, {0, all->shape.height}));
   }
 
   Shape shape() const override { return {stack_->shape().width, stack_->shape().height}; }
@@ -33,12 +33,12 @@ class PlaneSource final : public Source, public gpu::MaybeResident {
   std::optional<ConstAnyView> in_memory(Index /*frame*/) const override {
     return stack_->in_memory(plane_);
   }
-  const gpu::ResidentPixels* resident() const override { return on_card_ ? &*on_card_ : nullptr; }
+  const gpu::ResidentPixels* resident() const override { return on_gpu_ ? &*on_gpu_ : nullptr; }
 
  private:
   std::shared_ptr<const Source> stack_;
   Index plane_;
-  std::optional<gpu::ResidentPixels> on_card_;
+  std::optional<gpu::ResidentPixels> on_gpu_;
 };
 
 std::shared_ptr<const Source> plane_of(std::shared_ptr<const Source> stack, Index plane) {
@@ -237,7 +237,7 @@ std::shared_ptr<const Source> FrameList::loaded(std::shared_ptr<const Source> so
   const Job job(execution);
   const auto room = engine::Room::part_of(job, context_, kShareOfMemory);
   const Index bytes = shape.width * shape.height * size_of(source->type());
-  if (bytes > room.on_card && (bytes > room.memory || source->in_memory(0))) return source;
+  if (bytes > room.on_gpu && (bytes > room.memory || source->in_memory(0))) return source;
   const auto copy = std::make_shared<engine::Scratch>(shape, source->type(), room, "a frame");
   if (const gpu::ResidentPixels* pixels = copy->resident()) {
     gpu::Queue queue(*context_, job);

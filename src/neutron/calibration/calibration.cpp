@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/frame_subset.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "core/heap.hpp"
 #include "filters/robust.hpp"
 #include "neutron/calibration/combining.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/frame_subset.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "neutron/calibration/held_maps.hpp"
 
 namespace etendue::neutron {

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "filters/cholesky_simd.hpp"
+#include "filters/algebra/cholesky_simd.hpp"
 #include "filters/robust.hpp"
 #include "neutron/calibration/held_maps.hpp"
 

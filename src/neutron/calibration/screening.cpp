@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/frame_subset.hpp"
+#include "core/adapters/frame_subset.hpp"
 #include "filters/robust.hpp"
 #include "neutron/calibration/held_maps.hpp"
 #include "neutron/rows_simd.hpp"

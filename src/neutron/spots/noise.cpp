@@ -162,7 +162,7 @@ void sample_noise(const FrameRows& frame, Rows own, std::vector<NoiseSample>& sa
       if (y < own.first || y >= own.end()) continue;
       const auto inside = [&](int dx, int dy) { return read(x + dx, y + dy); };
       const auto at_edge = [&](int dx, int dy) {
-        return read(mirror(x + dx, width), mirror(y + dy, height));
+        return read(reflected(x + dx, width), reflected(y + dy, height));
       };
       const bool clear = std::min({x, y, width - 1 - x, height - 1 - y}) >= kReach;
       samples[i] = clear ? sample_of(inside) : sample_of(std::function(at_edge));

@@ -53,8 +53,8 @@ class Sinogram {
     const Index half = size_ / 2;
     std::copy_n(row, width_, &padded_[half]);
     for (Index i = 1; i <= half; ++i) {
-      padded_[half - i] = row[mirror(-i, width_)];
-      padded_[half + width_ - 1 + i] = row[mirror(width_ - 1 + i, width_)];
+      padded_[half - i] = row[reflected(-i, width_)];
+      padded_[half + width_ - 1 + i] = row[reflected(width_ - 1 + i, width_)];
     }
     medians_along(median_, size_, padded_.data(), pitch_, to);
   }

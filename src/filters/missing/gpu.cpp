@@ -1,0 +1,136 @@
+#include "filters/missing/gpu.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "core/math.hpp"
+#include "filters/missing/host.hpp"
+
+namespace etendue::filters {
+
+GpuMender::GpuMender(const Job& job, const Source& image, const MissingRule& rule)
+    : pixels_(*gpu::resident_pixels(image)),
+      rule_(rule),
+      queue_(pixels_.context, job),
+      on_gpu_(queue_.allocate<std::uint32_t>(pixels_.shape.frames)) {
+  std::uint32_t wanted = rule.fill > 0 ? kFoundGap : Found{};
+  if (rule.seeks_blanks()) wanted |= kFoundBlank | (rule.seeks_areas() ? kFoundAreas : kFoundNamed);
+  search(wanted);
+  fetch_ = queue_.start_download(on_gpu_);
+}
+
+void GpuMender::search(std::uint32_t wanted) {
+  queue_.fill(on_gpu_, 0);
+  launch("find_missing", pixels_,
+         {{"named", rule_.named(pixels_.type)},
+          {"floors", floors_},
+          {"wanted", wanted},
+          {"found", on_gpu_}});
+}
+
+std::uint32_t GpuMender::finish_search() {
+  const auto in_any_frame = [&] {
+    return std::accumulate(found_.begin(), found_.end(), 0U, std::bit_or());
+  };
+  found_.resize(pixels_.shape.frames);
+  fetch_(found_.data());
+  const std::vector<double> floors = judge_areas();
+  if ((in_any_frame() & kFoundFill) != 0) {
+    floors_ = queue_.upload(floors);
+    search(kFoundFill);
+    const auto below = queue_.download<std::uint32_t>(on_gpu_, std::ssize(found_));
+    for (std::size_t i = 0; i < found_.size(); ++i) found_[i] &= below[i] | ~kFoundFill;
+  }
+  return in_any_frame();
+}
+
+// Only the judged rows come to the host, and only if there are areas of one value.
+std::vector<double> GpuMender::judge_areas() {
+  constexpr Index kPixelsAtOnce = 1 << 20;
+  const Index width = pixels_.shape.width;
+  const Index batch = ceil_div(kPixelsAtOnce, width * kJudgedRows);
+  const auto has_run = [](std::uint32_t bits) { return (bits & kFoundAreas) != 0; };
+  std::vector<double> floors(found_.size(), Padding{}.floor);
+  for (Index first = 0; first < pixels_.shape.frames; first += batch) {
+    const std::span found(&found_[first], std::min(batch, pixels_.shape.frames - first));
+    if (std::ranges::none_of(found, has_run)) continue;
+    const Index frames = std::ssize(found);
+    const AnyImage rows(mended_type(pixels_.type), width, frames * kJudgedRows);
+    const gpu::Buffer taken = queue_.allocate<std::byte>(rows.view().height * rows.view().pitch);
+    launch("take_rows", pixels_.part({first, frames}, {0, pixels_.shape.height}),
+           {{"rows", queue_.upload(judged_rows(pixels_.shape.height))}, {"to", taken}},
+           kJudgedRows);
+    queue_.download(rows.view().data, taken, taken.size());
+    const MemorySource sample(rows.view(), frames);
+    queue_.job().parallel_for(frames, [&](Index i, int /*worker*/) {
+      if (!has_run(found[i])) return;
+      const Padding padding = padding_of(sample, i, pixels_.type);
+      if (!padding.zeros) found[i] &= ~kFoundZeros;
+      floors[first + i] = padding.floor;
+    });
+  }
+  return floors;
+}
+
+std::unique_ptr<Source> GpuMender::mended_copy() {
+  constexpr Index kShareOfMemory = 2;  // Of what the job's own buffers may take.
+  const Shape shape = pixels_.shape;
+  const PixelType type = mended_type(pixels_.type);
+  const Index bytes = shape.width * shape.height * shape.frames * size_of(type);
+  const bool blanks = std::ranges::any_of(found_, [](std::uint32_t f) { return f > kFoundGap; });
+  const bool fills = rule_.fill > 0;
+  if (bytes * (blanks && fills ? 2 : 1) > queue_.memory() / kShareOfMemory) return nullptr;
+  std::optional<gpu::ResidentPixels> last = pixels_;
+  const auto step = [&](const char* kernel, std::vector<gpu::Argument> arguments) {
+    const gpu::Buffer to = queue_.allocate<std::byte>(bytes);
+    arguments.emplace_back("to", to);
+    launch(kernel, *last, std::move(arguments));
+    last.emplace(gpu::ResidentPixels{pixels_.context, to, type, shape});
+  };
+  try {
+    if (blanks) {
+      step("blank_missing", {{"named", rule_.named(pixels_.type)},
+                             {"found", queue_.upload(found_)},
+                             {"floors", floors_}});
+    }
+    if (fills) step("fill_holes", {{"side", rule_.fill}, {"range", rule_.range}});
+  } catch (const gpu::OutOfMemory&) {
+    return nullptr;
+  }
+  queue_.finish();
+  return std::make_unique<gpu::ResidentSource>(*last);
+}
+
+void GpuMender::launch(const char* kernel, const gpu::ResidentPixels& from,
+                       std::vector<gpu::Argument> more, Index rows) {
+  constexpr Index kThreads = 128;
+  constexpr Index kRows = 16;
+  const Index across = ceil_div(from.shape.width, kThreads);
+  const Index groups = across * ceil_div(rows > 0 ? rows : from.shape.height, kRows);
+  more.insert(more.end(), {{"pixels", from.buffer},
+                           {"start", from.start},
+                           {"pitch", from.pitch},
+                           {"frame_stride", from.frame_stride},
+                           {"width", from.shape.width},
+                           {"height", from.shape.height},
+                           {"groups_across", across},
+                           {"groups_per_frame", groups}});
+  queue_.launch(gpu::Program{"filters/missing/kernels/mend.cl"}
+                    .define("PIXEL", gpu::type_in_kernels(from.type))
+                    .define("TO", gpu::type_in_kernels(mended_type(from.type)))
+                    .define("GROUP", kThreads)
+                    .define("ROWS", kRows)
+                    .define("JUDGED_ROWS", kJudgedRows)
+                    .define("AREA_RUN", kAreaRun)
+                    .define("AREA_REACH", kAreaReach)
+                    .define("FOUND_GAP", kFoundGap)
+                    .define("FOUND_BLANK", kFoundBlank)
+                    .define("FOUND_NAMED", kFoundNamed)
+                    .define("FOUND_ZEROS", kFoundZeros)
+                    .define("FOUND_FILL", kFoundFill)
+                    .define("ABOVE_FILL_VALUES", std::to_string(kAboveFillValues)),
+                kernel, {{groups * from.shape.frames}, {kThreads}}, more);
+}
+
+}  // namespace etendue::filters

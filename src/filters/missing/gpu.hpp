@@ -1,0 +1,39 @@
+// The rule for missing pixels, applied to an array where it lies on a GPU.
+#pragma once
+
+#include "filters/missing/rule.hpp"
+#include "gpu/resident.hpp"
+
+namespace etendue::filters {
+
+class GpuMender {
+ public:
+  /// Starts one pass that only reads, and returns at once. `image` is resident.
+  GpuMender(const Job& job, const Source& image, const MissingRule& rule);
+
+  /// Waits, and gives the `Found` bits of what is to be mended in any frame.
+  std::uint32_t finish_search();
+
+  /// After that. Null if the GPU or the job has no room for it.
+  std::unique_ptr<Source> mended_copy();
+
+ private:
+  void search(std::uint32_t wanted);
+
+  /// Drops the zeros that are no padding from what was found, and returns each frame's floor.
+  std::vector<double> judge_areas();
+
+  /// With threads for so many `rows` of each frame, or for all.
+  void launch(const char* kernel, const gpu::ResidentPixels& from, std::vector<gpu::Argument> more,
+              Index rows = 0);
+
+  const gpu::ResidentPixels& pixels_;
+  MissingRule rule_;
+  gpu::Queue queue_;
+  gpu::Buffer on_gpu_;
+  gpu::Buffer floors_;
+  std::function<void(void*)> fetch_;
+  std::vector<std::uint32_t> found_;
+};
+
+}  // namespace etendue::filters

@@ -1,0 +1,272 @@
+#include "filters/separable/separable.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/cancellation.hpp"
+#include "core/math.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "filters/separable/separable_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+namespace {
+namespace separable {
+
+using namespace filters;
+using namespace floats;
+// Vectors that are filtered together, down and across: as many as the registers hold.
+constexpr int kRunDown = kLanes == 16 ? 8 : std::min<int>(kLanes, 4);
+constexpr int kRunAcross = kLanes == 16 ? 12 : 7;
+constexpr Index kBatchRows = 3 * kLanes;  // Whole runs and whole vectors.
+
+// Sums `kRun` vectors, `stride` apart, with one or both sets of weights. Two windows slide inward.
+// The low one is a ring of registers, which turns once in `kRun` taps. The high one is read from
+// the cache, which leaves registers for enough sums to hide the latency of a multiply-add.
+template <int kRun, bool kFirst, bool kSecond, bool kOdd>
+HWY_INLINE void slide(const std::vector<Separable::Weights>& taps, const float* first, Index stride,
+                      Floats* firsts, Floats* seconds) {
+  const Index radius = std::ssize(taps) - 1;
+  Floats low[kRun];
+  const float* before = first - radius * stride;
+  const float* after = first + radius * stride;
+  for (int i = 0; i < kRun; ++i) {
+    if (kFirst) firsts[i] = hn::Zero(kFloats);
+    if (kSecond) seconds[i] = hn::Zero(kFloats);
+  }
+  for (int i = 0; i < kRun - 1; ++i, before += stride) low[i] = hn::Load(kFloats, before);
+  const Separable::Weights* weights = taps.data();
+  const Separable::Weights* const end = weights + radius + 1;
+  while (weights != end) {
+#pragma GCC unroll 16
+    for (int t = 0; t < kRun; ++t, before += stride, after -= stride) {
+      low[(t + kRun - 1) % kRun] = hn::Load(kFloats, before);
+      asm("" : "+r"(after));  // Or the compiler keeps this window in registers too, and spills.
+#pragma GCC unroll 16
+      for (int i = 0; i < kRun; ++i) {
+        const Floats high = hn::Load(kFloats, after + i * stride);
+        const Floats pair = kOdd ? high - low[(i + t) % kRun] : low[(i + t) % kRun] + high;
+        if (kFirst) firsts[i] = hn::MulAdd(pair, all(weights->first), firsts[i]);
+        if (kSecond) seconds[i] = hn::MulAdd(pair, all(weights->second), seconds[i]);
+      }
+      if (++weights == end) break;
+    }
+  }
+}
+
+constexpr int kTransposeSteps = std::countr_zero(std::size_t{kLanes});
+
+// One of the steps that transpose a square of vectors.
+HWY_INLINE void transpose_step([[maybe_unused]] int step, Floats (&rows)[kLanes]) {
+  Floats next[kLanes];
+  for (int i = 0; i < kLanes / 2; ++i) {
+#if HWY_TARGET == HWY_AVX2  // Shuffles within halves are much the quicker there.
+    if (step < 2) {
+      const int from = i / 2 * 4 + i % 2;
+      next[2 * i] = hn::InterleaveLower(kFloats, rows[from], rows[from + 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(kFloats, rows[from], rows[from + 2]);
+    } else {
+      next[i] = hn::ConcatLowerLower(kFloats, rows[i + 4], rows[i]);
+      next[i + 4] = hn::ConcatUpperUpper(kFloats, rows[i + 4], rows[i]);
+    }
+#elif HWY_TARGET != HWY_SCALAR
+    next[i] = hn::ConcatEven(kFloats, rows[2 * i + 1], rows[2 * i]);
+    next[i + kLanes / 2] = hn::ConcatOdd(kFloats, rows[2 * i + 1], rows[2 * i]);
+#endif
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+}
+
+// Stores the first `count` columns of a square of vectors as rows.
+HWY_NOINLINE void store_transposed(const Floats* square, float* to, Index stride, Index count) {
+  Floats rows[kLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) rows[i] = square[i];
+#pragma GCC unroll 4
+  for (int step = 0; step < kTransposeSteps; ++step) transpose_step(step, rows);
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) {
+    if (i < count) hn::StoreU(rows[i], kFloats, to + i * stride);
+  }
+}
+
+// Columns of a batch, from `first` on. `lines` gets two rows, one for each term, for each
+// `kLanes` rows of the batch, with a vector for each column: the second pass can then slide too.
+template <bool kTwoTerms, bool kOdd>
+HWY_INLINE void filter_down(const Separable& filter, const float* first, Index pitch, Index rows,
+                            View<float> lines) {
+  Floats firsts[kBatchRows];
+  Floats seconds[kBatchRows];
+  // The processor does not foresee the next cache line of so many rows. Each run fetches a share.
+  const float* ahead = first - filter.radius * pitch + 16;
+  const Index share = (rows + 2 * Index{filter.radius}) / ceil_div(rows, kRunDown);
+  Index y = 0;
+  for (; y < rows; y += kRunDown) {
+    Floats run[2][kRunDown];
+    for (int i = 0; i < share; ++i, ahead += pitch) __builtin_prefetch(ahead);
+    slide<kRunDown, true, kTwoTerms, kOdd>(filter.down, first + y * pitch, pitch, run[0], run[1]);
+    for (int i = 0; i < kRunDown; ++i) {
+      firsts[y + i] = run[0][i];
+      if (kTwoTerms) seconds[y + i] = run[1][i];
+    }
+  }
+  for (; y < round_up(rows, kLanes); ++y) firsts[y] = seconds[y] = hn::Zero(kFloats);
+  for (Index group = 0; group * kLanes < rows; ++group) {
+    store_transposed(firsts + group * kLanes, lines.row(2 * group), kLanes, kLanes);
+    if (!kTwoTerms) continue;
+    store_transposed(seconds + group * kLanes, lines.row(2 * group + 1), kLanes, kLanes);
+  }
+}
+
+// Up to `kLanes` rows and `kRunAcross * kLanes` columns, from a pair of `filter_down`'s lines.
+template <bool kTwoTerms, bool kOdd>
+HWY_INLINE void filter_across(const Separable& filter, const float* first, const float* second,
+                              View<float> out) {
+  Floats columns[kRunAcross * kLanes];
+  for (Index x = 0; x < round_up(out.width, kLanes); x += kRunAcross) {
+    Floats run[kRunAcross];
+    if (kTwoTerms) {
+      slide<kRunAcross, false, true, kOdd>(filter.across, second + x * kLanes, kLanes, nullptr,
+                                           run);
+      for (int i = 0; i < kRunAcross; ++i) columns[x + i] = run[i];
+    }
+    slide<kRunAcross, true, false, kOdd>(filter.across, first + x * kLanes, kLanes, run, nullptr);
+    for (int i = 0; i < kRunAcross; ++i) {
+      const Floats sum = kTwoTerms ? columns[x + i] + run[i] : run[i];
+      columns[x + i] = hn::MulAdd(sum, hn::Zero(kFloats), sum);
+    }
+  }
+  for (Index x = 0; x < out.width; x += kLanes) {
+    store_transposed(columns + x, out.data + x, out.stride, out.height);
+  }
+}
+
+// Going down a narrow block keeps its input in cache.
+template <bool kTwoTerms>
+void filter_rows(const Separable& filter, const float* corner, Index pitch, View<float> out,
+                 View<float> lines) {
+  const auto misaligned = reinterpret_cast<std::uintptr_t>(corner - filter.radius) / 4 % kLanes;
+  const Index lead = filter.radius + static_cast<Index>(misaligned);
+  for (Index top = 0; top < out.height; top += kBatchRows) {
+    const Index rows = std::min(kBatchRows, out.height - top);
+    for (Index x = 0; x < lead + out.width + filter.radius; x += kLanes) {
+      const float* first = corner + top * pitch + x - lead;
+      const View<float> to = lines.columns(x * kLanes, kLanes * kLanes);
+      if (!kTwoTerms && filter.odd_down) {
+        filter_down<false, true>(filter, first, pitch, rows, to);
+      } else {
+        filter_down<kTwoTerms, false>(filter, first, pitch, rows, to);
+      }
+    }
+    for (Index group = 0; group * kLanes < rows; ++group) {
+      const View<float> part =
+          out.rows(top + group * kLanes, std::min(kLanes, rows - group * kLanes));
+      for (Index x = 0; x < out.width; x += kRunAcross * kLanes) {
+        const float* first = lines.row(2 * group) + (lead + x) * kLanes;
+        const View<float> to = part.columns(x, std::min(kRunAcross * kLanes, out.width - x));
+        if (!kTwoTerms && filter.odd_across) {
+          filter_across<false, true>(filter, first, nullptr, to);
+        } else {
+          filter_across<kTwoTerms, false>(filter, first, first + lines.stride, to);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace separable
+
+void filter_any_rows(const filters::Separable& filter, const float* corner, Index pitch,
+                     View<float> out, View<float> lines) {
+  if (filter.terms == 2) return separable::filter_rows<true>(filter, corner, pitch, out, lines);
+  separable::filter_rows<false>(filter, corner, pitch, out, lines);
+}
+
+void filter_frame_rows(const filters::Taps& taps, std::span<const View<const float>> frames,
+                       View<float> to) {
+  using namespace floats;
+  constexpr int kRun = 8;
+  const Floats sign = all(taps.odd ? -1 : 1);
+  for (Index y = 0; y < to.height; ++y) {
+    Index x = 0;
+    for (; x < to.width && to.width >= kRun * kLanes; x += kRun * kLanes) {
+      const Index first = std::min(x, to.width - kRun * kLanes);
+      Floats sums[kRun];
+      for (Floats& sum : sums) sum = hn::Zero(kFloats);
+      for (int t = 0; t <= taps.radius; ++t) {
+        const float* before = frames[t].row(y) + first;
+        const float* after = frames.rbegin()[t].row(y) + first;
+        for (int i = 0; i < kRun; ++i) {
+          const Floats pair = hn::MulAdd(sign, load(before + i * kLanes), load(after + i * kLanes));
+          sums[i] = hn::MulAdd(pair, all(taps.weights[t]), sums[i]);
+        }
+      }
+      for (int i = 0; i < kRun; ++i) hn::StoreU(sums[i], kFloats, to.row(y) + first + i * kLanes);
+    }
+    for (; x < to.width; x += kLanes) {
+      Floats sum = hn::Zero(kFloats);
+      for (int t = 0; t <= taps.radius; ++t) {
+        const Floats before = load_some(kFloats, frames[t].row(y) + x, to.width - x);
+        const Floats after = load_some(kFloats, frames.rbegin()[t].row(y) + x, to.width - x);
+        sum = hn::MulAdd(taps.odd ? after - before : after + before, all(taps.weights[t]), sum);
+      }
+      store_some(sum, kFloats, to.row(y) + x, to.width - x);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace etendue {
+namespace {
+
+constexpr Index kFilterLines = 6;  // Two for each vector's height of a batch.
+
+// With room for a misaligned start and for whole vectors and runs at the end.
+Index filter_scratch_width(Index radius) {
+  return (filters::kFilterColumns + 2 * radius + 3 * Index{kMaxLanes} + 1) * kMaxLanes;
+}
+
+}  // namespace
+
+HWY_EXPORT(filter_any_rows);
+HWY_EXPORT(filter_frame_rows);
+
+Index filters::CpuFilter::bytes(Index radius) {
+  return filter_scratch_width(radius) * kFilterLines * 4;
+}
+
+void filters::CpuFilter::apply(const Separable& filter, const float* corner, Index pitch,
+                               View<float> to) {
+  constexpr Index kRowsAtOnce = 6 * Index{kMaxLanes};  // Whole batches; then the caller may cancel.
+  if (lines_.width() < filter_scratch_width(filter.radius)) {
+    lines_ = {filter_scratch_width(filter.radius), kFilterLines};
+    std::fill_n(lines_.data(), lines_.size(), 0.0F);
+  }
+  for (Index x = 0; x < to.width; x += kFilterColumns) {
+    const View<float> block = to.columns(x, std::min(kFilterColumns, to.width - x));
+    for (Index y = 0; y < to.height; y += kRowsAtOnce) {
+      const View<float> part = block.rows(y, std::min(kRowsAtOnce, to.height - y));
+      HWY_DYNAMIC_DISPATCH(filter_any_rows)
+      (filter, corner + y * pitch + x, pitch, part, lines_.view());
+      check_cancelled();
+    }
+  }
+}
+
+void filters::filter_frames(const Taps& taps, std::span<const View<const float>> frames,
+                            View<float> to) {
+  HWY_DYNAMIC_DISPATCH(filter_frame_rows)(taps, frames, to);
+}
+
+}  // namespace etendue
+#endif

@@ -1,0 +1,198 @@
+// From a tile's pixels to the directions of their gradients. Like hwy/highway.h, this is compiled
+// once for each target.
+#if defined(ETENDUE_HOG_DIRECTIONS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef ETENDUE_HOG_DIRECTIONS_INL
+#undef ETENDUE_HOG_DIRECTIONS_INL
+#else
+#define ETENDUE_HOG_DIRECTIONS_INL
+#endif
+
+#include <limits>
+
+#include "core/simd-inl.hpp"
+#include "hog/cpu/tiles_simd.hpp"
+
+// Unrolled, so that arrays of vectors live in registers.
+#define EACH_ROW(i) _Pragma("GCC unroll 8") for (Index i = 0; (i) < kRows; ++(i))
+
+HWY_BEFORE_NAMESPACE();
+namespace etendue::HWY_NAMESPACE {
+
+using namespace gradients;
+using namespace floats;
+constexpr Index kRows = kLanes > 8 ? kRowsAtOnce : kRowsAtOnce / 2;  // AVX-512 has 32 registers.
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+// One row of a tile: the gradient as a unit vector, and the pixel. Where the pixel is dropped,
+// the vector is zero and the value NaN.
+struct Directions {
+  HWY_ALIGN float x[kWidestCpuTile];
+  HWY_ALIGN float y[kWidestCpuTile];
+  HWY_ALIGN float value[kWidestCpuTile];
+};
+
+using DirectionRows = std::array<Directions, kRows>;
+
+constexpr Index kLongestRow = kWidestCpuTile + 2 * kLargestRadius + kMaxLanes;
+
+// One vector of columns along y, for several rows from `centre` down: the slope of the pixels,
+// or else the smoothed steps from each column to the next. The two ends of the kernel slide
+// through registers, so that a tap costs two rows' loads for all of them.
+template <bool kSlope>
+HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitch, float* to) {
+  const auto sample = [](const float* at)
+                          HWY_ATTR { return kSlope ? load(at) : hn::Sub(load(at + 1), load(at)); };
+  Floats above[kRows];
+  Floats below[kRows];
+  Floats sums[kRows];
+  EACH_ROW(i) {
+    above[i] = below[i] = sample(centre + i * pitch);
+    sums[i] = kSlope ? hn::Zero(kFloats) : hn::Mul(hn::Set(kFloats, plan.taps[0].smooth), above[i]);
+  }
+  const float* next_above = centre + (kRows - 1) * pitch;
+  const float* next_below = centre;
+  for (const Tap& tap : std::span(plan.taps).subspan(1)) {
+    EACH_ROW(i) {
+      const Index j = kRows - 1 - i;
+      above[i] = j > 0 ? above[std::min(i + 1, kRows - 1)] : sample(next_above += pitch);
+      below[j] = j > 0 ? below[std::max<Index>(j - 1, 0)] : sample(next_below -= pitch);
+    }
+    const Floats weight = hn::Set(kFloats, kSlope ? tap.slope : tap.smooth);
+    EACH_ROW(i) {
+      const Floats both = kSlope ? hn::Sub(above[i], below[i]) : hn::Add(above[i], below[i]);
+      sums[i] = hn::MulAdd(weight, both, sums[i]);
+    }
+  }
+  EACH_ROW(i) hn::Store(sums[i], kFloats, to + i * kLongestRow);
+}
+
+// The vectors that start at `from`, and 1, 2, 3 and 4 floats on. A load that crosses a cache line
+// costs more than a shuffle.
+HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
+#else
+  const Floats low = load(from);
+  const Floats high = load(from + 4);
+  return {low, hn::CombineShiftRightBytes<4>(kFloats, high, low),
+          hn::CombineShiftRightBytes<8>(kFloats, high, low),
+          hn::CombineShiftRightBytes<12>(kFloats, high, low), high};
+#endif
+}
+
+// One vector of each row along x: the slope from the steps, or else the smoothed rises.
+template <bool kSlope>
+HWY_INLINE void filter_rows(const Plan& plan, const float* centre, Index x, DirectionRows& out) {
+  constexpr Index kLag = kSlope ? 1 : 0;  // Step i lies between columns i and i + 1.
+  const Tap* taps = plan.taps.data();
+  const auto weight = [&](Index u) HWY_ATTR {
+    return hn::Set(kFloats, kSlope ? taps[u].step : taps[u].smooth);
+  };
+  Floats sums[kRows];
+  EACH_ROW(i) {
+    sums[i] = kSlope ? hn::Zero(kFloats) : hn::Mul(weight(0), load(centre + i * kLongestRow));
+  }
+  Index done = 0;
+  for (; done + 4 <= plan.radius; done += 4) {
+    EACH_ROW(i) {
+      const auto right = load_five(centre + i * kLongestRow + done);
+      const auto left = load_five(centre + i * kLongestRow - done - 4);
+#pragma GCC unroll 4
+      for (Index u = 1; u <= 4; ++u) {
+        sums[i] = hn::MulAdd(weight(done + u), hn::Add(right[u - kLag], left[4 - u]), sums[i]);
+      }
+    }
+  }
+  for (Index u = done + 1; u <= plan.radius; ++u) {
+    EACH_ROW(i) {
+      const float* at = centre + i * kLongestRow;
+      sums[i] = hn::MulAdd(weight(u), hn::Add(load(at + u - kLag), load(at - u)), sums[i]);
+    }
+  }
+  EACH_ROW(i) hn::Store(sums[i], kFloats, (kSlope ? out[i].x : out[i].y) + x);
+}
+
+// `centre` is the first pixel of the first row.
+inline void differentiate(const Plan& plan, const float* centre, Index width, DirectionRows& out) {
+  HWY_ALIGN float steps[kRows * kLongestRow];
+  HWY_ALIGN float rises[kRows * kLongestRow];
+  const Index radius = plan.radius;
+  const Index pitch = plan.pitch();
+  for (Index x = 0; x < width + 2 * radius; x += kLanes) {
+    filter_columns<false>(plan, centre - radius + x, pitch, steps + x);
+    filter_columns<true>(plan, centre - radius + x, pitch, rises + x);
+  }
+  for (Index x = 0; x < width; x += kLanes) {
+    filter_rows<true>(plan, steps + radius + x, x, out);
+    filter_rows<false>(plan, rises + radius + x, x, out);
+  }
+}
+
+HWY_INLINE Floats inverse_root(Floats square) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4  // The estimate has 12 bits, and one step doubles them.
+  const Floats guess = hn::ApproximateReciprocalSqrt(square);
+  const Floats error = hn::NegMulAdd(hn::Mul(square, guess), guess, hn::Set(kFloats, 1));
+  return hn::MulAdd(hn::Mul(guess, hn::Set(kFloats, 0.5F)), error, guess);
+#else
+  return hn::Div(hn::Set(kFloats, 1), hn::Sqrt(square));
+#endif
+}
+
+// About 1 / max(|x|, |y|), from the exponent alone, so that no square overflows or vanishes.
+HWY_INLINE Floats inverse_size(Floats x, Floats y) {
+  constexpr Wide<std::uint32_t> kBits;
+  const auto exponent =
+      hn::And(hn::BitCast(kBits, hn::Max(hn::Abs(x), hn::Abs(y))), hn::Set(kBits, 0x7f800000));
+  return hn::BitCast(kFloats, hn::Sub(hn::Set(kBits, 0x7f400000), exponent));
+}
+
+inline Index first_pixel(const Plan& plan, const Tile& tile, Index row) {
+  return (row + plan.radius) * plan.pitch() + plan.radius + tile.x;
+}
+
+// Turns a row's gradients into what `Directions` describes.
+inline void normalise(const Tile& tile, const BandPixels& pixels, Index at, Directions& out) {
+  const Index width = round_up(tile.width, kMaxLanes);
+  const auto [values, vector_y, mask, noise, weights] = pixels.layers;
+  const Floats one = hn::Set(kFloats, 1);
+  const Floats threshold = hn::Set(kFloats, pixels.threshold);
+  const Floats end = hn::Set(kFloats, static_cast<float>(tile.width));
+  Floats column = hn::Iota(kFloats, 0);
+  for (Index x = 0; x < width; x += kLanes, column = hn::Add(column, hn::Set(kFloats, kLanes))) {
+    const Floats scale = inverse_size(load(out.x + x), load(out.y + x));
+    const Floats gx = hn::Mul(load(out.x + x), scale);
+    const Floats gy = hn::Mul(load(out.y + x), scale);
+    const Floats square = hn::MulAdd(gx, gx, hn::Mul(gy, gy));
+    const Floats least = hn::Mul(threshold, scale);
+    const Floats value = load(values + at + x);
+    auto usable = hn::And(hn::Gt(square, hn::Mul(least, least)), hn::IsFinite(value));
+    usable = hn::And(usable, hn::Lt(column, end));
+    if (mask) usable = hn::And(usable, hn::Ge(load(mask + at + x), one));
+    if (weights) usable = hn::And(usable, hn::IsFinite(load(weights + at + x)));
+    const Floats inverse = inverse_root(square);
+    hn::Store(hn::IfThenElseZero(usable, hn::Mul(gx, inverse)), kFloats, out.x + x);
+    hn::Store(hn::IfThenElseZero(usable, hn::Mul(gy, inverse)), kFloats, out.y + x);
+    hn::Store(hn::IfThenElse(usable, value, hn::Set(kFloats, kNan)), kFloats, out.value + x);
+  }
+}
+
+// Call it for each row of the tile in turn, with the same `rows`.
+inline Directions& find_directions(const Plan& plan, const Tile& tile, const BandPixels& pixels,
+                                   Index row, DirectionRows& rows) {
+  const Index at = first_pixel(plan, tile, row);
+  const Index width = round_up(tile.width, kMaxLanes);
+  Directions& out = rows[row % kRows];
+  if (pixels.layers[kVectorY]) {
+    std::copy_n(pixels.layers[kPixels] + at, width, out.x);
+    std::copy_n(pixels.layers[kVectorY] + at, width, out.y);
+  } else if (row % kRows == 0) {
+    differentiate(plan, pixels.layers[kPixels] + at, width, rows);
+  }
+  normalise(tile, pixels, at, out);
+  return out;
+}
+
+}  // namespace etendue::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
