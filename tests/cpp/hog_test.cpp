@@ -43,8 +43,11 @@ class HogInPlace : public GpuTest<> {
     std::vector<float> memory(pixels.index_of(shape.frames), std::nanf(""));
     Image<float> packed(shape.width, shape.height * shape.frames);
     std::minstd_rand random(7);
+    const double unit = field == HogField::angle ? 0.006 : 1;  // Radians stay within a turn.
     for (Index y = 0; y < packed.height(); ++y) {
-      std::generate_n(packed.row(y), shape.width, [&] { return random() % 1000; });
+      std::generate_n(packed.row(y), shape.width, [&] {
+        return static_cast<float>(unit * static_cast<double>(random() % 1000));
+      });
       std::copy_n(packed.row(y), shape.width,
                   &memory[pixels.index_of(y / shape.height, y % shape.height)]);
     }
