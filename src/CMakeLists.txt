@@ -31,9 +31,16 @@ target_include_directories(etendue
   PRIVATE ${OPENCL_INCLUDE_DIR})
 target_link_libraries(etendue
   PRIVATE $<BUILD_INTERFACE:etendue_internal> PkgConfig::libhwy ${ETENDUE_LIBRARIES})
-# The code keeps vectors in arrays, which SVE's cannot form. Other targets add only build time.
-target_compile_definitions(etendue PRIVATE
-  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # Only NEON, which every such processor has: the code keeps vectors in arrays, and SVE's cannot
+  # form those. The last macro keeps Highway from asking for the AES instructions as well.
+  target_compile_definitions(etendue PRIVATE HWY_COMPILE_ONLY_STATIC
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)" TOOLCHAIN_MISS_SYS_AUXV_H)
+else()
+  # Other targets add only build time.
+  target_compile_definitions(etendue PRIVATE
+    "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+endif()
 if(ETENDUE_SANITIZE)
   # Instrumented code is slow to build, and is run only where it is built: one target will do.
   file(GLOB_RECURSE vector_sources *_simd.cpp core/simd.cpp)

@@ -120,7 +120,9 @@ def assert_agree(inputs, folder, command, other, device):
 
 
 def test_the_cpp_tests_pass_on_arm(arm):
-    subprocess.run([*QEMU, arm / "etendue_tests", "--gtest_brief=1"], env={}, check=True)
+    """All but one: qemu itself aborts when the child of a fork starts a thread."""
+    flags = ["--gtest_brief=1", "--gtest_filter=-Pool.WorksAfterFork"]
+    subprocess.run([*QEMU, arm / "etendue_tests", *flags], env={}, check=True)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
