@@ -5,9 +5,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <numeric>
+
 #include "binding.hpp"
 #include "sky/geometry.hpp"
 #include "sky/grid.hpp"
+#include "text.hpp"
 
 namespace etendue::python {
 namespace {
@@ -15,14 +18,13 @@ namespace {
 using CardList = std::vector<std::string>;
 using PointList = std::vector<std::array<double, 2>>;
 
+// They are joined, so the last may be all of a header that has extensions.
 Header header_of_list(const CardList& cards) {
-  Header header;
-  for (const std::string& card : cards) header.append(card);
-  return header;
+  return header_from(std::accumulate(cards.begin(), cards.end(), std::string()));
 }
 
-sky::Grid grid_of_list(const CardList& cards) {
-  const auto grid = sky::Grid::of(header_of_list(cards));
+sky::Grid grid_of(const Header& header) {
+  const auto grid = sky::Grid::of(header);
   if (!grid) throw DataError("the header has no grid");
   return *grid;
 }
@@ -37,18 +39,17 @@ PointList moved_points(const PointList& given, const PixelMap& move) {
 }
 
 const Registration kSky([](nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> released;
-  module.def(
-      "sky_to_world",
-      [](const CardList& cards, const PointList& pixels) {
-        return moved_points(pixels, [&](auto points) { grid_of_list(cards).to_world(points); });
-      },
-      released);
+  module.def("sky_to_world", [](const CardList& cards, const PointList& pixels) {
+    const Header header = header_of_list(cards);
+    const nb::gil_scoped_release released;
+    return moved_points(pixels, [&](auto points) { grid_of(header).to_world(points); });
+  });
   module.def("sky_to_pixels", [](const CardList& cards, const PointList& places) {
-    return moved_points(places, [&](auto points) { grid_of_list(cards).to_pixels(points); });
+    return moved_points(places,
+                        [&](auto points) { grid_of(header_of_list(cards)).to_pixels(points); });
   });
   module.def("sky_jacobian", [](const CardList& cards, double x, double y) {
-    const auto [along_x, along_y] = grid_of_list(cards).jacobian({x, y});
+    const auto [along_x, along_y] = grid_of(header_of_list(cards)).jacobian({x, y});
     return PointList{{along_x.x, along_y.x}, {along_x.y, along_y.y}};
   });
   module.def("sky_map", [](const CardList& from, const CardList& to, const PointList& pixels) {

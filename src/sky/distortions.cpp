@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <limits>
 
 #include "core/text.hpp"
 #include "etendue/error.hpp"
@@ -52,35 +51,6 @@ void settle_sip(WcsCards& cards) {
   if (kept.empty()) return;
   cards.numbers.merge(kept);
   for (const char* keyword : {"A_0_0", "B_0_0"}) cards.numbers.emplace(keyword, 0);
-}
-
-LookupTables take_lookup_tables(WcsCards& cards) {
-  constexpr double kUnknown = std::numeric_limits<double>::infinity();
-  LookupTables tables;
-  const auto count = [&](const std::string& error) {
-    const double most = cards.number(error, 0);
-    tables.identity += fmt::format("{} {} ", error, most);
-    return most > 0 ? most : kUnknown;
-  };
-  for (const int axis : {1, 2}) {
-    double along = 0;
-    for (const char stage : {'P', 'Q'}) {
-      const std::string keyword = fmt::format("C{}DIS{}", stage, axis);
-      if (lower_case(cards.text(keyword)) != "lookup") continue;
-      along += count(fmt::format("C{}ERR{}", stage, axis));
-      cards.texts.erase(keyword);
-      erase_records(cards, fmt::format("D{}{}", stage, axis));
-    }
-    if (cards.texts.contains(fmt::format("D2IMDIS{}", axis))) {
-      along += count(fmt::format("D2IMERR{}", axis));
-    } else if (cards.number("AXISCORR", 0) == axis) {
-      along += count("D2IMERR");
-    }
-    tables.pixels = std::hypot(tables.pixels, along);
-  }
-  if (tables.pixels > 0) tables.identity += cards.text("NPOLEXT") + ' ' + cards.text("D2IMEXT");
-  erase_numbers(cards, {"CPERR", "CQERR"});
-  return tables;
 }
 
 // Words and numbers with points between them, as in "TPD.FWD.4".
@@ -166,7 +136,7 @@ void check_iraf_polynomials(const WcsCards& cards) {
 
 }  // namespace
 
-LookupTables settle_distortions(WcsCards& cards, int latitude) {
+void settle_distortions(WcsCards& cards, int latitude) {
   const std::string type = cards.text("CTYPE1");
   std::string projection = type.size() >= 8 ? type.substr(5, 3) : "";
   // SCAMP wrote TAN before TPV had a name. Surveys that give both forms name theirs in CTYPE.
@@ -189,10 +159,8 @@ LookupTables settle_distortions(WcsCards& cards, int latitude) {
   if (!cards.is_plate()) erase_numbers(cards, {"PLT", "AMD", "PPO", "CNPIX", "XPIX", "YPIX"});
   if (!cards.is_plate()) cards.texts.erase("PLTDECSN");
   settle_sip(cards);
-  LookupTables tables = take_lookup_tables(cards);
   settle_records(cards);
   check_iraf_polynomials(cards);
-  return tables;
 }
 
 }  // namespace etendue::sky

@@ -150,7 +150,8 @@ std::optional<std::string> difference_of(const Grid& one, const Grid& two, const
   }
   const LookupTables& ours = one.lookup_tables();
   const LookupTables& theirs = two.lookup_tables();
-  if (ours.identity == theirs.identity || apart + ours.pixels + theirs.pixels <= kSameGridPixels) {
+  if (ours.identity == theirs.identity ||
+      apart + ours.lacking + theirs.lacking <= kSameGridPixels) {
     return std::nullopt;
   }
   return "their WCS have different lookup tables of distortion";
@@ -225,7 +226,10 @@ std::optional<std::string> grid_difference(const Header& first, const Header& se
   const WcsCards ours(first, 1, 2);
   if (!ours.has_scale()) return std::nullopt;
   const WcsCards theirs(second, 1, 2);
-  if (ours == theirs && Frame::of("RA", first) == Frame::of("RA", second)) return std::nullopt;
+  if (ours == theirs && Frame::of("RA", first) == Frame::of("RA", second) &&
+      first.extensions() == second.extensions()) {
+    return std::nullopt;
+  }
   try {
     const auto two = Grid::of(second);
     const auto one = two ? Grid::of(first) : std::nullopt;

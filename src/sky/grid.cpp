@@ -5,6 +5,7 @@
 #include <array>
 
 #include "etendue/error.hpp"
+#include "sky/distortions.hpp"
 #include "sky/sphere.hpp"
 #include "sky/transform.hpp"
 
@@ -38,6 +39,20 @@ void swap_coordinates(std::span<Point> points) {
   for (Point& point : points) std::swap(point.x, point.y);
 }
 
+// The pixel that `distorted` takes to `target`, if it moves pixels little against their distance.
+template <class Distorted>
+Point undistorted(Point target, const Distorted& distorted) {
+  constexpr int kMostSteps = 50;
+  constexpr double kCloseEnough = 1e-9;  // Pixels.
+  Point pixel = target;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const Point found = distorted(pixel);
+    if (std::hypot(target.x - found.x, target.y - found.y) < kCloseEnough) return pixel;
+    pixel = {pixel.x + target.x - found.x, pixel.y + target.y - found.y};
+  }
+  return {NAN, NAN};
+}
+
 // The grid with right ascension and declination for its world coordinates.
 std::optional<Grid> equatorial_grid(const Header& header) {
   const std::optional<Grid> grid = Grid::on_sky(header);
@@ -62,11 +77,39 @@ struct Grid::Model {
     swapped = are_longitude_and_latitude(names[1], names[0]);
     if (swapped || are_longitude_and_latitude(names[0], names[1])) {
       frame = Frame::of(names.at(swapped ? 1 : 0), header);
-      tables = settle_distortions(cards, swapped ? 1 : 2);
+      tables = take_lookup_tables(header, cards);
+      settle_distortions(cards, swapped ? 1 : 2);
     } else {
       cards.make_linear();
     }
     return cards;
+  }
+
+  bool has_tables() const {
+    return tables.detector[0] || tables.detector[1] || tables.optics[0] || tables.optics[1];
+  }
+
+  Point by_polynomial(Point pixel) const {
+    transform.distort(numbers_of({&pixel, 1}));
+    return pixel;
+  }
+
+  Point by_all_distortions(Point pixel) const {
+    const Point first = shift_by(tables.detector, pixel);
+    pixel = {pixel.x + first.x, pixel.y + first.y};
+    const Point bent = by_polynomial(pixel);
+    const Point second = shift_by(tables.optics, pixel);
+    return {bent.x + second.x, bent.y + second.y};
+  }
+
+  // wcslib knows only the polynomial, so it gets the pixel which that alone takes to the same
+  // place.
+  Point for_wcslib(Point pixel) const {
+    return undistorted(by_all_distortions(pixel), [&](Point p) { return by_polynomial(p); });
+  }
+
+  Point from_wcslib(Point pixel) const {
+    return undistorted(by_polynomial(pixel), [&](Point p) { return by_all_distortions(p); });
   }
 
   std::array<std::string, 2> types;
@@ -100,6 +143,9 @@ Grid Grid::in(const Frame& frame) const {
 }
 
 void Grid::to_world(std::span<Point> pixels) const {
+  if (model_->has_tables()) {
+    for (Point& pixel : pixels) pixel = model_->for_wcslib(pixel);
+  }
   model_->transform.to_world(numbers_of(pixels));
   if (model_->swapped) swap_coordinates(pixels);
   if (model_->frame && frame_) convert(pixels, *model_->frame, *frame_);
@@ -109,6 +155,8 @@ void Grid::to_pixels(std::span<Point> places) const {
   if (model_->frame && frame_) convert(places, *frame_, *model_->frame);
   if (model_->swapped) swap_coordinates(places);
   model_->transform.to_pixels(numbers_of(places));
+  if (!model_->has_tables()) return;
+  for (Point& pixel : places) pixel = model_->from_wcslib(pixel);
 }
 
 std::vector<Jacobian> Grid::jacobians(std::span<const Point> pixels) const {
@@ -150,11 +198,14 @@ const LookupTables& Grid::lookup_tables() const {
 }
 
 void Grid::warn_of_lookup_tables(std::string_view subject, const Warn& warn) const {
-  const double pixels = model_->tables.pixels;
+  const double pixels = model_->tables.lacking;
   if (pixels < kNegligibleLookup || !warn) return;
-  warn(fmt::format("{} leave out the distortion in the WCS's lookup tables, {}", subject,
-                   std::isfinite(pixels) ? fmt::format("of up to {:.2g} pixels", pixels)
-                                         : "whose size the header does not give"));
+  warn(
+      fmt::format("{} leave out the distortion in the WCS's lookup tables, {}, which are not with "
+                  "the header",
+                  subject,
+                  std::isfinite(pixels) ? fmt::format("of up to {:.2g} pixels", pixels)
+                                        : "whose size the header does not give"));
 }
 
 PixelMap map_between(const Header& from, const Header& to, const Warn& warn) {
@@ -163,7 +214,7 @@ PixelMap map_between(const Header& from, const Header& to, const Warn& warn) {
     const auto second = first ? Grid::on_sky(to) : std::nullopt;
     if (!first || !second) return {};
     const Grid converted = first->in(second->frame().value_or(Frame{}));
-    (first->lookup_tables().pixels > second->lookup_tables().pixels ? *first : *second)
+    (first->lookup_tables().lacking > second->lookup_tables().lacking ? *first : *second)
         .warn_of_lookup_tables("the aligned pixels", warn);
     return [converted, second = *second](std::span<Point> points) {
       converted.to_world(points);

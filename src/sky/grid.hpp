@@ -7,8 +7,8 @@
 
 #include "etendue/align.hpp"
 #include "etendue/header.hpp"
-#include "sky/distortions.hpp"
 #include "sky/frame.hpp"
+#include "sky/lookup_tables.hpp"
 
 namespace etendue::sky {
 
@@ -65,10 +65,9 @@ class Grid {
   const std::string& type(int axis) const;
   const std::string& unit(int axis) const;
 
-  /// The distortion that is left out.
   const LookupTables& lookup_tables() const;
 
-  /// Tells `warn` if that may matter. `subject` is plural, as in "the catalogue's ra and dec".
+  /// Tells `warn` of those that the header lacks. `subject` is plural, as in "the aligned pixels".
   void warn_of_lookup_tables(std::string_view subject, const Warn& warn) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <pthread.h>
+#include <wcslib/dis.h>
 #include <wcslib/wcs.h>
 #include <wcslib/wcsfix.h>
 #include <wcslib/wcshdr.h>
@@ -106,6 +107,15 @@ void Transform::to_pixels(std::span<double> positions) const {
                               plane.data(), pixel.data(), &failed) == 0;
     for (std::size_t i = 0; i < axes; ++i) position[i] = found ? pixel.at(i) - 1 : NAN;
   }
+}
+
+void Transform::distort(std::span<double> pixel) const {
+  if (!wcs_->lin.dispre) return;
+  const auto lock = lock_if_distorted();
+  std::array<double, 2> from{};
+  std::ranges::transform(pixel, from.begin(), [](double each) { return each + 1; });
+  const bool found = disp2x(wcs_->lin.dispre, from.data(), pixel.data()) == 0;
+  for (double& each : pixel) each = found ? each - 1 : NAN;
 }
 
 std::string Transform::type(int axis) const {

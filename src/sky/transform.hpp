@@ -25,6 +25,9 @@ class Transform {
   void to_world(std::span<double> positions) const;
   void to_pixels(std::span<double> positions) const;
 
+  /// Only the distortion that comes before the matrix, such as SIP's, for one pixel.
+  void distort(std::span<double> pixel) const;
+
   // As wcslib has understood the cards. Axes count from 0.
   std::string type(int axis) const;
   std::string unit(int axis) const;

@@ -9,6 +9,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from astropy.io import fits
+from astropy.wcs import WCS, DistortionLookupTable
 from PIL import Image, PngImagePlugin
 
 RAMP = np.arange(2 * 9 * 12).reshape(2, 9, 12) % 50
@@ -120,6 +121,10 @@ def cards():
     ):
         (own := header.copy()).update(distortion)
         yield saved(fits.writeto, RAMP.astype("u1"), own)
+    wcs = WCS(header, naxis=2)
+    wcs.cpdis1 = wcs.det2im2 = DistortionLookupTable(np.eye(3, dtype="f4"), (1, 1), (0, 0), (4, 4))
+    (hdus := wcs.to_fits())[0].data = RAMP[0].astype("u1")
+    yield saved(hdus.writeto)
     for dtype in ("u1", "u2", "i8"):
         yield saved(fits.writeto, RAMP.astype(dtype), header)
     yield saved(fits.ImageHDU(RAMP.astype("f4"), name="SCI").writeto)

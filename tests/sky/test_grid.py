@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.wcs import WCS, DistortionLookupTable
 from numpy.testing import assert_allclose, assert_array_equal
 
 import etendue
@@ -218,13 +220,57 @@ def test_one_grid_in_two_frames():
 
 
 @pytest.mark.parametrize(("error", "size"), [(0.3, "up to 0.3 pixels"), (0.0, "does not give")])
-def test_lookup_tables_are_not_passed_over(error, size):
+def test_lookup_tables_that_are_lacking_are_not_passed_over(error, size):
     cards = [*plain().items(), *LOOKUP, ("CPERR1", error)]
     found, warned = _native.sky_map(images(plain()), images(cards), PIXELS.tolist())
     assert_allclose(found, PIXELS, atol=1e-6)
     assert size in warned[0]
     assert "lookup tables" in difference(cards, plain())
     assert difference(cards, [*cards, ("LONPOLE", 180.0)]) is None
+
+
+def with_tables(seed, older):
+    """A file as Hubble's are: a polynomial, and tables of the detector and of the optics."""
+    rng = np.random.default_rng(seed)
+    cards = plain(CTYPE1="RA---TAN-SIP", CTYPE2="DEC--TAN-SIP", A_ORDER=2, B_ORDER=2)
+    wcs = astropys(cards | {"A_2_0": 3e-4, "A_1_1": -1e-4, "B_0_2": 2e-4})
+    for name in ("cpdis1", "cpdis2") if older else ("cpdis1", "cpdis2", "det2im1", "det2im2"):
+        table = rng.normal(0, 0.3, (5, 7)).astype("f4")
+        place = rng.uniform(0, 2, 2), rng.uniform(0, 20, 2), rng.uniform(25, 40, 2)
+        setattr(wcs, name, DistortionLookupTable(table, *place))
+    hdus = wcs.to_fits(relax=True)
+    if older:
+        hdus[0].header["AXISCORR"] = 1
+        nodes = fits.Header({"CRPIX1": 100.0, "CRVAL1": 100.0, "CDELT1": 1.0})
+        hdus.append(fits.ImageHDU(rng.normal(0, 0.02, SIDE).astype("f4"), nodes, "D2IMARR"))
+    return hdus
+
+
+def with_extensions(hdus):
+    stored = (
+        each.header.tostring().encode() + each.data.astype(">f4").tobytes() for each in hdus[1:]
+    )
+    return [hdus[0].header.tostring(endcard=False), *("\0" + each.hex() for each in stored)]
+
+
+@pytest.mark.filterwarnings("ignore:The use of ``AXISCORR``", "ignore:.*more axes")
+@pytest.mark.parametrize(("seed", "older"), [(0, False), (1, False), (2, True)])
+def test_lookup_tables_give_astropys_places(seed, older):
+    hdus = with_tables(seed, older)
+    cards, expected = with_extensions(hdus), WCS(hdus[0].header, hdus).all_pix2world(PIXELS, 0)
+    found = np.array(_native.sky_to_world(cards, PIXELS.tolist()))
+    assert degrees_apart(found, expected).max() < 0.01 * MILLIARCSECOND
+    assert_allclose(_native.sky_to_pixels(cards, expected.tolist()), PIXELS, atol=1e-5)
+    assert not _native.sky_map(cards, images(plain()), [])[1]
+    assert _native.sky_difference(cards, cards, SIDE) is None
+    assert "apart" in _native.sky_difference(cards, with_extensions(with_tables(9, older)), SIDE)
+
+
+@pytest.mark.parametrize("damage", [{"NAXIS1": 10**9}, {"BITPIX": 16}, {"CDELT2": 0.0}])
+def test_a_malformed_lookup_table_counts_as_lacking(damage):
+    hdus = with_tables(0, older=False)
+    hdus[1].header.update(damage)
+    assert "lookup tables" in _native.sky_map(with_extensions(hdus), images(plain()), [])[1][0]
 
 
 def test_lookup_tables_too_small_to_matter():
