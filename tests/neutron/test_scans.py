@@ -182,10 +182,12 @@ def test_files_go_by_the_numbers_in_their_names(cli, tmp_path, names):
     assert json.loads(cli("stats", "a_*", "-o", "s.fits", "--json").stdout)["files"] == files
 
 
-def test_frames_that_were_never_reached_are_told_of(cli, tmp_path):
+def test_frames_that_were_never_reached_are_missing(cli, tmp_path):
     for name, values in (("a.h5", exposed([1000] * 4)), ("mask.h5", 1)):
         with h5py.File(tmp_path / name, "w") as file:
             file.create_dataset("data", (6, 30, 40), "u2")[:4] = values
-    assert "after the first 4 are zeros" in cli("curvature", "a.h5").stderr
-    assert "zeros" not in cli("curvature", "mask.h5").stderr
+    assert "only the first 4 of its 6 frames" in cli("curvature", "a.h5").stderr
+    assert np.isnan(etendue.read(tmp_path / "a_curvature.fits")[4:]).all()
+    cli("curvature", "mask.h5")
+    assert not etendue.read(tmp_path / "mask_curvature.fits").any()
     assert "nan" not in cli("stats", "a.h5").stderr

@@ -179,27 +179,21 @@ class Hdf5Image final : public RasterFile {
 
   // A scan that stops early leaves frames of the fill value, and HDF5 keeps no record of that
   // within a chunk or in a contiguous dataset. They are told from frames without counts by
-  // following a frame that is full of them. Zeros at the end of any other array may be meant.
+  // following a frame that is full of them. Zeros at the end of a mask or a model are meant.
   void find_blank_end() {
     constexpr double kFullShare = 0.5;
     const Index frames = shape().frames;
     // Where chunks are lacking, one row does not speak for its frame.
     const bool patchy = stored_->unwritten_pixels() > 0;
     const bool suspect = options_.as_stack || patchy || stored_->fill_value() != 0;
-    if (frames == 1 || frames * plane_pixels() != pixel_count() || !(suspect || options_.warn))
-      return;
+    if (frames == 1 || frames * plane_pixels() != pixel_count()) return;
     const auto sample = [&](Index plane) { return written_share(plane, plane_height() / 2); };
     try {
       Index blank = frames;
       while (blank > 0 && sample(blank - 1) == 0 && (!patchy || is_blank(blank - 1))) --blank;
       if (blank == 0 || blank == frames || sample(blank - 1) < kFullShare) return;
       if (!is_blank(blank) || (!keys_.empty() && keys_[blank] == kDarkKey)) return;
-      if (suspect) {
-        blank_from_ = blank;
-      } else if (is_noisy(blank - 1)) {
-        warn(fmt::format("its frames after the first {} are zeros, as if they were never written",
-                         blank));
-      }
+      if (suspect || is_noisy(blank - 1)) blank_from_ = blank;
     } catch (const FileError&) {
       return;  // A damaged frame is reported when it is read.
     }
