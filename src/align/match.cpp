@@ -90,10 +90,19 @@ class Matcher {
       if (more_of_theirs) add_level(to_.first(std::min(level, std::ssize(to_))), theirs);
       if (auto match = compare(ours, theirs.triangles)) return match;
     }
-    return std::nullopt;
+    return match_in_place();
   }
 
  private:
+  // A narrow overlap has few triangles, but two WCS may have put its stars together already.
+  std::optional<Match> match_in_place() {
+    proposals_ = 1;
+    reach_ = kReach;
+    Match match = grow(Transform(), false);
+    if (!is_beyond_chance(match, 1)) return std::nullopt;
+    return match;
+  }
+
   std::optional<Match> compare(const Patterns& ours, std::vector<Triangle>& theirs) {
     std::sort(theirs.begin(), theirs.end(), [](auto& a, auto& b) { return a.middle < b.middle; });
     for (const Triangle& a : ours.triangles) {
@@ -121,11 +130,13 @@ class Matcher {
     reach_ = kReach * std::max(scale, 1.0);
 
     std::vector<Pair> pairs;
+    Index in_view = 0;
     for (const Point witness : witnesses) {
+      in_view += grid_.covers(proposal(witness)) ? 1 : 0;
       const Index found = grid_.nearest(proposal(witness), reach_);
       if (found >= 0) pairs.push_back({witness, to_[found].at, 1});
     }
-    if (std::ssize(pairs) < std::max<Index>(4, std::ssize(witnesses) / 2)) return std::nullopt;
+    if (std::ssize(pairs) < std::max<Index>(4, in_view / 2)) return std::nullopt;
     Match match = grow(Transform::similarity(pairs, mirrored), mirrored);
     if (!is_beyond_chance(match, scale)) return std::nullopt;
     return match;

@@ -96,6 +96,37 @@ def test_the_sky_pairs_chips_whatever_their_names_and_places_each_position(cli, 
     assert "chip CCD2 is taken" in cli("subtract", "one.fits", "r.fits").stderr
 
 
+def test_an_image_on_two_chips_of_the_reference_is_subtracted_whole(cli, tmp_path):
+    pair = star_pair((200, 470), 150, seed=3)
+    new = np.array([[100.4, 90.2, 2e4], [320.7, 110.5, 3e4]])
+    fits.writeto(tmp_path / "s.fits", added(pair, new)[:, :400], sky(0))
+    left = fits.ImageHDU(pair.reference[:, :230], sky(0), "CCD1")
+    right = fits.ImageHDU(3 * pair.reference[:, 240:], sky(1.2), "CCD2")
+    fits.HDUList([fits.PrimaryHDU(), left, right]).writeto(tmp_path / "r.fits")
+    (tmp_path / "p.txt").write_text("x y\n320.7 110.5\n100.4 90.2\n")
+    line = "subtract s.fits r.fits --align --matched -fo d.fits --catalog c.csv --json"
+    summary = json.loads(cli(*line.split()).stdout)
+    rows = Table.read(tmp_path / "c.csv")
+    rows = rows[rows["flags"] == 0]
+    assert_allclose(np.c_[rows["x"], rows["y"]], new[::-1, :2], atol=0.2)
+    assert_allclose(rows["flux"], new[::-1, 2], rtol=0.06)
+    with fits.open(tmp_path / "d.fits") as file:
+        pulls = file[0].data / np.sqrt(file["VARIANCE"].data)
+        for name in ("SCORE", "MATCHED"):
+            assert np.isfinite(file[name].data[30:-30, 270:-30]).mean() > 0.95
+        assert not file["MASK"].data[np.isfinite(pulls)].any()
+    assert np.isnan(pulls[:, 230:240]).all()
+    assert_allclose(summary["masked_fraction"], np.isnan(pulls).mean())
+    for part in pulls[:, 130:230], pulls[:, 240:300]:
+        assert_allclose(np.nanstd(part), 1, atol=0.08)
+    cli(*line.split(), "--positions", "p.txt")
+    assert_allclose(Table.read(tmp_path / "c.csv")["flux"][:2], new[::-1, 2], rtol=0.06)
+
+    right.data = np.random.default_rng(0).normal(500, 20, right.shape).astype("f4")
+    fits.HDUList([fits.PrimaryHDU(), left, right]).writeto(tmp_path / "r.fits", overwrite=True)
+    assert "chip CCD2 is masked" in cli(*line.split()).stderr
+
+
 def test_a_dead_chip_is_named_and_chips_that_cannot_be_paired_are_refused():
     science = mosaic(0, ["A", "B"], (0, 1))
     science["A"].data = np.random.default_rng(0).normal(500, 20, SHAPE).astype("f4")
@@ -106,8 +137,10 @@ def test_a_dead_chip_is_named_and_chips_that_cannot_be_paired_are_refused():
         etendue.subtract(science, mosaic(1, ["C", "D"], (0, 1)))
 
 
-def test_a_chip_across_two_of_the_reference_is_told_of_the_other():
-    pair = star_pair((150, 340), 90, seed=4)
+@pytest.mark.filterwarnings("ignore:too few stars")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_part_on_another_chip_is_matched_by_its_few_stars(seed):
+    pair = star_pair((150, 340), 90, seed=seed)
 
     def part(image, left, width):
         header = sky(0)
@@ -115,6 +148,7 @@ def test_a_chip_across_two_of_the_reference_is_told_of_the_other():
         return fits.ImageHDU(image[:, left : left + width], header, f"AT{left}")
 
     reference = fits.HDUList([fits.PrimaryHDU(), *(part(pair.reference, x, 170) for x in (0, 170))])
-    with pytest.warns(UserWarning, match=r"3\d% of the science .* on the reference's chip AT170"):
-        result = etendue.subtract(part(pair.science, 50, 180), reference, align=True, device="cpu")
-    assert np.isnan(result.difference[:, 120:]).all()
+    result = etendue.subtract(part(pair.science, 50, 200), reference, align=True, device="cpu")
+    pulls = (result.difference / np.sqrt(result.variance))[20:-20, 140:-20]
+    assert np.isfinite(pulls).mean() > 0.9
+    assert_allclose(np.nanstd(pulls), 1, atol=0.1)

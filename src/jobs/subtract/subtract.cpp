@@ -16,6 +16,7 @@
 #include "jobs/subtract/catalog.hpp"
 #include "jobs/subtract/detector.hpp"
 #include "jobs/subtract/kernel_file.hpp"
+#include "jobs/subtract/patchwork.hpp"
 #include "jobs/subtract/preview.hpp"
 #include "jobs/survey/mosaic.hpp"
 #include "sky/grid.hpp"
@@ -118,62 +119,139 @@ class SubtractCommand final : public Command {
   }
 
  private:
+  // What is the same for each reference that a science image is matched with.
+  struct Science {
+    const Job& job;
+    subtraction::ExposureCopies& copies;
+    Exposure exposure;
+    std::vector<Point> stamps;
+    std::vector<Point> forced;
+  };
+
+  struct Match {
+    std::shared_ptr<AlignedReference> aligned;
+    Exposure reference;
+    KernelFit fit;
+  };
+
+  struct Found {
+    SubtractSummary summary;
+    std::vector<Candidate> candidates;
+    double flux_scale = 0;
+  };
+
+  Match match(Session& session, const Science& science, const Exposure& opened) {
+    const Execution& execution = session.execution();
+    const Header& ours = science_.image->header();
+    const Header& theirs = reference_.image->header();
+    const Exposure given = science.copies.of(opened);
+    read_detector_cards(science.job, {science.exposure, ours}, {given, theirs}, options_);
+    std::shared_ptr<AlignedReference> aligned;
+    if (align_) {
+      aligned = std::make_shared<AlignedReference>(science.exposure, given, options_, execution,
+                                                   sky::map_between(ours, theirs, execution.warn));
+      alignment_ = aligned->alignment();
+    }
+    const Exposure reference = aligned ? aligned->exposure() : given;
+    return {aligned, reference,
+            fit_kernel(science.exposure, reference, options_, execution, science.stamps,
+                       science.forced)};
+  }
+
+  // `difference` gives back what is written to that map, if a score or a catalogue needs it.
+  Found apply(const Execution& execution, const Science& science, const Match& match,
+              const DifferenceMaps& maps, const std::function<const Source&()>& difference) const {
+    const auto& [aligned, reference, fit] = match;
+    Found found{
+        subtract(science.exposure, reference, fit, maps.outputs, execution), {}, fit.flux_scale()};
+    if (!catalog_paths_.empty()) {
+      Detections listed = detect(science.exposure, reference, fit, difference(), maps.score,
+                                 detect_options_, execution, science.forced);
+      found.candidates = std::move(listed.candidates);
+      found.flux_scale = listed.flux_scale;
+    } else if (maps.score) {
+      const filters::MendedPair pair(science.job, science.exposure, reference, fit);
+      detection::write_score(science.job, {pair.science(), pair.reference(), fit}, fit,
+                             difference(), *maps.score);
+    }
+    return found;
+  }
+
+  // Each further chip has a fit of its own. `unread` is this command before it saw a header.
+  Found apply_in_patches(Session& session, const Science& science, const Match& first,
+                         const DifferenceMaps& maps, const ChipPair& chip,
+                         const SubtractCommand& unread) const {
+    Patchwork patchwork(science.job, science.exposure.image.shape(), maps,
+                        first.fit.variance_type(), 1 + std::ssize(chip.further));
+    const auto add = [&](const Match& match) {
+      Patchwork::Patch& patch = patchwork.add();
+      Found found = apply(session.execution(), science, match, patch.maps,
+                          [&]() -> const Source& { return *patch.difference; });
+      patch.candidates = std::move(found.candidates);
+      return found;
+    };
+    Found found = add(first);
+    for (const std::string& name : chip.further) {
+      SubtractCommand other(unread);
+      std::optional<Match> match;
+      try {
+        match.emplace(
+            other.match(session, science, other.reference_.open(session, name, variance_hdu_)));
+      } catch (const DataError& error) {
+        session.warn(
+            fmt::format("the part on the reference's chip {} is masked: {}", name, error.what()));
+        continue;
+      }
+      add(*match);
+      session.note(
+          fmt::format("the reference's chip {} is taken for the part that it covers", name));
+    }
+    found.summary.masked = patchwork.write();
+    found.candidates = patchwork.candidates();
+    return found;
+  }
+
   Outcome run_pair(Session& session, const ChipPair& chip) {
     if (!positions_.empty() && catalog_paths_.empty())
       throw ArgumentError("--positions are measured into the catalogue: give --catalog too");
     const Exposure opened_science = science_.open(session, chip.science, variance_hdu_);
     const Exposure opened_reference = reference_.open(session, chip.reference, variance_hdu_);
     const Header& header = science_.image->header();
-    const std::vector<Point> stamps = open_positions(session, stamps_, header);
-    const std::vector<Point> forced = open_positions(session, positions_, header);
+    std::vector<Point> stamps = open_positions(session, stamps_, header);
+    std::vector<Point> forced = open_positions(session, positions_, header);
     const auto file = session.create_output();
     const auto catalogs = start_catalogs(session);
 
-    const Execution& execution = session.execution();
     const Shape shape = opened_science.image.shape();
-    const Job job(execution);
+    const Job job(session.execution());
     subtraction::ExposureCopies copies(job, opened_science.image);
-    const Exposure science = copies.of(opened_science);
-    const Exposure given = copies.of(opened_reference);
-    read_detector_cards(job, {science, header}, {given, reference_.image->header()}, options_);
-    std::shared_ptr<AlignedReference> aligned;
-    if (align_) {
-      const PixelMap guess = sky::map_between(header, reference_.image->header(), execution.warn);
-      aligned = std::make_shared<AlignedReference>(science, given, options_, execution, guess);
-      alignment_ = aligned->alignment();
-    }
-    const Exposure reference = aligned ? aligned->exposure() : given;
+    const Science science{job, copies, copies.of(opened_science), std::move(stamps),
+                          std::move(forced)};
+    const SubtractCommand unread(*this);
     auto preparing = prepare_maps(session, job, shape);
-    const KernelFit fit = fit_kernel(science, reference, options_, execution, stamps, forced);
+    const Match first = match(session, science, opened_reference);
+    const KernelFit& fit = first.fit;
     preparing.reset();
 
-    auto [outputs, score] = lay_out(*file, fit);
-    Session::Written difference = session.written_to(*outputs.difference);
+    DifferenceMaps maps = lay_out(*file, fit);
+    Session::Written difference = session.written_to(*maps.outputs.difference);
     const Index side = session.preview_side(3);
-    const Session::Miniature miniature = session.miniature(outputs.difference, shape, side);
-    Sink& written = *outputs.difference;
-    const bool listing = !catalog_paths_.empty();
-    if (!difference && (score || listing)) {
+    const Session::Miniature miniature = session.miniature(maps.outputs.difference, shape, side);
+    Sink& written = *maps.outputs.difference;
+    if (!difference && (maps.score || !catalog_paths_.empty())) {
       const auto kept = std::make_shared<engine::Scratch>(
           shape, PixelType::float32, engine::Room::part_of(job, copies.context(), 6),
           "the difference");
-      outputs.difference = kept.get();
+      maps.outputs.difference = kept.get();
       difference = [kept](Session& /*now*/) -> const Source& { return *kept; };
     }
-    const SubtractSummary summary = subtract(science, reference, fit, outputs, execution);
-    if (outputs.difference != &written) subtraction::copy_image(job, difference(session), written);
-    std::vector<Candidate> candidates;
-    double flux_scale = fit.flux_scale();
-    if (listing) {
-      Detections found = detect(science, reference, fit, difference(session), score,
-                                detect_options_, execution, forced);
-      candidates = std::move(found.candidates);
-      flux_scale = found.flux_scale;
-    } else if (score) {
-      const filters::MendedPair pair(job, science, reference, fit);
-      detection::write_score(job, {pair.science(), pair.reference(), fit}, fit, difference(session),
-                             *score);
-    }
+    auto [summary, candidates, flux_scale] =
+        align_ && !chip.further.empty()
+            ? apply_in_patches(session, science, first, maps, chip, unread)
+            : apply(session.execution(), science, first, maps,
+                    [&]() -> const Source& { return difference(session); });
+    if (maps.outputs.difference != &written)
+      subtraction::copy_image(job, difference(session), written);
 
     for (const auto& catalog : catalogs) {
       Header cards = results(fit);
@@ -184,7 +262,8 @@ class SubtractCommand final : public Command {
     file->commit();
     Outcome outcome{report(session, fit, flux_scale, summary, candidates)};
     if (session.held()) outcome.details = details_of(fit);
-    session.draw([aligned, miniature, difference, side, candidates = std::move(candidates),
+    session.draw([aligned = first.aligned, miniature, difference, side,
+                  candidates = std::move(candidates),
                   fwhm = std::max(fit.science.fwhm, fit.reference.fwhm),
                   ours = std::pair{session.lasting_name(science_.image_path), science_.hdu},
                   theirs = std::pair{session.lasting_name(reference_.image_path), reference_.hdu}](
@@ -296,8 +375,7 @@ class SubtractCommand final : public Command {
     return header;
   }
 
-  // The second is the score, if that is wanted.
-  std::pair<SubtractOutputs, Sink*> lay_out(OutputFile& file, const KernelFit& fit) const {
+  DifferenceMaps lay_out(OutputFile& file, const KernelFit& fit) const {
     const Axes axes = io::result_axes(*science_.image);
     Header header = results(fit, io::result_header(*science_.image));
     SubtractOutputs outputs;

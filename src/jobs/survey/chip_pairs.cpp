@@ -12,6 +12,9 @@ namespace {
 // A chip of the same name is taken unless another covers this much more of the frame.
 constexpr double kClearlyMoreOverlap = 0.05;
 
+// A further chip that covers less has too few stars for a fit.
+constexpr double kLeastFurtherOverlap = 0.02;
+
 struct ChipOnSky {
   std::string name;
   Header header;
@@ -34,7 +37,7 @@ std::vector<ChipOnSky> chips_of(Session& session, const std::string& file,
 }
 
 // `label` is the chip's name, even if it was opened as its file's main image.
-ChipPair partner_of(Session& session, const ChipOnSky& chip, const std::string& label,
+ChipPair partner_of(const ChipOnSky& chip, const std::string& label,
                     const std::vector<ChipOnSky>& references) {
   const ChipOnSky* namesake = nullptr;
   const ChipOnSky* best = nullptr;
@@ -52,18 +55,17 @@ ChipPair partner_of(Session& session, const ChipOnSky& chip, const std::string& 
     if (merit > most) best = &other;
     most = std::max(most, merit);
   }
-  for (const auto& [other, overlap] : overlaps) {
-    if (!on_sky || other == best || overlap < kClearlyMoreOverlap ||
-        most + overlap > 1 + 2 * kClearlyMoreOverlap)
-      continue;
-    session.warn(
-        fmt::format("{:.0f}% of the science {} lies on the reference's chip {}, and is masked: "
-                    "subtract that part "
-                    "with --reference-hdu",
-                    100 * overlap, label.empty() ? "image" : "chip " + label, other->name));
-  }
   if (on_sky && !best) return {chip.name, {}, "the reference does not cover it on the sky"};
-  if (on_sky) return {chip.name, best->name};
+  if (on_sky) {
+    ChipPair pair{chip.name, best->name};
+    for (const auto& [other, overlap] : overlaps) {
+      // Chips that cover the same part, as the layers of a file do, add nothing.
+      const bool beside = most + overlap <= 1 + 2 * kClearlyMoreOverlap;
+      if (other != best && overlap >= kLeastFurtherOverlap && beside)
+        pair.further.push_back(other->name);
+    }
+    return pair;
+  }
   if (references.size() == 1) return {chip.name, references.front().name};
   if (namesake) return {chip.name, namesake->name};
   return {chip.name,
@@ -87,7 +89,7 @@ std::vector<ChipPair> pair_chips(Session& session, const std::string& science,
   std::vector<ChipPair> pairs;
   for (const ChipOnSky& chip : chips_of(session, science, ours)) {
     const std::string label = chip.name.empty() ? session.open_part(science, {}).part() : chip.name;
-    pairs.push_back(partner_of(session, chip, label, references));
+    pairs.push_back(partner_of(chip, label, references));
   }
   if (pairs.size() > 1) return pairs;
   if (!pairs.front().problem.empty()) {

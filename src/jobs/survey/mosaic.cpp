@@ -269,6 +269,7 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
     }
     session.close(science, chip.science);
     session.close(reference, chip.reference);
+    for (const std::string& name : chip.further) session.close(reference, name);
   }
   if (done.empty()) {
     throw DataError(fmt::format("no chip could be subtracted; {}: {}", chips.front().science,

@@ -9,7 +9,8 @@ namespace etendue::jobs {
 struct ChipPair {
   std::string science;
   std::string reference;
-  std::string problem = {};  ///< Why the science chip has no partner.
+  std::string problem = {};               ///< Why the science chip has no partner.
+  std::vector<std::string> further = {};  ///< Chips of the reference that cover the rest of it.
 };
 
 /// A pair for each chip of the science file, by sky if both have a WCS and else by name. If that
