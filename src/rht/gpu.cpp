@@ -35,17 +35,40 @@ bool fits_shared(Index words, const gpu::Queue& queue) {
   return 4 * words + kOtherBytes <= queue.context().properties().shared_bytes;
 }
 
-// In the form that kernels/lines.cl explains.
+bool fits_shifts(const Plan& plan, const gpu::Queue& queue) {
+  return 4 * plan.tile_words() <= 1 << 16 && fits_shared(plan.tile_words(), queue);
+}
+
+// In the form that kernels/lines.cl explains: each step has the first taps of its pairs and then
+// the second, or each pair shares a word.
 std::vector<std::int32_t> device_taps(const Plan& plan, std::vector<std::int32_t> taps,
                                       const gpu::Queue& queue) {
-  if (fits_shared(plan.tile_words(), queue)) return taps;
+  std::vector<std::int32_t> steps;
+  if (fits_shifts(plan, queue)) {
+    for (std::size_t i = 0; i < taps.size(); i += 2) steps.push_back(taps[i] | taps[i + 1] << 16);
+    return steps;
+  }
   const auto top_bands = static_cast<int>(ceil_div(plan.radius, kBandRows));
   for (std::int32_t& tap : taps) {
     const int dy = tap / 4 / plan.tile_pitch() - plan.radius;
     const int word = (1 + top_bands + (dy >> 5)) * plan.tile_pitch() + tap / 4 % plan.tile_pitch();
     tap = dy > plan.radius ? 0 : 128 * word + (dy & 31);
   }
-  return taps;
+  for (std::size_t step = 0; step < taps.size(); step += kTapsPerStep) {
+    for (const int i : {0, 2, 4, 6, 1, 3, 5, 7}) steps.push_back(taps[step + i]);
+  }
+  return steps;
+}
+
+// Each bit of each line's start as a word of its own, in whole quads.
+std::vector<std::int32_t> start_planes(const Plan& plan, const std::vector<Line>& lines) {
+  std::vector<std::int32_t> planes;
+  for (const Line& line : lines) {
+    for (int bit = 0; bit < round_up(plan.count_bits + 1, 4); ++bit) {
+      planes.push_back(-(line.start >> bit & 1));
+    }
+  }
+  return planes;
 }
 
 gpu::Program lines_program(const Plan& plan, bool rolling, const gpu::Queue& queue) {
@@ -54,8 +77,9 @@ gpu::Program lines_program(const Plan& plan, bool rolling, const gpu::Queue& que
       .define("TILE_WIDTH", kTileWidth)
       .define("RADIUS", plan.radius)
       .define("BITS", plan.count_bits)
+      .define("EXCESS_BITS", plan.excess_bits)
       .define("ROLLING", rolling ? 1 : 0)
-      .define("TILE_OF_SHIFTS", fits_shared(plan.tile_words(), queue) ? 1 : 0)
+      .define("TILE_OF_SHIFTS", fits_shifts(plan, queue) ? 1 : 0)
       .define("TILE_OF_BANDS", fits_shared(band_words, queue) ? 1 : 0);
 }
 
@@ -76,11 +100,6 @@ class GpuCounter final : public Counter {
         pacer_(queue_),
         erosion_disc_(queue_.upload(plan_.erosion_disc)),
         totals_(queue_.allocate<Word>(kTotals)) {
-    const auto rolling = rolling_lines(plan_);
-    lines_program_ = lines_program(plan_, rolling.has_value(), queue_);
-    taps_ = queue_.upload(device_taps(plan_, rolling ? rolling->taps : plan_.taps, queue_));
-    lines_ = queue_.upload(rolling ? rolling->lines : plan_.lines);
-    ray_lines_ = queue_.upload(plan_.ray_lines);
     for (Buffer& plane : planes_) {
       plane = queue_.allocate<Word>(layout_.pitch * layout_.all_bands(site.rows));
       queue_.fill(plane, 0);
@@ -219,7 +238,19 @@ class GpuCounter final : public Counter {
     });
   }
 
+  // This waits until the GPU is busy with the first bitmap.
+  void prepare_lines() {
+    const auto rolling = rolling_lines(plan_);
+    const std::vector<Line>& lines = rolling ? rolling->lines : plan_.lines;
+    lines_program_ = lines_program(plan_, rolling.has_value(), queue_);
+    taps_ = queue_.upload(device_taps(plan_, rolling ? rolling->taps : plan_.taps, queue_));
+    starts_ = queue_.upload(start_planes(plan_, lines));
+    lines_ = queue_.upload(lines);
+    ray_lines_ = queue_.upload(plan_.ray_lines);
+  }
+
   Totals count(const DevicePass& pass) {
+    if (lines_.size() == 0) prepare_lines();
     queue_.fill(totals_, 0);
     in_paces(Layout::own_bands(strip_.count), 1, plan_.seconds_for_lines(), [&](Rows bands) {
       queue_.launch(lines_program_, "count_lines", {{layout_.tiles, bands.count}, {kTileWidth}},
@@ -234,6 +265,7 @@ class GpuCounter final : public Counter {
                      {"lines", pass.rays ? ray_lines_ : lines_},
                      {"angles", plan_.angles()},
                      {"taps", taps_},
+                     {"starts", starts_},
                      {"angle_scale", pass.rays ? 1.0 : 0.5},
                      {"unlisted_angle", unlisted_angle(plan_)},
                      {"sums", pass.sums.buffer},
@@ -249,7 +281,6 @@ class GpuCounter final : public Counter {
                      {"u_start", pass.u.start},
                      {"u_pitch", pass.u.pitch},
                      {"excess", pass.excess},
-                     {"excess_bits", plan_.excess_bits},
                      {"totals", totals_}});
     });
     queue_.launch(planes_program(), "cover",
@@ -277,6 +308,7 @@ class GpuCounter final : public Counter {
   engine::Pacer pacer_;
   gpu::Program lines_program_;
   Buffer taps_;
+  Buffer starts_;
   Buffer lines_;
   Buffer ray_lines_;
   Buffer erosion_disc_;
