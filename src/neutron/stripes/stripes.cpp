@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
+#include <cstring>
 
 #include "core/math.hpp"
 #include "core/rows.hpp"
@@ -22,7 +24,6 @@ class Sinogram {
       : options_(options),
         sorter_(sorter),
         size_(options.stripe_size.value_or(1)),
-        median_(median_network(size_)),
         width_(scan.width),
         frames_(scan.frames),
         pitch_(round_up(width_, kStripeColumns)),
@@ -30,7 +31,7 @@ class Sinogram {
         values_(pitch_, frames_),
         work_(pitch_, frames_),
         block_(kStripeColumns, frames_),
-        padded_(pitch_ + size_) {}
+        turned_(kStripeColumns, width_ + size_ - 1) {}
 
   void clean(const Source& scan, Sink& result, Index row) {
     for (Index frame = 0; frame < frames_; ++frame) {
@@ -48,20 +49,29 @@ class Sinogram {
   }
 
  private:
-  // The edges are reflected. `to` may be `row`.
-  void take_medians(const float* row, float* to) {
+  // Along each row of `values_`, into `work_`. The edges are reflected.
+  void take_medians() {
     const Index half = size_ / 2;
-    std::copy_n(row, width_, &padded_[half]);
-    for (Index i = 1; i <= half; ++i) {
-      padded_[half - i] = row[reflected(-i, width_)];
-      padded_[half + width_ - 1 + i] = row[reflected(width_ - 1 + i, width_)];
+    for (Index top = 0; top < frames_; top += kStripeColumns) {
+      std::array<Index, kStripeColumns> starts{};
+      for (Index i = 0; i < kStripeColumns; ++i)
+        starts[i] = std::min(top + i, frames_ - 1) * pitch_;
+      for (Index x = -half; x < width_ + half; ++x) {
+        const float* column = values_.data() + (x >= 0 && x < width_ ? x : reflected(x, width_));
+        for (Index i = 0; i < kStripeColumns; ++i) turned_.row(half + x)[i] = column[starts[i]];
+      }
+      running_medians(turned_.data(), width_, size_);
+      for (Index y = top; y < std::min(top + kStripeColumns, frames_); ++y) {
+        float* row = work_.row(y);
+        for (Index x = 0; x < width_; ++x) row[x] = turned_.data()[x * kStripeColumns + y - top];
+        std::fill(row + width_, row + pitch_, kMissing);
+      }
     }
-    medians_along(median_, size_, padded_.data(), pitch_, to);
   }
 
   void sort_block(const Image<float>& from, Index left, std::int32_t* tags) {
     for (Index frame = 0; frame < frames_; ++frame) {
-      std::copy_n(from.row(frame) + left, kStripeColumns, block_.row(frame));
+      std::memcpy(block_.row(frame), from.row(frame) + left, sizeof(float) * kStripeColumns);
     }
     sort_columns(sorter_, block_.data(), tags);
   }
@@ -77,10 +87,10 @@ class Sinogram {
   }
 
   void take_offsets_off() {
+    take_medians();
     for (Index frame = 0; frame < frames_; ++frame) {
       const float* values = values_.row(frame);
       float* excess = work_.row(frame);
-      take_medians(values, excess);
       for (Index x = 0; x < pitch_; ++x) excess[x] = values[x] - excess[x];
       convert_for_filters(View<const float>{excess, pitch_, 1}, {excess, pitch_, 1});
     }
@@ -110,10 +120,10 @@ class Sinogram {
         tags[i] = static_cast<std::int32_t>(i / kStripeColumns);
       sort_block(values_, left, tags);
       for (Index rank = 0; rank < frames_; ++rank) {
-        std::copy_n(block_.row(rank), kStripeColumns, values_.row(rank) + left);
+        std::memcpy(values_.row(rank) + left, block_.row(rank), sizeof(float) * kStripeColumns);
       }
     }
-    for (Index rank = 0; rank < frames_; ++rank) take_medians(values_.row(rank), work_.row(rank));
+    take_medians();
     for (Index left = 0; left < width_; left += kStripeColumns) {
       const std::int32_t* tags = &frames_by_rank_[left * frames_];
       for (Index rank = 0; rank < frames_; ++rank, tags += kStripeColumns) {
@@ -129,7 +139,6 @@ class Sinogram {
   const NormalizeOptions& options_;
   const Network& sorter_;
   int size_;
-  Network median_;
   Index width_;
   Index frames_;
   Index pitch_;
@@ -137,7 +146,7 @@ class Sinogram {
   Image<float> values_;  // Attenuation.
   Image<float> work_;
   Image<float> block_;
-  std::vector<float> padded_;
+  Image<float> turned_;                       // Some rows as columns.
   std::vector<std::int32_t> frames_by_rank_;  // Block after block.
 };
 

@@ -21,7 +21,8 @@ inline constexpr Index kStripeColumns = 16;
 /// not null, go with them, and order those that are equal.
 void sort_columns(const Network& network, float* values, std::int32_t* tags);
 
-/// For `count` pixels, a multiple of `kStripeColumns`: the median of `size` from each onwards.
-void medians_along(const Network& network, int size, const float* row, Index count, float* medians);
+/// Down each column of `values`, whose rows are `kStripeColumns` wide and have no NaN: replaces the
+/// first `count` rows by the median of `size` from each onwards.
+void running_medians(float* values, Index count, int size);
 
 }  // namespace etendue::neutron

@@ -1,5 +1,8 @@
-// Sorting networks, with a column of a sinogram in each lane.
+// Sorting and running medians, with a line of a sinogram in each lane.
 #include "neutron/stripes/stripes.hpp"
+
+#include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "neutron/stripes/stripes_simd.cpp"
@@ -15,7 +18,8 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using namespace etendue::HWY_NAMESPACE::floats;
 
-template <Index kWidth>
+constexpr Index kWidth = kStripeColumns;
+
 HWY_INLINE void exchange_rows(const Network& network, float* values) {
   for (const auto& [low, high] : network) {
     float* first = values + low * kWidth;
@@ -31,7 +35,7 @@ HWY_INLINE void exchange_rows(const Network& network, float* values) {
 }
 
 void sort_down(const Network& network, float* values, std::int32_t* tags) {
-  if (!tags) return exchange_rows<kStripeColumns>(network, values);
+  if (!tags) return exchange_rows(network, values);
   constexpr hn::RebindToSigned<decltype(kFloats)> kTags;
   for (const auto& [low, high] : network) {
     for (Index x = 0; x < kStripeColumns; x += kLanes) {
@@ -52,19 +56,33 @@ void sort_down(const Network& network, float* values, std::int32_t* tags) {
   }
 }
 
-void running_medians(const Network& network, int size, const float* row, Index count,
-                     float* medians) {
-  constexpr Index kWidth = 2 * kStripeColumns;  // Enough for exchanges not to wait for each other.
-  Image<float> window(kWidth, size);
-  for (Index left = 0; left < count; left += kWidth) {
-    const Index some = std::min(kWidth, count - left);
-    for (Index i = 0; i < size; ++i) {
-      for (Index x = 0; x < kWidth; x += kLanes) {
-        hn::StoreU(load(row + left + i + (x < some ? x : 0)), kFloats, window.row(i) + x);
+// The window is kept sorted, and begins as infinities. In one sweep, those after the value that
+// leaves move down, and those after the value that enters move up.
+void slide_medians(float* values, Index count, int size) {
+  constexpr int kVectors = kWidth / kLanes;
+  Image<float> window(kWidth, size + 1);
+  std::fill_n(window.data(), window.size(), INFINITY);
+  Floats leaving[kVectors];
+  for (Floats& each : leaving) each = all(INFINITY);
+  for (Index first = 1 - size; first < count; ++first) {
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats entering = load(values + (first + size - 1) * kWidth + v * kLanes);
+      float* sorted = window.data() + v * kLanes;
+      Floats below = all(-INFINITY);
+      Floats here = load(sorted);
+#pragma GCC unroll 4
+      for (int i = 0; i < size; ++i, sorted += kWidth) {
+        const Floats next = load(sorted + kWidth);
+        const Floats kept = hn::IfThenElse(hn::Lt(here, leaving[v]), here, next);
+        hn::StoreU(hn::Max(below, hn::Min(kept, entering)), kFloats, sorted);
+        below = kept;
+        here = next;
       }
+      if (first < 0) continue;
+      float* place = values + first * kWidth + v * kLanes;
+      leaving[v] = load(place);
+      hn::StoreU(load(window.row(size / 2) + v * kLanes), kFloats, place);
     }
-    exchange_rows<kWidth>(network, window.data());
-    std::copy_n(window.row(size / 2), some, medians + left);
   }
 }
 
@@ -76,15 +94,14 @@ HWY_AFTER_NAMESPACE();
 namespace etendue::neutron {
 
 HWY_EXPORT(sort_down);
-HWY_EXPORT(running_medians);
+HWY_EXPORT(slide_medians);
 
 void sort_columns(const Network& network, float* values, std::int32_t* tags) {
   HWY_DYNAMIC_DISPATCH(sort_down)(network, values, tags);
 }
 
-void medians_along(const Network& network, int size, const float* row, Index count,
-                   float* medians) {
-  HWY_DYNAMIC_DISPATCH(running_medians)(network, size, row, count, medians);
+void running_medians(float* values, Index count, int size) {
+  HWY_DYNAMIC_DISPATCH(slide_medians)(values, count, size);
 }
 
 }  // namespace etendue::neutron
