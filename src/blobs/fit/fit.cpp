@@ -46,6 +46,7 @@ class Fitting {
 
   void run() {
     constexpr int kMostRounds = 10;
+    constexpr double kLeastLikeness = 0.02;  // Less changes an error by under 3%.
     std::vector<Index> waiting(blobs_.size());
     std::iota(waiting.begin(), waiting.end(), 0);
     for (int round = 0; round < kMostRounds && !waiting.empty(); ++round) {
@@ -67,6 +68,8 @@ class Fitting {
     }
     if (!may_be_blurred()) return;
     measure_likeness();
+    if (std::ranges::max(likeness_) < kLeastLikeness) return;
+    blurred_ = {};  // It is measured.
     waiting.resize(blobs_.size());
     std::iota(waiting.begin(), waiting.end(), 0);
     fit_some(waiting);

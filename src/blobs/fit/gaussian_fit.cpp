@@ -11,29 +11,29 @@
 namespace etendue::spots {
 namespace {
 
-// A pixel's share of a Gaussian along one axis, and its derivatives by the centre and the width.
-struct Share {
-  double value = 1;
-  double by_place = 0;
-  double by_width = 0;
-};
+// Along one axis: a pixel's share of a Gaussian, its derivatives by the centre and the width, and
+// the background's terms. Each derivative of a spot's model is a sum of products of one for each
+// axis.
+enum Factor { kShare, kByPlace, kByWidth, kOne, kAway, kFactors };
+using Factors = std::array<double, kFactors>;
+using Profiles = std::array<std::vector<Factors>, 3>;
 
-using Profiles = std::array<std::vector<Share>, 3>;
-
-void make_profiles(const Window& window, const Spot& spot, Profiles& profiles) {
+void make_profiles(const Window& window, const Spot& spot, const Offsets& origin,
+                   Profiles& profiles) {
   constexpr double kPeakOfNormal = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   for (int axis = 0; axis < 3; ++axis) {
     const Rows extent = window.extent[axis];
     const double width = spot.widths[axis];
-    profiles[axis].assign(extent.count, {});
-    Share last;
+    profiles[axis].assign(extent.count, {1, 0, 0, 1, 0});
+    Factors last{};
     for (Index i = 0; width > 0 && i <= extent.count; ++i) {
-      const double edge = (static_cast<double>(extent.first + i) - 0.5 - spot.place[axis]) / width;
+      const auto next = static_cast<double>(extent.first + i);
+      const double edge = (next - 0.5 - spot.place[axis]) / width;
       const double density = kPeakOfNormal * std::exp(-edge * edge / 2) / width;
-      const Share below{std::erf(edge / std::numbers::sqrt2) / 2, -density, -density * edge};
+      const Factors below{std::erf(edge / std::numbers::sqrt2) / 2, -density, -density * edge};
       if (i > 0) {
-        profiles[axis][i - 1] = {below.value - last.value, below.by_place - last.by_place,
-                                 below.by_width - last.by_width};
+        profiles[axis][i - 1] = {below[kShare] - last[kShare], below[kByPlace] - last[kByPlace],
+                                 below[kByWidth] - last[kByWidth], 1, next - 1 - origin[axis]};
       }
       last = below;
     }
@@ -156,54 +156,140 @@ class SpotFitter {
     return std::signbit(spot.flux) == std::signbit(before.flux);
   }
 
-  // Gives `use` the place in the window, the model's derivatives and the residual of each pixel.
+  // A part of the model's derivative by one parameter.
+  struct Term {
+    int parameter;
+    std::array<Factor, 3> factors;
+  };
+  static constexpr int kTermCount = kCount + 1;
+  static constexpr std::array<Term, 11> kTerms = {{{kWidth, {kShare, kByWidth, kShare}},
+                                                   {kFlux, {kShare, kShare, kShare}},
+                                                   {kBackground, {kOne, kOne, kOne}},
+                                                   {kSlopeX, {kAway, kOne, kOne}},
+                                                   {kSlopeY, {kOne, kAway, kOne}},
+                                                   {kX, {kByPlace, kShare, kShare}},
+                                                   {kY, {kShare, kByPlace, kShare}},
+                                                   {kWidth, {kByWidth, kShare, kShare}},
+                                                   {kZ, {kShare, kShare, kByPlace}},
+                                                   {kWidthZ, {kShare, kShare, kByWidth}},
+                                                   {kSlopeZ, {kOne, kOne, kAway}}}};
+  using Terms = std::array<double, kTermCount>;
+
+  Terms coefficients(const Spot& spot) const {
+    Terms all{aspect_ * spot.flux};
+    for (int i = 1; i < kTermCount; ++i) {
+      const int parameter = kTerms[i].parameter;
+      all[i] = parameter >= kX && parameter <= kWidthZ ? spot.flux : 1;
+    }
+    return all;
+  }
+
+  // A row of the window, with all that is the same along it.
+  struct Line {
+    const double* pixels;
+    Terms terms;
+    double background;
+    double slope;
+    double flux;
+
+    double residual(Index i, const Factors& x) const {
+      return pixels[i] - background - slope * x[kAway] - flux * x[kShare];
+    }
+
+    Vector derivatives(const Factors& x) const {
+      Vector all = {};
+#pragma GCC unroll 11
+      for (int i = 0; i < kTermCount; ++i) {
+        all[kTerms[i].parameter] += terms[i] * x[kTerms[i].factors[0]];
+      }
+      return all;
+    }
+  };
+
   template <class Use>
-  void for_each_pixel(const Spot& spot, const Use& use) {
-    make_profiles(window_, spot, profiles_);
-    const auto away = [&](int axis, const Share& share) {
-      const Index place = window_.extent[axis].first + (&share - profiles_[axis].data());
-      return static_cast<double>(place) - origin_[axis];
-    };
-    const double* pixel = window_.pixels.data();
-    for (const Share& z : profiles_[2]) {
-      const double in_plane = spot.flux * z.value;
-      for (const Share& y : profiles_[1]) {
-        const double under_row =
-            spot.background + spot.slopes[1] * away(1, y) + spot.slopes[2] * away(2, z);
-        for (const Share& x : profiles_[0]) {
-          const double value = *pixel++;
-          if (!std::isfinite(value)) continue;
-          Vector derivatives = {x.value * y.value * z.value,
-                                1,
-                                away(0, x),
-                                away(1, y),
-                                in_plane * x.by_place * y.value,
-                                in_plane * x.value * y.by_place,
-                                in_plane * (x.by_width * y.value + aspect_ * x.value * y.by_width)};
-          if constexpr (kCount > kZ) {
-            derivatives[kZ] = spot.flux * x.value * y.value * z.by_place;
-            derivatives[kWidthZ] = spot.flux * x.value * y.value * z.by_width;
-            derivatives[kSlopeZ] = away(2, z);
-          }
-          use(pixel - 1 - window_.pixels.data(), derivatives,
-              value - under_row - spot.slopes[0] * away(0, x) - spot.flux * derivatives[kFlux]);
+  void for_each_line(const Spot& spot, const Use& use) {
+    // The background has no part in the profiles.
+    if (std::exchange(profiled_, {spot.place, spot.widths}) != std::pair(spot.place, spot.widths)) {
+      make_profiles(window_, spot, origin_, profiles_);
+    }
+    const Terms common = coefficients(spot);
+    const double* pixels = window_.pixels.data();
+    for (const Factors& z : profiles_[2]) {
+      for (const Factors& y : profiles_[1]) {
+        Line line{pixels, common,
+                  spot.background + spot.slopes[1] * y[kAway] + spot.slopes[2] * z[kAway],
+                  spot.slopes[0], spot.flux * y[kShare] * z[kShare]};
+#pragma GCC unroll 11
+        for (int i = 0; i < kTermCount; ++i) {
+          line.terms[i] *= y[kTerms[i].factors[1]] * z[kTerms[i].factors[2]];
         }
+        use(line);
+        pixels += profiles_[0].size();
       }
       check_cancelled();
     }
   }
 
-  Sums sums_at(const Spot& spot) {
-    Sums sums;
-    for_each_pixel(spot, [&](Index /*place*/, const Vector& derivatives, double residual) {
-      sums.squares += residual * residual;
-#pragma GCC unroll 10
-      for (int i = 0; i < kCount; ++i) {
-        sums.gradient[i] += derivatives[i] * residual;
-#pragma GCC unroll 10
-        for (int j = 0; j <= i; ++j) sums.normal[i][j] += derivatives[i] * derivatives[j];
+  // Gives `use` the place in the window, the model's derivatives and the residual of each pixel.
+  template <class Use>
+  void for_each_pixel(const Spot& spot, const Use& use) {
+    for_each_line(spot, [&](const Line& line) {
+      for (Index i = 0; const Factors& x : profiles_[0]) {
+        if (std::isfinite(line.pixels[i])) {
+          use(line.pixels + i - window_.pixels.data(), line.derivatives(x), line.residual(i, x));
+        }
+        ++i;
       }
     });
+  }
+
+  // Over a whole window, a sum of products is the product of a sum along each axis.
+  void add_whole_normal(const Spot& spot, Matrix& normal) const {
+    std::array<std::array<Factors, kFactors>, 3> sums = {};
+    for (int axis = 0; axis < 3; ++axis) {
+      for (const Factors& each : profiles_[axis]) {
+        for (int a = 0; a < kFactors; ++a) {
+          for (int b = 0; b < kFactors; ++b) sums[axis][a][b] += each[a] * each[b];
+        }
+      }
+    }
+    const Terms common = coefficients(spot);
+    for (int i = 0; i < kTermCount; ++i) {
+      for (int j = 0; j < kTermCount; ++j) {
+        const auto& [row, a] = kTerms[i];
+        const auto& [column, b] = kTerms[j];
+        if (column > row) continue;
+        normal[row][column] +=
+            common[i] * common[j] * sums[0][a[0]][b[0]] * sums[1][a[1]][b[1]] * sums[2][a[2]][b[2]];
+      }
+    }
+  }
+
+  Sums sums_at(const Spot& spot) {
+    Sums sums;
+    const auto leave_out = [&](const Vector& derivatives) {
+      for (int i = 0; i < kCount; ++i) {
+        for (int j = 0; j <= i; ++j) sums.normal[i][j] -= derivatives[i] * derivatives[j];
+      }
+    };
+    for_each_line(spot, [&](const Line& line) {
+      Factors along = {};
+      double squares = 0;
+      for (Index i = 0; const Factors& x : profiles_[0]) {
+        if (std::isfinite(line.pixels[i])) {
+          const double residual = line.residual(i, x);
+          squares += residual * residual;
+          for (int a = 0; a < kFactors; ++a) along[a] += residual * x[a];
+        } else {
+          leave_out(line.derivatives(x));
+        }
+        ++i;
+      }
+      sums.squares += squares;
+      const Vector gradient = line.derivatives(along);
+      for (int i = 0; i < kCount; ++i) sums.gradient[i] += gradient[i];
+    });
+    add_whole_normal(spot, sums.normal);
     return sums;
   }
 
@@ -301,18 +387,19 @@ class SpotFitter {
   Offsets origin_;
   double aspect_;
   Profiles profiles_;
+  std::pair<Offsets, Widths> profiled_ = {};  // The spot that they are of.
 };
 
 }  // namespace
 
 void Window::subtract(const Spot& spot) {
   Profiles profiles;
-  make_profiles(*this, spot, profiles);
+  make_profiles(*this, spot, {}, profiles);
   double* pixel = pixels.data();
-  for (const Share& z : profiles[2]) {
-    for (const Share& y : profiles[1]) {
-      const double in_row = spot.flux * z.value * y.value;
-      for (const Share& x : profiles[0]) *pixel++ -= in_row * x.value;
+  for (const Factors& z : profiles[2]) {
+    for (const Factors& y : profiles[1]) {
+      const double in_row = spot.flux * z[kShare] * y[kShare];
+      for (const Factors& x : profiles[0]) *pixel++ -= in_row * x[kShare];
     }
   }
 }
@@ -325,15 +412,17 @@ std::array<double, 3> Window::roughness() const {
     double rises = 0;
     double rise_squares = 0;
     double bend_squares = 0;
-    for (Index i = 0; i < std::ssize(pixels); ++i) {
-      if (i / step % extent[axis].count + 2 >= extent[axis].count) continue;
-      const double first = pixels[i + step] - pixels[i];
-      const double second = pixels[i + 2 * step] - pixels[i + step];
-      if (!std::isfinite(second - first)) continue;
-      ++count;
-      rises += (first + second) / 2;
-      rise_squares += (first * first + second * second) / 2;
-      bend_squares += (second - first) * (second - first);
+    const Index line = step * extent[axis].count;
+    for (Index start = 0; start < std::ssize(pixels); start += line) {
+      for (Index i = start; i < start + line - 2 * step; ++i) {
+        const double first = pixels[i + step] - pixels[i];
+        const double second = pixels[i + 2 * step] - pixels[i + step];
+        if (!std::isfinite(second - first)) continue;
+        ++count;
+        rises += (first + second) / 2;
+        rise_squares += (first * first + second * second) / 2;
+        bend_squares += (second - first) * (second - first);
+      }
     }
     ratios[axis] = bend_squares / (rise_squares - rises * rises / count);
   }
