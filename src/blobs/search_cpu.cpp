@@ -145,9 +145,7 @@ class CpuVolumeSearch final : public engine::Worker {
         planes_(pitch_for(site.width), 3 * scales_ * plane_rows_),
         threads_(threads_for(search, job_)) {
     for (const Scale& scale : search.scales) {
-      for (const filters::Taps& taps : scale.across_planes) {
-        passes_.push_back({&taps, scale.filter.radius + kPlaneBorder});
-      }
+      std::ranges::copy(scale.across_planes, std::back_inserter(passes_));
     }
   }
 
@@ -234,7 +232,7 @@ class CpuVolumeSearch final : public engine::Worker {
   const Job& job_;
   Index scales_;
   filters::PlaneWindow window_;
-  std::vector<filters::PlaneWindow::Pass> passes_;
+  std::vector<filters::Taps> passes_;
   Index plane_rows_;
   Image<float> planes_;
   std::vector<Thread> threads_;
@@ -258,6 +256,7 @@ engine::Method cpu_search(Search& search, const Job& job) {
   if (!search.options.volume) return method;
   const Index scales = std::ssize(search.scales);
   const Index responses = 3 * scales * 4 * CpuVolumeSearch::pitch_for(width);
+  method.most_rows = filters::PlaneWindow::most_rows(search.input, job, method.most_rows);
   method.make = engine::worker<CpuVolumeSearch>(search);
   method.scratch = filters::PlaneWindow::cost(search.input, 2 * scales);
   method.scratch.per_row += responses;

@@ -41,9 +41,7 @@ class CpuTubeFinder final : public engine::Worker {
         window_(tubes.input, site, 3 * std::ssize(tubes.scales)),
         threads_(threads_for(tubes, job_)) {
     for (const TubeScale& scale : tubes.scales) {
-      for (const filters::Taps& taps : scale.across_planes) {
-        passes_.push_back({&taps, scale.filters[0].radius});
-      }
+      std::ranges::copy(scale.across_planes, std::back_inserter(passes_));
     }
   }
 
@@ -133,7 +131,7 @@ class CpuTubeFinder final : public engine::Worker {
   const TubePass& tubes_;
   const Job& job_;
   filters::PlaneWindow window_;
-  std::vector<filters::PlaneWindow::Pass> passes_;
+  std::vector<filters::Taps> passes_;
   std::vector<Thread> threads_;
 };
 

@@ -180,7 +180,7 @@ TEST_P(Tiles, GiveAVolumeItsGaussianDerivatives) {
         frames.push_back(own.rows(-halo, rows + 2 * halo).columns(-halo, input.copy_pitch()));
       }
       Image<float> flat(input.copy_pitch(), rows + 2 * halo + input.spare_rows);
-      filter_frames(depth, frames, flat.view().rows(0, rows + 2 * halo));
+      filters::filter_frames({&depth, 1}, frames, std::array{flat.view().rows(0, rows + 2 * halo)});
       Image<float> plane(filters::kFilterStep, rows);
       const View<float> own = plane.view().columns(0, shape.width);
       filters::CpuFilter().apply(filter, flat.row(halo) + halo, flat.width(), own);

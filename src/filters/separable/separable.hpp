@@ -76,8 +76,9 @@ class CpuFilter {
   Image<float> lines_;
 };
 
-/// The first pass for a volume: `frames` are the 2 radius + 1 about one, and `to` may then be
-/// filtered as an image. Give them with their halos.
-void filter_frames(const Taps& taps, std::span<const View<const float>> frames, View<float> to);
+/// The first pass for a volume: `frames` lie about one, as far as any of the `taps` reach. Each of
+/// those has a view in `to`, which may then be filtered as an image. Give frames with their halos.
+void filter_frames(std::span<const Taps> taps, std::span<const View<const float>> frames,
+                   std::span<const View<float>> to);
 
 }  // namespace etendue::filters

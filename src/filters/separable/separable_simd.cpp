@@ -180,6 +180,55 @@ void filter_rows(const Separable& filter, const float* corner, Index pitch, View
   }
 }
 
+constexpr Index kLineFloats = 16;
+constexpr int kFrameRun = 8;  // Vectors.
+constexpr Index kFramePixels = kFrameRun * kLanes;
+
+// `count` pixels from (x, y), which are a whole run if `kWhole`. All the filters take their terms
+// from `pairs`: for each distance, a row with the sums of the two frames and then their
+// differences.
+template <bool kWhole>
+HWY_INLINE void filter_frame_run(std::span<const Taps> filters,
+                                 std::span<const View<const float>> frames,
+                                 std::span<const View<float>> to, Index x, Index y, Index count,
+                                 bool any_odd, View<float> pairs) {
+  const Index reach = std::ssize(frames) / 2;
+  for (Index distance = 0; distance <= reach; ++distance) {
+    const float* before = frames[reach - distance].row(y) + x;
+    const float* after = frames[reach + distance].row(y) + x;
+    float* row = pairs.row(distance);
+    for (Index i = 0; i < (kWhole ? kFramePixels : count); i += kLanes) {
+      const Floats low = kWhole ? load(before + i) : load_some(kFloats, before + i, count - i);
+      const Floats high = kWhole ? load(after + i) : load_some(kFloats, after + i, count - i);
+      if (i % kLineFloats == 0) {  // The processor does not follow so many frames by itself.
+        __builtin_prefetch(before + i + 2 * kFramePixels, 0, 2);
+        __builtin_prefetch(after + i + 2 * kFramePixels, 0, 2);
+      }
+      hn::StoreU(high + low, kFloats, row + i);
+      if (any_odd) hn::StoreU(high - low, kFloats, row + kFramePixels + i);
+    }
+  }
+  for (std::size_t k = 0; k < filters.size(); ++k) {
+    const Taps& taps = filters[k];
+    Floats sums[kFrameRun];
+    for (Floats& sum : sums) sum = hn::Zero(kFloats);
+    for (int t = 0; t <= taps.radius; ++t) {
+      const float* row = pairs.row(taps.radius - t) + (taps.odd ? kFramePixels : 0);
+      for (int i = 0; i < kFrameRun; ++i) {
+        sums[i] = hn::MulAdd(load(row + i * kLanes), all(taps.weights[t]), sums[i]);
+      }
+    }
+    float* out = to[k].row(y) + x;
+    for (int i = 0; i < kFrameRun; ++i) {
+      if (i * kLanes % kLineFloats == 0)
+        __builtin_prefetch(out + i * kLanes + 2 * kFramePixels, 1, 2);
+      if (kWhole) hn::StoreU(sums[i], kFloats, out + i * kLanes);
+      if (!kWhole && i * kLanes < count)
+        store_some(sums[i], kFloats, out + i * kLanes, count - i * kLanes);
+    }
+  }
+}
+
 }  // namespace separable
 
 void filter_any_rows(const filters::Separable& filter, const float* corner, Index pitch,
@@ -188,35 +237,21 @@ void filter_any_rows(const filters::Separable& filter, const float* corner, Inde
   separable::filter_rows<false>(filter, corner, pitch, out, lines);
 }
 
-void filter_frame_rows(const filters::Taps& taps, std::span<const View<const float>> frames,
-                       View<float> to) {
-  using namespace floats;
-  constexpr int kRun = 8;
-  const Floats sign = all(taps.odd ? -1 : 1);
-  for (Index y = 0; y < to.height; ++y) {
-    Index x = 0;
-    for (; x < to.width && to.width >= kRun * kLanes; x += kRun * kLanes) {
-      const Index first = std::min(x, to.width - kRun * kLanes);
-      Floats sums[kRun];
-      for (Floats& sum : sums) sum = hn::Zero(kFloats);
-      for (int t = 0; t <= taps.radius; ++t) {
-        const float* before = frames[t].row(y) + first;
-        const float* after = frames.rbegin()[t].row(y) + first;
-        for (int i = 0; i < kRun; ++i) {
-          const Floats pair = hn::MulAdd(sign, load(before + i * kLanes), load(after + i * kLanes));
-          sums[i] = hn::MulAdd(pair, all(taps.weights[t]), sums[i]);
-        }
-      }
-      for (int i = 0; i < kRun; ++i) hn::StoreU(sums[i], kFloats, to.row(y) + first + i * kLanes);
+void filter_frame_rows(std::span<const filters::Taps> taps,
+                       std::span<const View<const float>> frames, std::span<const View<float>> to) {
+  using namespace separable;
+  const Index width = frames.front().width;
+  const bool any_odd = std::ranges::any_of(taps, &Taps::odd);
+  Image<float> pairs(2 * kFramePixels, std::ssize(frames) / 2 + 1);
+  std::fill_n(pairs.data(), pairs.size(), 0.0F);
+  for (Index y = 0; y < frames.front().height; ++y) {
+    if (width < kFramePixels) {
+      filter_frame_run<false>(taps, frames, to, 0, y, width, any_odd, pairs.view());
+      continue;
     }
-    for (; x < to.width; x += kLanes) {
-      Floats sum = hn::Zero(kFloats);
-      for (int t = 0; t <= taps.radius; ++t) {
-        const Floats before = load_some(kFloats, frames[t].row(y) + x, to.width - x);
-        const Floats after = load_some(kFloats, frames.rbegin()[t].row(y) + x, to.width - x);
-        sum = hn::MulAdd(taps.odd ? after - before : after + before, all(taps.weights[t]), sum);
-      }
-      store_some(sum, kFloats, to.row(y) + x, to.width - x);
+    for (Index x = 0; x < width; x += kFramePixels) {
+      filter_frame_run<true>(taps, frames, to, std::min(x, width - kFramePixels), y, kFramePixels,
+                             any_odd, pairs.view());
     }
   }
 }
@@ -263,8 +298,8 @@ void filters::CpuFilter::apply(const Separable& filter, const float* corner, Ind
   }
 }
 
-void filters::filter_frames(const Taps& taps, std::span<const View<const float>> frames,
-                            View<float> to) {
+void filters::filter_frames(std::span<const Taps> taps, std::span<const View<const float>> frames,
+                            std::span<const View<float>> to) {
   HWY_DYNAMIC_DISPATCH(filter_frame_rows)(taps, frames, to);
 }
 

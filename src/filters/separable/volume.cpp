@@ -25,6 +25,16 @@ StripCost PlaneWindow::cost(const engine::Input& input, Index passes) {
   return {passes * row, 2 * row * (passes * input.halo + input.frames * input.spare_rows)};
 }
 
+Index PlaneWindow::most_rows(const engine::Input& input, const Job& job, Index usual) {
+  constexpr Index kPixelsForThread = 1 << 15;
+  constexpr Index kLeastRowsForThread = 32;
+  constexpr Index kLeastHalos = 4;
+  const auto* checked = dynamic_cast<const engine::CheckedSource*>(input.source);
+  if (!(checked ? checked->unchecked() : *input.source).in_memory(0)) return usual;
+  const Index rows = std::max(kPixelsForThread / input.source->shape().width, kLeastRowsForThread);
+  return std::min(std::max(rows * job.threads(), kLeastHalos * input.halo), usual);
+}
+
 PlaneWindow::PlaneWindow(const engine::Input& input, const engine::Site& site, Index passes)
     : input_(input),
       job_(site.job),
@@ -44,38 +54,28 @@ Index PlaneWindow::slot_of(Index z) const {
   return reflected(z, input_.source->shape().frames) % input_.frames;
 }
 
-void PlaneWindow::filter(engine::Tile& tile, Index z, std::span<const Pass> passes) {
-  constexpr Index kRowsAtOnce = 4;  // Of every plane, they stay in the cache for all the passes.
-  Index reach = 0;
-  Index margin = 0;
-  for (const Pass& pass : passes) {
-    reach = std::max<Index>(reach, pass.taps->radius);
-    margin = std::max(margin, pass.margin);
-  }
+void PlaneWindow::filter(engine::Tile& tile, Index z, std::span<const Taps> passes) {
+  constexpr Index kRowsAtOnce = 8;
+  const Index reach = std::ranges::max_element(passes, {}, &Taps::radius)->radius;
+  const Index halo = input_.halo;
   const Rows held = Rows{z, 1}.grown(reach, input_.source->shape().frames);
   for (Index i = held.first; i < held.end(); ++i) {
     planes_[slot_of(i)] = tile.reader(0).on_host(i, tile.rows(), slot_of(i)).as<const float>();
   }
-  std::vector<View<const float>> about;
-  for (Index i = z - reach; i <= z + reach; ++i) about.push_back(plane(i));
   const Index rows = tile.rows().count;
   for (View<float>& result : results_) result.height = rows;
-  job_.parallel_for(ceil_div(rows + 2 * margin, kRowsAtOnce), [&](Index task, int /*worker*/) {
+  job_.parallel_for(ceil_div(rows + 2 * halo, kRowsAtOnce), [&](Index task, int /*worker*/) {
+    const Index top = task * kRowsAtOnce - halo;
+    const auto part = [&](auto view) {
+      return view.rows(top, std::min(kRowsAtOnce, rows + halo - top))
+          .columns(-halo, view.width + 2 * halo);
+    };
     std::vector<View<const float>> frames;
-    for (std::size_t i = 0; i < passes.size(); ++i) {
-      const auto& [taps, own] = passes[i];
-      const Index top = std::max(task * kRowsAtOnce - margin, -own);
-      const Index count = std::min((task + 1) * kRowsAtOnce - margin, rows + own) - top;
-      if (count <= 0) continue;
-      const auto part = [&, own = own](auto view) {
-        return view.rows(top, count).columns(-own, view.width + 2 * own);
-      };
-      frames.clear();
-      for (Index t = -taps->radius; t <= taps->radius; ++t)
-        frames.push_back(part(about[reach + t]));
-      filter_frames(*taps, frames, part(results_[i]));
-      check_cancelled();
-    }
+    for (Index i = z - reach; i <= z + reach; ++i) frames.push_back(part(plane(i)));
+    std::vector<View<float>> to(results_.size());
+    std::ranges::transform(results_, to.begin(), part);
+    filter_frames(passes, frames, to);
+    check_cancelled();
   });
 }
 

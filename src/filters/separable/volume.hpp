@@ -16,18 +16,17 @@ std::vector<double> volume_levels(const Job& job, const Source& volume);
 /// On the CPU, a plane at a time. Each is read once if the worker goes through them in order.
 class PlaneWindow {
  public:
-  struct Pass {
-    const Taps* taps = nullptr;
-    Index margin = 0;  ///< Of the halo, that the result needs.
-  };
-
   static StripCost cost(const engine::Input& input, Index passes);
+
+  /// Of a tile. An array is cut so that the window stays in the cache. A file keeps the `usual`, as
+  /// it may have to decode whole planes for each tile.
+  static Index most_rows(const engine::Input& input, const Job& job, Index usual);
 
   /// `input` is the tile's first.
   PlaneWindow(const engine::Input& input, const engine::Site& site, Index passes);
 
-  /// Makes the result of each pass for plane `z`, on the job's threads.
-  void filter(engine::Tile& tile, Index z, std::span<const Pass> passes);
+  /// Makes the result of each pass for plane `z`, with its halo, on the job's threads.
+  void filter(engine::Tile& tile, Index z, std::span<const Taps> passes);
 
   /// These have the tile's rows, and are laid out as its input is. The first serves any thread, for
   /// the last planes that `filter` has read.
