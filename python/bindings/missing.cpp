@@ -8,11 +8,13 @@ namespace {
 // `sample` has the judged rows of the block's whole frames. `mended` is for the rows from
 // `first_row` on.
 void mend_block(const InputArray& block, const InputArray& sample, const nb::dict& keywords,
-                Index first_row, const OutputArray& mended) {
+                bool about_islands, Index first_row, const OutputArray& mended) {
   const auto source = source_of(block);
   const auto judged = source_of(sample);
   const auto sink = sink_of(mended);
-  const filters::MendedRows rows(*source, options_from<filters::MissingRule>(keywords), *judged);
+  auto rule = options_from<filters::MissingRule>(keywords);
+  rule.about_islands = about_islands;
+  const filters::MendedRows rows(*source, rule, *judged);
   const nb::gil_scoped_release released;
   for (Index frame = 0; frame < rows.shape().frames; ++frame) {
     rows.read(frame, first_row, sink->in_memory(frame).value());
@@ -24,7 +26,7 @@ const Registration kMissing([](nb::module_& module) {
     const auto rule = options_from<filters::MissingRule>(keywords);
     return rule.does_nothing() ? std::nullopt : std::optional(rule.reach());
   });
-  module.def("judged_rows", &filters::judged_rows);
+  module.def("judged_rows", nb::overload_cast<Index>(&filters::judged_rows));
   module.def("mend_block", &mend_block);
 });
 

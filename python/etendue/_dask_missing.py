@@ -16,15 +16,15 @@ _MOST_HELD_ROWS = 4
 
 
 def _mend_block(
-    rule: dict[str, Any], dtype: Any, own: Own, corner: Any, block: Any, sample: Any
+    rule: dict[str, Any], islands: bool, dtype: Any, own: Own, corner: Any, block: Any, sample: Any
 ) -> dict[str, Any]:
     rows = np.empty(block[:, own[1]].shape, dtype)
     judged = block if sample is None else sample
-    _native.mend_block(block_frames(block), block_frames(judged), rule, own[1].start, rows)
+    _native.mend_block(block_frames(block), block_frames(judged), rule, islands, own[1].start, rows)
     return {"pixels": rows[:, :, own[2]]}
 
 
-def mended(call: Call, frames: Any) -> Any:
+def mended(call: Call, frames: Any, about_islands: bool = False) -> Any:
     """`frames` as floats, with NaN for padding and with small holes filled."""
     rule: dict[str, Any] = {
         name: call.options[name] for name in ("missing", "fill") if name in call.options
@@ -38,5 +38,6 @@ def mended(call: Call, frames: Any) -> Any:
         whole = clone(frames) if frames.numblocks[1] > _MOST_HELD_ROWS else frames
         sample = chunks.by_frame(whole[:, _native.judged_rows(frames.shape[1])])
     dtype = np.promote_types(frames.dtype, np.float32)
-    parts = chunks.map(partial(_mend_block, rule, dtype), chunks.with_halo(frames), sample)
+    work = partial(_mend_block, rule, about_islands, dtype)
+    parts = chunks.map(work, chunks.with_halo(frames), sample)
     return chunks.field(parts, "pixels", dtype).rechunk(frames.chunks)

@@ -14,12 +14,13 @@ class CpuMapper final : public engine::Worker {
       : setup_(setup), smoothed_(smoothed_pitch(setup), site.rows + 2 * kStencilReach) {}
 
   void run(engine::Tile& tile) override {
-    tile.reader(0).use_on_host(tile.frame(), tile.rows(),
-                               [&](ConstAnyView pixels) { map(tile, pixels.as<const float>()); });
+    tile.reader(0).use_on_host(tile.frame(), tile.rows(), [&](ConstAnyView pixels) {
+      return map(tile, pixels.as<const float>());
+    });
   }
 
  private:
-  void map(engine::Tile& tile, View<const float> pixels) {
+  Rows map(engine::Tile& tile, View<const float> pixels) {
     const Rows rows = setup_.with_stencil(tile.rows());
     View<const float> heights = pixels.rows(rows.first - tile.rows().first, rows.count);
     if (setup_.smoothing) {
@@ -31,8 +32,9 @@ class CpuMapper final : public engine::Worker {
     for (Index i = 0; i < std::ssize(setup_.kinds); ++i) {
       maps.at(static_cast<std::size_t>(setup_.kinds[i])) = tile.output(i);
     }
-    make_maps({heights, rows.first, setup_.shape.height}, setup_.steps, tile.rows(), maps,
-              setup_.past_cache);
+    const Rows ordinary = make_maps({heights, rows.first, setup_.shape.height}, setup_.steps,
+                                    tile.rows(), maps, setup_.past_cache);
+    return setup_.smoothing ? Rows{} : ordinary;
   }
 
   const Setup& setup_;

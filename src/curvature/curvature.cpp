@@ -12,6 +12,7 @@
 #include "filters/missing/mended.hpp"
 #include "filters/separable/gaussian.hpp"
 #include "filters/separable/hessian.hpp"
+#include "gpu/resident.hpp"
 
 namespace etendue {
 namespace {
@@ -77,10 +78,12 @@ CurvatureSummary map_precisely(const Job& job, const Setup& setup, engine::Opera
 }
 
 CurvatureSummary map_frames(const Job& job, const Source& image, const Source* sample,
-                            const CurvatureOutputs& outputs, const CurvatureOptions& options) {
+                            const CurvatureOutputs& outputs, const CurvatureOptions& options,
+                            std::atomic<Index>* ordinary_rows = nullptr) {
   const Index reach = reach_of(options);
   engine::require_pixels(image.shape());
   Setup setup{image.shape(), steps_of(options), {&image, reach}};
+  setup.ordinary_rows = ordinary_rows;
   engine::Operation operation{setup.shape};
   for (const auto& [kind, sink] : outputs) {
     if (!sink) continue;
@@ -153,9 +156,14 @@ CurvatureSummary curvature(const Source& image, const CurvatureOutputs& outputs,
   validate(options);
   const Job job(execution);
   CurvatureSummary summary;
-  filters::with_mended(
-      job, image, {options.missing, options.fill}, sinks,
-      [&](const Source& mended) { summary = map_frames(job, mended, nullptr, outputs, options); });
+  filters::with_mended(job, image, {options.missing, options.fill}, sinks,
+                       [&](const Source& mended) {
+                         std::atomic<Index> ordinary_rows = 0;
+                         const bool unsearched = &mended == &image && gpu::resident_pixels(image);
+                         summary = map_frames(job, mended, nullptr, outputs, options,
+                                              unsearched ? &ordinary_rows : nullptr);
+                         return ordinary_rows == image.shape().height * image.shape().frames;
+                       });
   return summary;
 }
 

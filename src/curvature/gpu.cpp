@@ -72,8 +72,14 @@ class GpuMapper final : public engine::Worker {
       filter_->apply(weights_, heights, rows.count, smoothed_);
       heights = smoothed_;
     }
+    const bool vouches = setup_.ordinary_rows && !filter_;
+    const gpu::Buffer doubts = queue_.allocate<std::uint32_t>(vouches ? 1 : 0);
+    queue_.fill(doubts, 0);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
-      launch(tile, heights, {setup_, tile, first});
+      launch(tile, heights, {setup_, tile, first}, doubts);
+    }
+    if (vouches && queue_.download<std::uint32_t>(doubts, 1).front() == 0) {
+      *setup_.ordinary_rows += tile.rows().count * tile.frames().count;
     }
   }
 
@@ -81,7 +87,8 @@ class GpuMapper final : public engine::Worker {
   static constexpr Index kGroup = 256;
   static constexpr Index kGroupBands = 4;  // Blocks above one another share rows in the cache.
 
-  void launch(const engine::Tile& tile, const GpuView& heights, const MapBatch& maps) {
+  void launch(const engine::Tile& tile, const GpuView& heights, const MapBatch& maps,
+              const gpu::Buffer& doubts) {
     const Index width = setup_.shape.width;
     // Wide loads save time while the maps are few enough for the registers.
     const bool wide = width % 4 == 0 && maps.count <= 2 && heights.has_aligned_quads() &&
@@ -114,6 +121,7 @@ class GpuMapper final : public engine::Worker {
                                             {"below", input.end() - strip.end()},
                                             {"inner_rows", bands * block_rows},
                                             {"rim_groups", ceil_div(rim, kGroup)},
+                                            {"doubts", doubts},
                                             {"groups_across", across}}));
   }
 

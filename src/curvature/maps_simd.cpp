@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/checked_source.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "curvature/maps_simd.cpp"
 #include <hwy/foreach_target.h>
@@ -166,12 +168,18 @@ class Strays {
 
 constexpr int kPlainRows = 4;
 
+// Of finite pixels: the least, and the least in size.
+struct Seen {
+  Floats least;
+  Floats smallest;
+};
+
 // Mean curvature alone in a vector of each of `kPlainRows`, which share most of their slopes,
 // without the care that the top, the bottom and extreme or missing values need. Writes nothing and
 // returns false if it meets such a value.
 template <Place kPlace>
 HWY_INLINE bool put_plain_means(const float* f, Index stride, const Steps& steps, float* out,
-                                Index out_stride, bool stream) {
+                                Index out_stride, bool stream, Seen& seen) {
   const auto along = [&](int y) HWY_ATTR { return along_row<kPlace>(f + y * stride, steps); };
   const auto q = [&](int y) HWY_ATTR {
     return (load(f + (y + 1) * stride) - load(f + (y - 1) * stride)) * all(steps.slope_y);
@@ -184,6 +192,8 @@ HWY_INLINE bool put_plain_means(const float* f, Index stride, const Steps& steps
                            (along(y + 1).p - along(y - 1).p) * all(steps.bend_y),
                            (q(y + 1) - q(y - 1)) * all(steps.bend_y)};
     parts[y] = mean_parts(d.p, d.q, all(1), d);
+    seen.least = hn::Min(seen.least, load(f + y * stride));
+    seen.smallest = hn::Min(seen.smallest, hn::Abs(load(f + y * stride)));
     witness = if_finite(parts[y].numerator, y == 0 ? parts[y].w : witness + parts[y].w);
   }
   if (HWY_UNLIKELY(!hn::AllTrue(kFloats, hn::Lt(witness, all(1e20F))))) return false;
@@ -222,21 +232,27 @@ class Mapper {
     });
   }
 
-  // For `kPlainRows` that are two or more from the top and the bottom.
-  HWY_NOINLINE HWY_FLATTEN void put_means(Index y, bool past_cache) const {
+  // For `kPlainRows` that are two or more from the top and the bottom. Returns whether their
+  // heights are ordinary.
+  HWY_NOINLINE HWY_FLATTEN bool put_means(Index y, bool past_cache) const {
     // Copies, which the compiler knows that no store changes.
     const View<const float> in = heights_.pixels.rows(y - heights_.top, kPlainRows);
     const View<float> out = maps_[static_cast<int>(mean)].rows(y - first_, kPlainRows);
     const Steps steps = steps_;
     // Only aligned vectors can be streamed, and they must not share a cache line with the ends.
     const Index last_streamed = past_cache && out.stride % kLanes == 0 ? width_ - 2 * kLanes : 0;
+    Seen seen{all(1), all(1)};
+    bool plain = true;
     cover_row(out.data, width_, [&]<Place kPlace>(Index x) HWY_ATTR {
       const bool stream = x >= kLanes && x <= last_streamed;
-      if (!put_plain_means<kPlace>(in.data + x, in.stride, steps, out.data + x, out.stride,
-                                   stream)) {
+      if (!put_plain_means<kPlace>(in.data + x, in.stride, steps, out.data + x, out.stride, stream,
+                                   seen)) {
         put_with_care<kPlace>(x, y);
+        plain = false;
       }
     });
+    return plain && hn::AllTrue(kFloats, hn::And(hn::Ge(seen.least, all(engine::kLeastOrdinary)),
+                                                 hn::Gt(seen.smallest, all(0))));
   }
 
  private:
@@ -277,10 +293,11 @@ void put_narrow(const Heights& heights, const Steps& steps, Rows rows, const Map
 
 namespace {
 
-void make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
+Rows make_map_rows(const surface::Heights& heights, const surface::Steps& steps, Rows rows,
                    const surface::MapViews& maps, bool past_cache) {
   if (floats::kLanes == 1 || heights.pixels.width < monge::kLeastWidth) {
-    return monge::put_narrow(heights, steps, rows, maps);
+    monge::put_narrow(heights, steps, rows, maps);
+    return {};
   }
   const monge::Mapper mapper(heights, steps, rows.first, maps);
   using monge::kPlainRows;
@@ -289,13 +306,15 @@ void make_map_rows(const surface::Heights& heights, const surface::Steps& steps,
   const Index first = std::max<Index>(rows.first, 2);
   const Index end = std::min(rows.end(), heights.frame_height - 2);
   const bool plain = mean_only && end - first >= kPlainRows;
+  bool ordinary = plain;
   for (Index y = first; plain && y < end; y += kPlainRows) {
-    mapper.put_means(std::min(y, end - kPlainRows), past_cache);
+    ordinary &= mapper.put_means(std::min(y, end - kPlainRows), past_cache);
   }
   for (Index y = rows.first; y < rows.end(); ++y) {
     if (!plain || y < first || y >= end) mapper.put_row(y);
   }
   if (past_cache) hwy::FlushStream();
+  return ordinary ? Rows{first, end - first} : Rows{};
 }
 
 void map_derivatives(View<const float> derivatives, const surface::MapViews& maps, Index y) {
@@ -333,9 +352,9 @@ void surface::make_map_row(View<const float> derivatives, const MapViews& maps, 
   HWY_DYNAMIC_DISPATCH(map_derivatives)(derivatives, maps, y);
 }
 
-void surface::make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
+Rows surface::make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
                         bool past_cache) {
-  HWY_DYNAMIC_DISPATCH(make_map_rows)(heights, steps, rows, maps, past_cache);
+  return HWY_DYNAMIC_DISPATCH(make_map_rows)(heights, steps, rows, maps, past_cache);
 }
 
 }  // namespace etendue

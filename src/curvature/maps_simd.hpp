@@ -27,7 +27,8 @@ struct Heights {
 using MapViews = std::array<View<float>, kCurvatureKindNames.size()>;
 
 /// `past_cache` lets them go straight to memory, which is faster if nothing reads them soon.
-void make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
+/// Returns rows whose heights it has found to be ordinary, which may be none.
+Rows make_maps(const Heights& heights, const Steps& steps, Rows rows, const MapViews& maps,
                bool past_cache);
 
 /// Row `y` of the maps, from a row each of fx, fy, fxx, fxy and fyy. Those are whole vectors long.

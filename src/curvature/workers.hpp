@@ -1,6 +1,7 @@
 // How the CPU and a GPU each make a tile's maps.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "curvature/maps_simd.hpp"
@@ -20,6 +21,9 @@ struct Setup {
   std::optional<filters::Separable> smoothing = {};
   std::vector<CurvatureKind> kinds = {};  ///< In rising order.
   bool past_cache = false;                ///< The maps are large, and are made where they stay.
+
+  /// Of all frames, the rows that a GPU has found ordinary.
+  std::atomic<Index>* ordinary_rows = nullptr;
 
   Rows with_stencil(Rows rows) const { return rows.grown(kStencilReach, shape.height); }
 };

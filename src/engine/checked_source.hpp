@@ -5,10 +5,16 @@
 
 namespace etendue::engine {
 
+/// Pixels are ordinary if they are finite, not zero, and no less than this. Work that loads each
+/// anyway can vouch that all are, which spares a search for those to change.
+inline constexpr float kLeastOrdinary = -98.5F;
+
 class CheckedSource : public Source {
  public:
   /// The source that it changes.
   virtual const Source& unchecked() const = 0;
+
+  virtual bool changes_ordinary_pixels() const = 0;
 
   /// These rows where they lie in memory, if they do so as `type` and none needs changing.
   virtual std::optional<ConstAnyView> unchanged(Index frame, Rows rows, PixelType type) const = 0;

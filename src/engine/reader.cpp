@@ -118,12 +118,24 @@ ConstAnyView Reader::on_host(Index frame, Rows rows, Index slot) {
                     shape.width);
 }
 
-void Reader::use_on_host(Index frame, Rows rows, const std::function<void(ConstAnyView)>& use) {
+void Reader::use_on_host(Index frame, Rows rows, const std::function<Rows(ConstAnyView)>& use) {
   const auto whole = checked_ ? checked_->unchecked().in_memory(frame) : std::nullopt;
-  if (!whole || whole->type != input_.type) return use(on_host(frame, rows));
+  if (!whole || whole->type != input_.type) {
+    use(on_host(frame, rows));
+    return;
+  }
   const ConstAnyView presumed = whole->rows(rows.first, rows.count);
   const bool used = was_unchanged_;
-  if (used) use(presumed);
+  const Rows ordinary = used ? use(presumed) : Rows{};
+  if (ordinary.count > 0 && !checked_->changes_ordinary_pixels()) {
+    const auto is_unchanged = [&](Index first, Index end) {
+      return checked_->unchanged(frame, {first, end - first}, input_.type).has_value();
+    };
+    const Rows around = input_.around(rows);
+    if (is_unchanged(around.first, ordinary.first) && is_unchanged(ordinary.end(), around.end())) {
+      return;
+    }
+  }
   const ConstAnyView sound = on_host(frame, rows);
   was_unchanged_ = sound.data == presumed.data;
   if (!used || !was_unchanged_) use(sound);

@@ -28,8 +28,9 @@ class Reader {
   ConstAnyView on_host(Index frame, Rows rows, Index slot = 0);
 
   /// Calls `use` with the same. A search for pixels to mend would wait for memory, which light work
-  /// need not. So `use` may come first, and then again if the search finds any.
-  void use_on_host(Index frame, Rows rows, const std::function<void(ConstAnyView)>& use);
+  /// need not. So `use` may come first, and then again if the search finds any. It returns the rows
+  /// that it found ordinary, which are not searched.
+  void use_on_host(Index frame, Rows rows, const std::function<Rows(ConstAnyView)>& use);
 
   /// Many frames, on the job's threads. Each is given to `use` once it is there.
   void on_host(Rows frames, Rows rows, const std::function<void(Index frame, ConstAnyView)>& use);

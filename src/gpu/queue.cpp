@@ -276,21 +276,6 @@ void Queue::download(void* to, const Buffer& from, Index bytes, Index offset) {
   });
 }
 
-std::function<void(void*)> Queue::start_download(const Buffer& from) {
-  const std::lock_guard lock(mutex_);
-  if (staged_bytes_ + from.size() > conduit_->staging_bytes) {
-    return [this, from](void* to) { download(to, from, from.size()); };
-  }
-  std::byte* block = conduit_->staging + staged_bytes_;
-  use(from);
-  timings().bytes_moved += from.size();
-  context_.runtime().copy_out(stream_, block, from.handle(), 0, from.size());
-  return [this, block, bytes = from.size()](void* to) {
-    finish();
-    std::memcpy(to, block, bytes);
-  };
-}
-
 void Queue::upload_rows(const Buffer& to, const Source& source, Index frame, Rows rows,
                         PixelType type, Index offset) {
   if (copy_from_resident(*this, to, source, frame, rows, type, offset)) return;

@@ -103,10 +103,6 @@ class Queue {
     return values;
   }
 
-  /// A download that returns at once, so that other work need not wait for it. The result waits and
-  /// gives the bytes; call it before this queue's next transfer.
-  std::function<void(void* to)> start_download(const Buffer& from);
-
   /// Reads rows of a source straight onto the device, as `type`, with no gaps between rows.
   void upload_rows(const Buffer& to, const Source& source, Index frame, Rows rows, PixelType type,
                    Index offset = 0);

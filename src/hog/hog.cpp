@@ -29,12 +29,37 @@ void run_monte_carlo(Passes& passes, Pass pass, Tally& tally) {
   tally.finish_noisy(pass);
 }
 
-// Returns the devices that took part.
-Device find_statistics(const Setup& setup, Tally& tally) {
+// A pair on a GPU is first compared without a look at its pixels, which most do not need.
+struct Presumption {
+  bool ordinary = false;
+  bool needs_offsets = false;
+};
+
+bool can_presume_no_offsets(const Plan& plan) {
+  return plan.home && plan.is_pair() && std::ranges::all_of(plan.sides, [](const Side& side) {
+           return side.layers[kPixels].source->type() == PixelType::float32;
+         });
+}
+
+// Whether a map varies so little about its mean that even sums in double lose the variation.
+bool has_high_level(const Totals& pair, bool weighted) {
+  constexpr double kLeastVarianceOverSquare = 1e-8;
+  const std::vector<double>& s = pair.sums;
+  const double count = s.at(weighted ? kCount : kWeight);
+  return s[kA] * s[kA] > (1 - kLeastVarianceOverSquare) * count * s[kAA] ||
+         s[kB] * s[kB] > (1 - kLeastVarianceOverSquare) * count * s[kBB];
+}
+
+// Returns the devices that took part. `presumption` is null if the maps have their offsets.
+Device find_statistics(const Setup& setup, Tally& tally, Presumption* presumption) {
   Passes passes(setup);
   for (Pass pass : passes.blocks(Detail::scatter)) {
     pass.writes_maps = true;
     const Totals totals = passes.run(pass);
+    if (presumption) {
+      presumption->ordinary = totals.ordinary;
+      presumption->needs_offsets = has_high_level(totals, setup.plan.weighted());
+    }
     if (textures_need_room(setup)) passes.rest();
     tally.add_plain(setup, pass, totals);
     if (setup.plan.monte_carlo()) run_monte_carlo(passes, {pass.sides}, tally);
@@ -59,7 +84,8 @@ constexpr std::string_view kWhyUnusable =
     "other";
 
 HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& outputs,
-                  const HogOptions& options, Index& empty_pairs) {
+                  const HogOptions& options, Index& empty_pairs,
+                  Presumption* presumption = nullptr) {
   Plan plan(job, inputs, options);
   HogResult result;
   result.histogram.resize(options.bins);
@@ -71,7 +97,10 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
   result.sigma = plan.sigma;
 
   Tally tally(job, plan, result);
-  plan.find_offsets(job);
+  if (!presumption || !can_presume_no_offsets(plan)) {
+    presumption = nullptr;
+    plan.find_offsets(job);
+  }
   job.expect(plan.passes() * static_cast<double>(plan.height * plan.pairs()));
   const auto setup = [&](bool complete, Cells cells, HogOutputs maps = {}, Flip flip = {}) {
     const Recipe recipe(plan.weighted(), complete || plan.is_pair());
@@ -80,7 +109,7 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
   HistogramSink histogram(outputs.phi, result.histogram);
   const HogOutputs maps{options.bins > 0 ? &histogram : outputs.phi, outputs.cos2phi};
   const Cells cells = cells_for_significance(plan);
-  result.device = find_statistics(setup(!options.only_v, cells, maps), tally);
+  result.device = find_statistics(setup(!options.only_v, cells, maps), tally, presumption);
   empty_pairs = tally.empty_pairs();
   result.peak = find_peak(result.statistics.at(1).values, result.channels2, plan.has_vectors());
   if (empty_pairs == plan.pairs()) return result;
@@ -92,6 +121,7 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
 }
 
 // The maps that can be padded. Zero is as good an angle as any, and holes are dropped, not filled.
+// The rim of an island that two maps share would pass for agreement, however small it is.
 class MendedInputs {
  public:
   MendedInputs(const Job& job, const HogInputs& inputs, const HogOptions& options)
@@ -99,8 +129,9 @@ class MendedInputs {
     const bool angles = inputs.field == HogField::angle;
     const std::array maps = {inputs.first_field == HogField::angle ? nullptr : inputs.first.image,
                              angles ? nullptr : inputs.second.image, inputs.partner};
+    const filters::MissingRule rule{.missing = options.missing, .about_islands = true};
     for (std::size_t i = 0; i < maps.size(); ++i) {
-      if (maps.at(i)) maps_.at(i).emplace(job, *maps.at(i), filters::MissingRule{options.missing});
+      if (maps.at(i)) maps_.at(i).emplace(job, *maps.at(i), rule);
     }
   }
 
@@ -114,9 +145,20 @@ class MendedInputs {
     return inputs;
   }
 
-  void report() const {
-    if (maps_[0]) maps_[0]->report("input 1");
-    if (!(maps_[1] && maps_[1]->report("input 2")) && maps_[2]) maps_[2]->report("input 2");
+  void vouch() {
+    for (auto& map : maps_) {
+      if (map) map->vouch();
+    }
+  }
+
+  /// Returns whether any was padded.
+  bool report() const {
+    const auto told = [&](int i, const char* name) {
+      const auto& map = maps_.at(i);
+      return map && map->report(name);
+    };
+    const bool first = told(0, "input 1");
+    return told(1, "input 2") || told(2, "input 2") || first;
   }
 
  private:
@@ -158,14 +200,20 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
   check_levels(inputs, options);
 
   MendedInputs mended(job, inputs, options);
-  const HogInputs presumed =
-      mended.as(filters::can_rewrite(sinks) ? &Mended::presumed : &Mended::source);
+  const bool presumes = filters::can_rewrite(sinks);
+  const HogInputs presumed = mended.as(presumes ? &Mended::presumed : &Mended::source);
   Index empty = 0;
-  HogResult result = compare(job, presumed, outputs, options, empty);
+  Presumption found;
+  HogResult result = compare(job, presumed, outputs, options, empty, presumes ? &found : nullptr);
+  if (found.ordinary) mended.vouch();
   const HogInputs sound = mended.as(&Mended::source);
-  if (!same_maps(sound, presumed)) result = compare(job, sound, outputs, options, empty);
+  if (!same_maps(sound, presumed) || found.needs_offsets) {
+    result = compare(job, sound, outputs, options, empty);
+  }
   if (empty == result.channels1 * result.channels2) {
-    throw DataError(fmt::format("no pixel is usable: {}", kWhyUnusable));
+    throw DataError(fmt::format(
+        "no pixel is usable: {}{}", kWhyUnusable,
+        mended.report() ? ", or near padding: set missing to none if that has values" : ""));
   }
   if (wants_levels(options)) {
     add_levels(sound, options, result,

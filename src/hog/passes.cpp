@@ -44,6 +44,7 @@ void Work::add_next(Totals totals) {
     totals_.first_cell = 0;
     return;
   }
+  totals_.ordinary &= totals.ordinary;
   std::ranges::transform(totals.sums, totals_.sums, totals_.sums.begin(), std::plus());
   if (pass.detail == Detail::none) return;
   const auto cells = totals_.cells.begin() + 2 * totals.first_cell * totals.pairs;

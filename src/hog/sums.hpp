@@ -117,6 +117,9 @@ struct Totals {
   /// Of each side: [cell][channel], for every cell. Empty unless the pass is for the significance.
   std::array<std::vector<Moments>, 2> moments = {};
 
+  /// Every pixel of both maps is known to be ordinary, as the engine says, or else NaN.
+  bool ordinary = false;
+
   double cell(Index index, Sum sum, Index pair) const {
     return cells[((index - first_cell) * 2 + sum) * pairs + pair];
   }

@@ -77,6 +77,7 @@ struct Cells {
   std::vector<Tile> tiles(Rows rows, TileSize size) const {
     const auto narrow = [](Index value) { return static_cast<std::int32_t>(value); };
     std::vector<Tile> found;
+    found.reserve(most_tiles(rows.count, size));
     const Rows cells = reached_by(rows);
     for (Index cell = cells.first; cell < cells.end(); ++cell) {
       const Index i = cell % across();

@@ -125,6 +125,7 @@ RidgeSummary ridges(const Source& image, const RidgeOutputs& outputs, const Ridg
       gammas = ridge::survey(job, own, options, {0, shape.height}, {0, shape.width});
     }
     summary.device = ridge::map_frames(job, own, outputs, options, gammas);
+    return false;
   });
   return summary;
 }

@@ -82,6 +82,14 @@ TEST_P(MendingOnGpu, GivesTheHostsPixels) {
   check(scene(-999.9F, NAN), {});
 }
 
+TEST_P(MendingOnGpu, FindsAnIslandBetweenTheJudgedRows) {
+  std::vector<float> pixels = scene(7.0F, 7.0F);
+  for (Index i = 0; i < kPixels / 2; ++i) {
+    if (i / kShape.width < 47 || i / kShape.width > 53 || i % kShape.width > 90) pixels[i] = 0;
+  }
+  check(pixels, {});
+}
+
 TEST_P(MendingOnGpu, CopiesNoCleanArray) {
   check(scene(7.0F, 7.0F), {.fill = 3}, false);
   check(scene(7.0F, NAN), {}, false);
@@ -101,6 +109,41 @@ TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
   }
   expect_same(on_host(maps[1]), on_host(maps[0]));
   EXPECT_EQ(counts[1], counts[0]);
+}
+
+TEST_P(MendingOnGpu, KernelsVouchForNoFrameWithAFlaw) {
+  constexpr Shape kFrame{204, 40};
+  const Job job(execution_);
+  std::mt19937 random(2);
+  std::vector<float> clean(kFrame.width * kFrame.height);
+  std::ranges::generate(clean, [&] { return static_cast<float>(1e7 + random() % 50); });
+  const auto view_of = [&](std::vector<float>& pixels) {
+    return View<float>{pixels.data(), kFrame.width, kFrame.height};
+  };
+  const auto results = [&](const Source& image, std::optional<double> missing) {
+    std::vector<float> map(clean.size());
+    MemorySink sink(view_of(map));
+    CurvatureOptions options;
+    options.missing = missing;
+    curvature(image, {{CurvatureKind::dx, &sink}}, options, execution_);
+    HogOptions how;
+    how.missing = missing;
+    const gpu::ResidentSource other(
+        {*context_, gpu::Queue(*context_, job).upload(clean), PixelType::float32, kFrame});
+    const HogResult pair = hog({{&image}, {&other}}, {}, how, execution_);
+    return std::tuple(std::ranges::count_if(map, [](float each) { return std::isnan(each); }),
+                      pair.at("ngood"), static_cast<float>(pair.at("pearsonr")));
+  };
+  for (const float flaw : {1e7F, 0.0F, -999.0F, INFINITY, 7.0F}) {
+    for (const Index first : {Index{0}, 20 * kFrame.width + 100, std::ssize(clean) - 6}) {
+      std::vector<float> pixels = clean;
+      std::fill_n(&pixels[first], flaw == INFINITY ? 1 : 6, flaw);
+      const gpu::ResidentSource resident(
+          {*context_, gpu::Queue(*context_, job).upload(pixels), PixelType::float32, kFrame});
+      const auto missing = flaw == 7 ? std::optional(7.0) : std::nullopt;
+      EXPECT_EQ(results(resident, missing), results(MemorySource(view_of(pixels)), missing));
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, MendingOnGpu, each_gpu_backend());

@@ -91,6 +91,17 @@ def test_every_instruction_set_finds_a_hole_in_any_column(simd_target):
         assert np.isfinite(etendue.curvature(stack, device="cpu")).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*padded with")
+@pytest.mark.parametrize(("value", "missing"), [(0, None), (-0.0, None), (-999, None), (7, 7)])
+def test_a_kernel_vouches_for_no_row_with_a_flaw(simd_target, value, missing):
+    """Each frame has one short run, in another row and column. Tiles have 16 rows."""
+    stack = np.random.default_rng(0).normal(20, 1, (40, 40, 4100)).astype(np.float32)
+    for y, x in enumerate(np.linspace(0, 4094, 40, dtype=int)):
+        stack[y, y, x : x + 6] = value
+    expected = etendue.curvature(np.where(stack == value, np.nan, stack), device="cpu")
+    assert_array_equal(etendue.curvature(stack, missing=missing, device="cpu"), expected)
+
+
 def test_filling_keeps_the_curvature():
     bowl = 1e-3 * ((X - 60.0) ** 2 + 2 * (Y - 50.0) ** 2)
     bowl[20, 20] = bowl[40:43, 70:73] = bowl[80:82, 30:33] = np.nan
@@ -121,6 +132,35 @@ def scenes(seed):
 def test_zeros_are_values_unless_the_rest_is_noisy_and_seldom_zero(seed):
     images, expected = zip(*scenes(seed), strict=True)
     assert tuple(map(takes_for_padding, images)) == expected
+
+
+@pytest.mark.parametrize("padding", [0, -999])
+def test_an_island_between_the_judged_rows(padding):
+    image = np.full((900, 300), padding, np.float32)
+    image[35:85, 100:160] = 50 + cloud()[:50, :60]
+    assert takes_for_padding(image)
+
+
+@pytest.mark.filterwarnings("ignore:.*padded with")
+@pytest.mark.parametrize("side", [14, 24, 36])
+def test_the_rim_of_a_shared_island_is_no_agreement(side):
+    found = []
+    for seed in range(30):
+        maps = np.zeros((2, 600, 200), np.float32)
+        maps[:, 22 : 22 + side, 90 : 90 + side] = np.random.default_rng(seed).normal(
+            50, 1, (2, side, side)
+        )
+        found.append(etendue.hog(*maps, ksz=3, device="cpu").significance)
+    assert abs(np.mean(found)) < 3 / np.sqrt(30)
+    assert np.max(found) < 3.5
+    lazy = etendue.hog(*da.from_array(maps, (1, 100, 100)), ksz=3, device="cpu")
+    assert_allclose(lazy.V, etendue.hog(*maps, ksz=3, device="cpu").V, rtol=1e-5)
+
+
+def test_islands_with_nothing_but_rim_are_refused_by_name():
+    specks = np.where((X % 20 < 6) & (Y % 20 < 6), 50 + cloud(0, 0), 0)
+    with pytest.raises(etendue.DataError, match="missing to none"), pytest.warns(UserWarning):
+        etendue.hog(specks, specks, ksz=5)
 
 
 def test_a_low_area_is_padding_only_far_below_noisy_data():

@@ -10,36 +10,31 @@
 namespace etendue::filters {
 
 GpuMender::GpuMender(const Job& job, const Source& image, const MissingRule& rule)
-    : pixels_(*gpu::resident_pixels(image)),
-      rule_(rule),
-      queue_(pixels_.context, job),
-      on_gpu_(queue_.allocate<std::uint32_t>(pixels_.shape.frames)) {
-  std::uint32_t wanted = rule.fill > 0 ? kFoundGap : Found{};
-  if (rule.seeks_blanks()) wanted |= kFoundBlank | (rule.seeks_areas() ? kFoundAreas : kFoundNamed);
-  search(wanted);
-  fetch_ = queue_.start_download(on_gpu_);
-}
+    : pixels_(*gpu::resident_pixels(image)), rule_(rule), queue_(pixels_.context, job) {}
 
-void GpuMender::search(std::uint32_t wanted) {
-  queue_.fill(on_gpu_, 0);
+std::vector<std::uint32_t> GpuMender::find(std::uint32_t wanted) {
+  const gpu::Buffer found = queue_.allocate<std::uint32_t>(pixels_.shape.frames);
+  queue_.fill(found, 0);
   launch("find_missing", pixels_,
          {{"named", rule_.named(pixels_.type)},
           {"floors", floors_},
           {"wanted", wanted},
-          {"found", on_gpu_}});
+          {"found", found}});
+  return queue_.download<std::uint32_t>(found, pixels_.shape.frames);
 }
 
-std::uint32_t GpuMender::finish_search() {
+std::uint32_t GpuMender::search() {
   const auto in_any_frame = [&] {
     return std::accumulate(found_.begin(), found_.end(), 0U, std::bit_or());
   };
-  found_.resize(pixels_.shape.frames);
-  fetch_(found_.data());
+  std::uint32_t wanted = rule_.fill > 0 ? kFoundGap : Found{};
+  if (rule_.seeks_blanks())
+    wanted |= kFoundBlank | (rule_.seeks_areas() ? kFoundAreas : kFoundNamed);
+  found_ = find(wanted);
   const std::vector<double> floors = judge_areas();
   if ((in_any_frame() & kFoundFill) != 0) {
     floors_ = queue_.upload(floors);
-    search(kFoundFill);
-    const auto below = queue_.download<std::uint32_t>(on_gpu_, std::ssize(found_));
+    const std::vector<std::uint32_t> below = find(kFoundFill);
     for (std::size_t i = 0; i < found_.size(); ++i) found_[i] &= below[i] | ~kFoundFill;
   }
   return in_any_frame();
@@ -55,22 +50,45 @@ std::vector<double> GpuMender::judge_areas() {
   for (Index first = 0; first < pixels_.shape.frames; first += batch) {
     const std::span found(&found_[first], std::min(batch, pixels_.shape.frames - first));
     if (std::ranges::none_of(found, has_run)) continue;
-    const Index frames = std::ssize(found);
-    const AnyImage rows(mended_type(pixels_.type), width, frames * kJudgedRows);
-    const gpu::Buffer taken = queue_.allocate<std::byte>(rows.view().height * rows.view().pitch);
-    launch("take_rows", pixels_.part({first, frames}, {0, pixels_.shape.height}),
-           {{"rows", queue_.upload(judged_rows(pixels_.shape.height))}, {"to", taken}},
-           kJudgedRows);
-    queue_.download(rows.view().data, taken, taken.size());
-    const MemorySource sample(rows.view(), frames);
-    queue_.job().parallel_for(frames, [&](Index i, int /*worker*/) {
-      if (!has_run(found[i])) return;
-      const Padding padding = padding_of(sample, i, pixels_.type);
-      if (!padding.zeros) found[i] &= ~kFoundZeros;
-      floors[first + i] = padding.floor;
-    });
+    const Index height = pixels_.shape.height;
+    const gpu::ResidentPixels frames = pixels_.part({first, std::ssize(found)}, {0, height});
+    std::vector<Index> rows;
+    for (std::size_t i = 0; i < found.size(); ++i)
+      std::ranges::copy(judged_rows(height), std::back_inserter(rows));
+    std::vector<Padding> paddings = judge(frames, rows);
+    if (std::ranges::any_of(paddings, &Padding::needs_other_rows)) {
+      const gpu::Buffer flags = queue_.allocate<std::uint32_t>(std::ssize(found) * height);
+      queue_.fill(flags, 0);
+      launch("find_varied", frames, {{"varied", flags}});
+      const auto varied = queue_.download<std::uint32_t>(flags, std::ssize(found) * height);
+      for (Index i = 0; i < std::ssize(found); ++i) {
+        if (!paddings[i].needs_other_rows) continue;
+        std::ranges::copy(judged_rows(std::span(varied).subspan(i * height, height)),
+                          &rows[i * kJudgedRows]);
+      }
+      paddings = judge(frames, rows);
+    }
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (!has_run(found[i])) continue;
+      if (!paddings[i].zeros) found[i] &= ~kFoundZeros;
+      floors[first + i] = paddings[i].floor;
+    }
   }
   return floors;
+}
+
+std::vector<Padding> GpuMender::judge(const gpu::ResidentPixels& frames,
+                                      const std::vector<Index>& rows) {
+  const AnyImage pixels(mended_type(frames.type), frames.shape.width, std::ssize(rows));
+  const gpu::Buffer taken = queue_.allocate<std::byte>(pixels.view().height * pixels.view().pitch);
+  launch("take_rows", frames, {{"rows", queue_.upload(rows)}, {"to", taken}}, kJudgedRows);
+  queue_.download(pixels.view().data, taken, taken.size());
+  const MemorySource sample(pixels.view(), frames.shape.frames);
+  std::vector<Padding> paddings(frames.shape.frames);
+  queue_.job().parallel_for(frames.shape.frames, [&](Index i, int /*worker*/) {
+    paddings[i] = padding_of(sample, i, judged_rows(kJudgedRows), frames.type, rule_);
+  });
+  return paddings;
 }
 
 std::unique_ptr<Source> GpuMender::mended_copy() {

@@ -8,20 +8,24 @@ namespace etendue::filters {
 
 class GpuMender {
  public:
-  /// Starts one pass that only reads, and returns at once. `image` is resident.
+  /// `image` is resident.
   GpuMender(const Job& job, const Source& image, const MissingRule& rule);
 
-  /// Waits, and gives the `Found` bits of what is to be mended in any frame.
-  std::uint32_t finish_search();
+  /// The `Found` bits of what is to be mended in any frame. A clean array is only read, once.
+  std::uint32_t search();
 
   /// After that. Null if the GPU or the job has no room for it.
   std::unique_ptr<Source> mended_copy();
 
  private:
-  void search(std::uint32_t wanted);
+  /// For each frame, those of the `wanted` bits that apply.
+  std::vector<std::uint32_t> find(std::uint32_t wanted);
 
   /// Drops the zeros that are no padding from what was found, and returns each frame's floor.
   std::vector<double> judge_areas();
+
+  /// `rows` has the judged rows of each frame in turn.
+  std::vector<Padding> judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows);
 
   /// With threads for so many `rows` of each frame, or for all.
   void launch(const char* kernel, const gpu::ResidentPixels& from, std::vector<gpu::Argument> more,
@@ -30,9 +34,7 @@ class GpuMender {
   const gpu::ResidentPixels& pixels_;
   MissingRule rule_;
   gpu::Queue queue_;
-  gpu::Buffer on_gpu_;
   gpu::Buffer floors_;
-  std::function<void(void*)> fetch_;
   std::vector<std::uint32_t> found_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cancellation.hpp"
 #include "filters/level.hpp"
 
 namespace etendue::filters {
@@ -52,6 +53,24 @@ void for_each_suspect_run(const Suspects& suspects, View<const T> pixels, Rows r
   }
 }
 
+// For each row, whether a finite pixel differs from its first.
+std::vector<std::uint32_t> varied_rows(const Source& image, Index frame) {
+  const Shape shape = image.shape();
+  std::vector<std::uint32_t> varied;
+  Image<double> block(shape.width, std::min(kMendedRows, shape.height));
+  for (Index top = 0; top < shape.height; top += kMendedRows) {
+    const View<double> rows = block.view().rows(0, std::min(kMendedRows, shape.height - top));
+    image.read(frame, top, rows);
+    for (Index y = 0; y < rows.height; ++y) {
+      const double* row = rows.row(y);
+      const auto differs = [row](double each) { return each != *row && std::isfinite(each); };
+      varied.push_back(std::any_of(row, row + rows.width, differs) ? 1 : 0);
+    }
+    check_cancelled();
+  }
+  return varied;
+}
+
 }  // namespace
 
 PixelType mended_type(PixelType type) {
@@ -69,16 +88,25 @@ Padding MendedRows::padding_in(Index frame) const {
   return rule_.seeks_areas() ? Padding{verdicts_[frame].zeros, verdicts_[frame].floor} : Padding{};
 }
 
+void MendedRows::judge(Index frame) const {
+  Verdict& verdict = verdicts_[frame];
+  const std::lock_guard lock(verdict.judging);
+  if (verdict.given) return;
+  const PixelType type = image_.type();
+  Padding padding = padding_of(judged_, frame, judged_rows(judged_.shape().height), type, rule_);
+  if (padding.needs_other_rows) {
+    padding = padding_of(image_, frame, judged_rows(varied_rows(image_, frame)), type, rule_);
+  }
+  verdict.zeros = padding.zeros;
+  verdict.floor = padding.floor;
+  verdict.given = true;
+}
+
 bool MendedRows::may_pad(Index frame, double value) const {
   const auto fits = [value](const Padding& padding) {
     return value == 0 ? padding.zeros : value < padding.floor;
   };
-  if (Verdict& verdict = verdicts_[frame]; !verdict.given && fits(padding_in(frame))) {
-    const Padding padding = padding_of(judged_, frame, image_.type());
-    verdict.zeros = padding.zeros;
-    verdict.floor = padding.floor;
-    verdict.given = true;
-  }
+  if (!verdicts_[frame].given && fits(padding_in(frame))) judge(frame);
   return fits(padding_in(frame));
 }
 
@@ -114,7 +142,7 @@ void MendedRows::blank(Index frame, View<T> pixels) const {
   const auto plane = Rule::plane_of(pixels);
   std::vector<std::span<T>> runs;  // Areas must stay until all their pixels are judged.
   std::uint32_t found = 0;
-  const auto judge = [&](int x, int y, Index count) {
+  const auto decide = [&](int x, int y, Index count) {
     T* first = pixels.row(y) + x;
     if (*first == named_ || Rule::is_blank(*first)) {
       if (*first != named_) found |= kFoundBlank;
@@ -126,7 +154,7 @@ void MendedRows::blank(Index frame, View<T> pixels) const {
       }
     }
   };
-  for_each_suspect_run<T>(suspects_in(frame, false), pixels, {0, pixels.height}, judge);
+  for_each_suspect_run<T>(suspects_in(frame, false), pixels, {0, pixels.height}, decide);
   for (const std::span<T> run : runs) {
     found |= run.front() == 0 ? kFoundZeros : kFoundFill;
     std::ranges::fill(run, std::numeric_limits<T>::quiet_NaN());
@@ -158,21 +186,10 @@ void MendedRows::mend(Index frame, Rows rows, AnyView to) const {
 }
 
 void MendedRows::read(Index frame, Index first_row, AnyView rows) const {
-  // An array is copied and searched by the row, which stays in the nearest cache. Files take long
-  // reads better.
-  constexpr Index kLeastWidth = 512;
-  const bool by_row = rows.width >= kLeastWidth && image_.in_memory(frame);
-  if (!by_row) image_.read(frame, first_row, rows);
-  const auto is_sound_from = [&](Index top, AnyView part) {
-    for (Index y = 0; by_row && y < part.height; ++y) {
-      image_.read(frame, top + y, part.rows(y, 1));
-      if (!is_sound(frame, part.rows(y, 1))) return false;
-    }
-    return by_row || is_sound(frame, part);
-  };
+  image_.read(frame, first_row, rows);
   for (Index y = 0; y < rows.height; y += kMendedRows) {
     const AnyView part = rows.rows(y, std::min(kMendedRows, rows.height - y));
-    if (is_float(part.type) && is_sound_from(first_row + y, part)) continue;
+    if (is_float(part.type) && is_sound(frame, part)) continue;
     if (type() == PixelType::float32) {
       mend<float>(frame, {first_row + y, part.height}, part);
     } else {

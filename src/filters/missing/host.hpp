@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "engine/checked_source.hpp"
 #include "filters/missing/rule.hpp"
@@ -27,12 +28,14 @@ PixelType mended_type(PixelType type);
 class MendedRows final : public engine::CheckedSource {
  public:
   /// Padding is judged by `judged`, which is the image or the `judged_rows` of its whole frames.
+  /// If those are blank, the image's other rows are asked.
   MendedRows(const Source& image, const MissingRule& rule, const Source& judged);
 
   Shape shape() const override { return image_.shape(); }
   PixelType type() const override { return mended_type(image_.type()); }
   void read(Index frame, Index first_row, AnyView rows) const override;
   const Source& unchecked() const override { return image_; }
+  bool changes_ordinary_pixels() const override { return rule_.changes_ordinary_pixels(); }
   std::optional<ConstAnyView> unchanged(Index frame, Rows rows, PixelType type) const override;
 
   /// The kinds of padding in the rows read so far.
@@ -40,6 +43,7 @@ class MendedRows final : public engine::CheckedSource {
 
  private:
   struct Verdict {
+    std::mutex judging;
     std::atomic<bool> given = false;
     std::atomic<bool> zeros = true;
     std::atomic<double> floor = kAboveFillValues;
@@ -47,6 +51,7 @@ class MendedRows final : public engine::CheckedSource {
 
   /// A frame is judged when the first pixel is met that may be padding. Until then any may be.
   Padding padding_in(Index frame) const;
+  void judge(Index frame) const;
   bool may_pad(Index frame, double value) const;
   Suspects suspects_in(Index frame, bool gaps) const;
   bool is_sound(Index frame, ConstAnyView rows) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "filters/missing/gpu.hpp"
 #include "filters/missing/host.hpp"
@@ -15,7 +16,7 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
   const bool can_lack = is_float(image.type()) || rule.seeks_blanks();
   if (rule.does_nothing() || !can_lack || shape.width * shape.height * shape.frames == 0) return;
   if (gpu::resident_pixels(image)) {
-    mender_ = std::make_unique<GpuMender>(job, image, rule);
+    unsearched_ = true;
   } else {
     rows_ = std::make_unique<MendedRows>(image, rule, image);
   }
@@ -24,9 +25,10 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
 Mended::~Mended() = default;
 
 const Source& Mended::source() {
-  if (const std::unique_ptr<GpuMender> mender = std::move(mender_)) {
-    found_ = mender->finish_search();
-    if (found_ != 0) copy_ = mender->mended_copy();
+  if (std::exchange(unsearched_, false)) {
+    GpuMender mender(job_, image_, rule_);
+    found_ = mender.search();
+    if (found_ != 0) copy_ = mender.mended_copy();
     if (found_ != 0 && !copy_) rows_ = std::make_unique<MendedRows>(image_, rule_, image_);
   }
   if (rows_) return *rows_;
@@ -63,10 +65,10 @@ bool can_rewrite(std::span<Sink* const> sinks) {
 }
 
 void with_mended(const Job& job, const Source& image, const MissingRule& rule,
-                 std::span<Sink* const> sinks, const std::function<void(const Source&)>& work) {
+                 std::span<Sink* const> sinks, const std::function<bool(const Source&)>& work) {
   Mended mended(job, image, rule);
   const Source& first = can_rewrite(sinks) ? mended.presumed() : mended.source();
-  work(first);
+  if (work(first)) mended.vouch();
   if (&mended.source() != &first) work(mended.source());
   mended.report();
 }

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kLargestFill = 15;
 constexpr Index kLeastJudgedPixels = 32;
+constexpr Index kAmpleJudgedPixels = 256;
 
 // As parts of the data's pixels.
 constexpr double kMostStrayZeros = 0.02;
@@ -35,7 +36,9 @@ constexpr double kSpreadsToFloor = 10;
 // What rows show of a frame's zeros and of its data, which are its other finite pixels.
 class Census {
  public:
-  explicit Census(PixelType type) : integers_(!is_float(type)) {}
+  Census(PixelType type, const MissingRule& rule)
+      : integers_(!is_float(type)),
+        pixels_per_border_(rule.about_islands ? 0 : kLeastPixelsPerBorder) {}
 
   void add(std::span<const double> row) {
     const Index width = std::ssize(row);
@@ -59,13 +62,14 @@ class Census {
   }
 
   Padding padding(Index width) const {
+    const bool thin = std::ssize(data_) < std::min(kAmpleJudgedPixels, kJudgedRows * width / 2);
     if (std::ssize(data_) < kLeastJudgedPixels || share(repeats_) > kMostRepeats ||
         share(inflections_) < kLeastInflections) {
-      return {};
+      return {.needs_other_rows = thin};
     }
     const double low = quantile(data_, kLowEnd);
     const double floor = std::min(low - kSpreadsToFloor * (median(data_) - low), kAboveFillValues);
-    return {zeros_are_padding(width), static_cast<float>(floor)};
+    return {zeros_are_padding(width), static_cast<float>(floor), thin};
   }
 
  private:
@@ -78,7 +82,7 @@ class Census {
   bool zeros_are_padding(Index width) const {
     const Index count = std::ssize(data_);
     if (share(strays_) > kMostStrayZeros) return false;
-    if (count < std::ssize(borders_) * std::min(kLeastPixelsPerBorder, width / 8)) return false;
+    if (count < std::ssize(borders_) * std::min(pixels_per_border_, width / 8)) return false;
     return share(std::min(negatives_, count - negatives_)) >= kLeastOfOtherSign || !is_clipped();
   }
 
@@ -125,6 +129,7 @@ class Census {
   }
 
   bool integers_;
+  Index pixels_per_border_;
   std::vector<double> data_;
   std::vector<double> borders_;
   Index soft_borders_ = 0;
@@ -170,11 +175,23 @@ std::vector<Index> judged_rows(Index height) {
   return rows;
 }
 
-Padding padding_of(const Source& image, Index frame, PixelType type) {
+std::vector<Index> judged_rows(std::span<const std::uint32_t> varied) {
+  std::vector<Index> candidates;
+  for (Index y = 0; y < std::ssize(varied); ++y) {
+    if (varied[y] != 0) candidates.push_back(y);
+  }
+  if (candidates.empty()) return judged_rows(std::ssize(varied));
+  std::vector<Index> rows = judged_rows(std::ssize(candidates));
+  for (Index& row : rows) row = candidates[row];
+  return rows;
+}
+
+Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
+                   const MissingRule& rule) {
   const Shape shape = image.shape();
-  Census census(type);
+  Census census(type, rule);
   std::vector<double> row(shape.width);
-  for (const Index y : judged_rows(shape.height)) {
+  for (const Index y : rows) {
     image.read(frame, y, View<double>{row.data(), shape.width, 1});
     blank_low_runs(row);
     census.add(row);

@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "core/parameters.hpp"
+#include "engine/checked_source.hpp"
 #include "etendue/missing.hpp"
 #include "etendue/stream.hpp"
 
@@ -17,7 +19,7 @@ inline constexpr int kAreaRun = 6;
 inline constexpr int kAreaReach = 3;
 
 /// The fill values that programs use, such as -99, -9999 and -32768, lie below this.
-inline constexpr double kAboveFillValues = -98.5;
+inline constexpr double kAboveFillValues = engine::kLeastOrdinary;
 
 struct MissingRule {
   std::optional<double> missing = {};  ///< As the operations' option.
@@ -26,8 +28,14 @@ struct MissingRule {
   /// A hole stays if the pixels around it differ by more.
   double range = std::numeric_limits<double>::infinity();
 
+  /// Zeros can be padding about small islands of data too, which others take for a sparse image.
+  bool about_islands = false;
+
   bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
+  bool changes_ordinary_pixels() const {
+    return missing && *missing >= kAboveFillValues && *missing != 0;
+  }
   bool does_nothing() const { return !seeks_blanks() && fill == 0; }
 
   /// The value that was named, as pixels of `type` hold it, or else NaN.
@@ -52,15 +60,22 @@ inline constexpr Index kJudgedRows = 15;
 /// The rows by which a frame's padding is judged. Those of such a sample are all its own.
 std::vector<Index> judged_rows(Index height);
 
+/// Where those show too little: as many from the rows whose flag says that they are not of one
+/// value.
+std::vector<Index> judged_rows(std::span<const std::uint32_t> varied);
+
 /// Which areas of one value would be padding in a frame.
 struct Padding {
   bool zeros = false;  ///< The frame is noisy and seldom zero, and is neither sparse nor clipped.
 
   /// Those below this, which is far below a noisy frame's data.
   double floor = -std::numeric_limits<double>::infinity();
+
+  bool needs_other_rows = false;  ///< These were nearly all blank.
 };
 
-/// `type` is that in which the frame's pixels were stored.
-Padding padding_of(const Source& image, Index frame, PixelType type);
+/// By these `rows`. `type` is that in which the frame's pixels were stored.
+Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
+                   const MissingRule& rule);
 
 }  // namespace etendue::filters

@@ -8,9 +8,9 @@ namespace {
 
 constexpr Index kPairThreads = 128;
 
-// The slots, and then the Moments of each side.
+// The slots, the Moments of each side, and a count of doubts that the pixels are ordinary.
 Index sums_of_pair_tile(const Setup& setup) {
-  return setup.slots() + Index{2 * sizeof(Moments) / sizeof(double)};
+  return setup.slots() + Index{2 * sizeof(Moments) / sizeof(double)} + 1;
 }
 
 TileSize size_of_pair_tiles(const Setup& setup) {
@@ -57,7 +57,9 @@ class GpuPair final : public engine::Worker {
     Totals totals = work_.new_totals(rows);
     const Index each = sums_of_pair_tile(setup_);
     const auto sums = queue_.download<double>(cell_sums_, cells.count * each);
+    totals.ordinary = sides_[0].is_in_place() && sides_[1].is_in_place();
     for (Index i = 0; i < cells.count; ++i) {
+      totals.ordinary &= sums[(i + 1) * each - 1] == 0;
       totals.add(cells.first + i, std::span(sums).subspan(i * each));
       const double* m = &sums[i * each + setup_.slots()];
       totals.add_moments(cells.first + i, {Moments{m[0], m[1], m[2]}, Moments{m[3], m[4], m[5]}});

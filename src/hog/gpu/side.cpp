@@ -75,6 +75,10 @@ GpuStrip GpuSide::load(engine::Tile& strip) {
   return loaded;
 }
 
+bool GpuSide::is_in_place() const {
+  return in_place(work_.setup, number_) != nullptr;
+}
+
 void GpuSide::add_noise(const GpuStrip& loaded, Rows rows) {
   constexpr Index kThreads = 128;
   const Side& side = plan_.sides.at(number_);

@@ -30,6 +30,9 @@ class GpuSide {
   /// that fit moves them once.
   GpuStrip load(engine::Tile& strip);
 
+  /// Whether kernels see the very pixels that were given.
+  bool is_in_place() const;
+
  private:
   void add_noise(const GpuStrip& loaded, Rows rows);
 

@@ -123,7 +123,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
   for (int y = 0; y < (ROWS == 8 ? height : (height + 7) / 8 * 8); y += ROWS) {
     const int row = first_row + y;
     fetch_ahead(input, left, row, width, height - y, radius);
-    stage_columns(input, left, row, width, taps, radius, (IN_SHARED float*)shared);
+    stage_columns(input, left, row, width, taps, radius, (IN_SHARED float*)shared, NONE_SEEN);
     BARRIER();
     if (MY_COLUMN < width) {
       Direction run[RUN];

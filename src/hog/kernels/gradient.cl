@@ -4,6 +4,7 @@
 // GROUP: threads. TILE_WIDTH: the widest tile, at most GROUP. REACH: the largest radius.
 // UNROLLED: the radius is REACH, and the filters' windows are held in registers.
 // TAPS_AT_ONCE: otherwise 8, or 1 for a CPU, whose compiler would take long over more.
+#include "engine/kernels/ordinary.cl"
 
 #define ROWS (32 * (2 * PITCH + VALUE_PITCH) <= SHARED_BYTES ? 8 : 4)
 #define RUN 8
@@ -66,7 +67,8 @@ FUNCTION GLOBAL const float* pixel_of(Column column, bool inside, int row) {
 
 FUNCTION float step_of(Column column, bool inside, int row) {
   GLOBAL const float* pixel = pixel_of(column, inside, row);
-  return (column.has_right ? pixel[1] : pixel[0]) - pixel[0];
+  // Unlike a choice of pixel, this needs no second address.
+  return fma(pixel[0], column.has_right ? -1.0f : 0.0f, column.has_right ? pixel[1] : 0.0f);
 }
 
 // A pixel and its gradient, which is scaled to a length of about 1. The numbers mean nothing
@@ -187,10 +189,11 @@ FUNCTION void fetch_ahead(Input input, int left, int top, int width, int height,
 #endif
 }
 
-// The first stage, for the rows that start at (left, top) in the padded map.
-FUNCTION void stage_columns(Input input, int left, int top, int width,
-                            GLOBAL const float4* RESTRICT taps, int radius,
-                            IN_SHARED float* shared) {
+// The first stage, for the rows that start at (left, top) in the padded map. Their pixels are added
+// to those `seen`.
+FUNCTION float2 stage_columns(Input input, int left, int top, int width,
+                              GLOBAL const float4* RESTRICT taps, int radius,
+                              IN_SHARED float* shared, float2 seen) {
   const int pitch = input.pitch;
   const bool rows_inside = top >= input.inset && top + ROWS + 2 * RADIUS - 1 <= input.last_row;
   for (int column = THREAD_X; column < width + 2 * RADIUS; column += GROUP) {
@@ -214,6 +217,8 @@ FUNCTION void stage_columns(Input input, int left, int top, int width,
     } else {
       filter_column(pixels, false, taps, radius, steps, rises, values);
     }
+#pragma unroll
+    for (int i = 0; i < ROWS; ++i) seen = see(seen, values[i]);
     if (input.mask) {
 #pragma unroll
       for (int i = 0; i < ROWS; ++i) {
@@ -228,6 +233,7 @@ FUNCTION void stage_columns(Input input, int left, int top, int width,
       if (own) shared[2 * ROWS * PITCH + i * VALUE_PITCH + column - RADIUS] = values[i];
     }
   }
+  return seen;
 }
 
 // The second stage, after a barrier: this thread's run, if MY_COLUMN is below `width`. The tile

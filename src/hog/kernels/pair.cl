@@ -1,9 +1,10 @@
 // Two images: filters and sums in one pass. SUMS is how many of those in sums.hpp are wanted, and
-// the Moments of each side follow them. FIRST_VECTORS: the first input may be a vector field.
+// the Moments of each side follow them, and then a count that is 0 if all pixels are ordinary or
+// NaN. FIRST_VECTORS: the first input may be a vector field.
 #include "hog/kernels/gradient.cl"
 
 #define WEIGHTED (SUMS > 11)
-#define ALL_SUMS (SUMS + 6)
+#define ALL_SUMS (SUMS + 7)
 // Unless the halo is very wide, shared memory holds both images, which saves two barriers.
 #define BOTH_FIT (REACH <= 64 && 32 * FILTER_QUADS <= SHARED_BYTES)
 #define IMAGE_QUADS ((1 + BOTH_FIT) * FILTER_QUADS)
@@ -69,6 +70,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
   AngleSums weighted = {0, 0, 0, 0, 0};
   float2 of_a = make_float2(0.0f, 0.0f), of_b = of_a;
   u32 counts = 0;  // Of a, and in the high half of b.
+  float2 seen = NONE_SEEN;
   float cos4 = 0, weight_squared = 0;
   double ab = 0, sum_a = 0, sum_b = 0, aa = 0, bb = 0;  // For the range, and for a large mean.
   for (int y = 0; y < height; y += ROWS) {
@@ -77,13 +79,13 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
     Direction b[RUN];
     fetch_ahead(first, left, row, width, height - y, radius);
     fetch_ahead(second, left, row, width, height - y, radius);
-    stage_columns(first, left, row, width, taps, radius, shared1);
+    seen = stage_columns(first, left, row, width, taps, radius, shared1, seen);
 #if !BOTH_FIT
     BARRIER();
     if (MY_COLUMN < width) find_directions(first, width, height - y, taps, radius, shared1, a);
     BARRIER();
 #endif
-    stage_columns(second, left, row, width, taps, radius, shared2);
+    seen = stage_columns(second, left, row, width, taps, radius, shared2, seen);
     BARRIER();
     if (MY_COLUMN < width) {
       if (BOTH_FIT) find_directions(first, width, height - y, taps, radius, shared1, a);
@@ -111,7 +113,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
         add_angle(&weighted, cos2, sin2, cos1, sin1, usable ? w : 0.0f);
         weight_squared += usable ? w * w : 0.0f;
 #endif
-        cos4 += fma(cos2, cos2, -(sin2 * sin2));
+        cos4 = fma(-sin2, sin2, fma(cos2, cos2, cos4));
         const double one = usable ? a[i].value : 0.0f;
         const double two = usable ? b[i].value : 0.0f;
         ab = fma(one, two, ab);
@@ -161,10 +163,11 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
 #pragma unroll
   for (int sum = 0; sum < SUMS; ++sum) all[sum * (GROUP + 1) + THREAD_X] = mine[sum];
   const double count_a = counts & 0xffffu, count_b = counts >> 16;
-  const double moments[] = {2.0 * of_a.x - count_a, 2.0 * of_a.y, count_a,
-                            2.0 * of_b.x - count_b, 2.0 * of_b.y, count_b};
+  const double moments[] = {2.0 * of_a.x - count_a,        2.0 * of_a.y, count_a,
+                            2.0 * of_b.x - count_b,        2.0 * of_b.y, count_b,
+                            are_ordinary(seen) ? 0.0 : 1.0};
 #pragma unroll
-  for (int i = 0; i < 6; ++i) all[(SUMS + i) * (GROUP + 1) + THREAD_X] = moments[i];
+  for (int i = 0; i < 7; ++i) all[(SUMS + i) * (GROUP + 1) + THREAD_X] = moments[i];
   BARRIER();
   if (THREAD_X < ALL_SUMS) {
     double total = 0;

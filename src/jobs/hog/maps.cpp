@@ -32,7 +32,8 @@ const Source* MadeMaps::chosen(const Source* cube, const std::optional<HogChanne
 const Source* MadeMaps::mended(const Source& map, const std::optional<double>& missing,
                                const std::string& name) {
   mended_names_.push_back(name);
-  return &mended_.emplace_back(job_, map, filters::MissingRule{missing}).source();
+  const filters::MissingRule rule{.missing = missing, .about_islands = true};
+  return &mended_.emplace_back(job_, map, rule).source();
 }
 
 void MadeMaps::report_padding() const {

@@ -45,13 +45,27 @@ KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, 
   if (bits != 0) atomic_or(&found[frame], bits);
 }
 
+// Flags the rows in which a finite pixel differs from the first.
+KERNEL THREADS(GROUP, 1) void find_varied(GLOBAL const PIXEL* RESTRICT pixels, i64 start, i64 pitch,
+                                          i64 frame_stride, int width, int height,
+                                          u32 groups_across, u32 groups_per_frame,
+                                          GLOBAL u32* varied) {
+  FIND_PLACE();
+  for (int y = top; y < min(top + ROWS, height); ++y) {
+    GLOBAL u32* flag = varied + ((i64)frame * height + y);
+    if (is_value(plane, x, y) && value_at(plane, x, y) != value_at(plane, 0, y))
+      atomic_or(flag, 1u);
+  }
+}
+
 KERNEL THREADS(GROUP, 1) void take_rows(GLOBAL const PIXEL* RESTRICT pixels, i64 start, i64 pitch,
                                         i64 frame_stride, int width, int height, u32 groups_across,
                                         u32 groups_per_frame, GLOBAL const i64* RESTRICT rows,
                                         GLOBAL TO* RESTRICT to) {
   FIND_PLACE();
   for (int i = top; i < min(top + ROWS, JUDGED_ROWS); ++i) {
-    to[((i64)frame * JUDGED_ROWS + i) * width + x] = (TO)value_at(plane, x, (int)rows[i]);
+    to[((i64)frame * JUDGED_ROWS + i) * width + x] =
+        (TO)value_at(plane, x, (int)rows[frame * JUDGED_ROWS + i]);
   }
 }
 

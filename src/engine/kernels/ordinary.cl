@@ -1,0 +1,13 @@
+// Whether pixels are ordinary, as engine/checked_source.hpp defines that.
+#define LEAST_ORDINARY -98.5f
+
+// Of the pixels seen so far: the least, and the least in size. NaN is not seen.
+#define NONE_SEEN make_float2(1.0f, 1.0f)
+
+FUNCTION float2 see(float2 seen, float pixel) {
+  return make_float2(fmin(seen.x, pixel), fmin(seen.y, fabs(pixel)));
+}
+
+FUNCTION bool are_ordinary(float2 seen) {
+  return seen.x >= LEAST_ORDINARY && seen.y > 0;
+}
