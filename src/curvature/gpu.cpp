@@ -73,12 +73,12 @@ class GpuMapper final : public engine::Worker {
       heights = smoothed_;
     }
     const bool vouches = setup_.ordinary_rows && !filter_;
-    const gpu::Buffer doubts = queue_.allocate<std::uint32_t>(vouches ? 1 : 0);
-    queue_.fill(doubts, 0);
+    const gpu::Buffer unusual = queue_.allocate<std::uint32_t>(vouches ? 1 : 0);
+    queue_.fill(unusual, 0);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
-      launch(tile, heights, {setup_, tile, first}, doubts);
+      launch(tile, heights, {setup_, tile, first}, unusual);
     }
-    if (vouches && queue_.download<std::uint32_t>(doubts, 1).front() == 0) {
+    if (vouches && queue_.download<std::uint32_t>(unusual, 1).front() == 0) {
       *setup_.ordinary_rows += tile.rows().count * tile.frames().count;
     }
   }
@@ -88,7 +88,7 @@ class GpuMapper final : public engine::Worker {
   static constexpr Index kGroupBands = 4;  // Blocks above one another share rows in the cache.
 
   void launch(const engine::Tile& tile, const GpuView& heights, const MapBatch& maps,
-              const gpu::Buffer& doubts) {
+              const gpu::Buffer& unusual) {
     const Index width = setup_.shape.width;
     // Wide loads save time while the maps are few enough for the registers.
     const bool wide = width % 4 == 0 && maps.count <= 2 && heights.has_aligned_quads() &&
@@ -121,7 +121,7 @@ class GpuMapper final : public engine::Worker {
                                             {"below", input.end() - strip.end()},
                                             {"inner_rows", bands * block_rows},
                                             {"rim_groups", ceil_div(rim, kGroup)},
-                                            {"doubts", doubts},
+                                            {"unusual", unusual},
                                             {"groups_across", across}}));
   }
 

@@ -102,37 +102,26 @@ class GpuDifference final : public engine::Worker {
 
   void prepare_source(Rows rows) {
     const bool is_science = plan_.roles.reversed;
-    const Index padded_rows = rows.count + 2 * plan_.halo();
-    launch_on_rows(queue_, kDifferenceKernels, "pad_source", padded_rows,
-                   {{"image", source_.image},
-                    {"mask", source_.mask},
-                    {"map", source_.map},
-                    {"layouts", source_.layout},
-                    {"width", width_},
-                    {"height", plan_.shape.height},
-                    {"first_row", rows.first},
-                    {"radius", plan_.halo()},
-                    {"border", border(plan_)},
-                    {"pitch", padded_pitch(plan_)},
-                    {"bad_bit", mask_bit(false, is_science)},
-                    {"saturated_bit", mask_bit(true, is_science)},
-                    {"pixels", difference_.padded.buffer},
-                    {"variances", variance_.padded.buffer},
-                    {"defects", defects_}});
-    launch_on_rows(queue_, kDifferenceKernels, "treat_defects", padded_rows,
-                   {{"defects", defects_},
-                    {"width", width_},
-                    {"height", plan_.shape.height},
-                    {"first_row", rows.first},
-                    {"radius", plan_.halo()},
-                    {"border", border(plan_)},
-                    {"pitch", padded_pitch(plan_)},
-                    {"bad_bit", mask_bit(false, is_science)},
-                    {"sky", plan_.roles.source_model.sky},
-                    {"reach", reach_},
-                    {"pixels", difference_.padded.buffer},
-                    {"variances", variance_.padded.buffer},
-                    {"spread", spread_}});
+    const auto launch = [&](const char* kernel, std::vector<gpu::Argument> arguments) {
+      arguments.insert(arguments.end(), {{"width", width_},
+                                         {"height", plan_.shape.height},
+                                         {"first_row", rows.first},
+                                         {"radius", plan_.halo()},
+                                         {"border", border(plan_)},
+                                         {"pitch", padded_pitch(plan_)},
+                                         {"bad_bit", mask_bit(false, is_science)},
+                                         {"pixels", difference_.padded.buffer},
+                                         {"variances", variance_.padded.buffer},
+                                         {"defects", defects_}});
+      launch_on_rows(queue_, kDifferenceKernels, kernel, rows.count + 2 * plan_.halo(), arguments);
+    };
+    launch("pad_source", {{"image", source_.image},
+                          {"mask", source_.mask},
+                          {"map", source_.map},
+                          {"layouts", source_.layout},
+                          {"saturated_bit", mask_bit(true, is_science)}});
+    launch("treat_defects",
+           {{"sky", plan_.roles.source_model.sky}, {"reach", reach_}, {"spread", spread_}});
   }
 
   void finish(engine::Tile& tile) {

@@ -8,13 +8,13 @@ FUNCTION float2 see_any(float2 seen, float pixel) {
   return see(seen, isfinite(pixel) ? pixel : 0.0f);
 }
 
-FUNCTION void report(float2 seen, GLOBAL u32* doubts) {
-  if (!are_ordinary(seen) && doubts && *doubts == 0) atomic_or(doubts, 1u);
+FUNCTION void report(float2 seen, GLOBAL u32* unusual) {
+  if (!are_ordinary(seen) && unusual && *unusual == 0) atomic_or(unusual, 1u);
 }
 
 // SPAN x ROWS pixels that are two or more from every edge. A SPAN of 4 needs aligned rows.
 FUNCTION void map_block(GLOBAL const float* RESTRICT at, int pitch, float4 steps, Maps maps,
-                        int left, int top, GLOBAL u32* doubts) {
+                        int left, int top, GLOBAL u32* unusual) {
   float2 seen = NONE_SEEN;
   float f[ROWS + 4][SPAN + 4];
 #pragma unroll
@@ -50,17 +50,17 @@ FUNCTION void map_block(GLOBAL const float* RESTRICT at, int pitch, float4 steps
 #endif
     }
   }
-  report(seen, doubts);
+  report(seen, unusual);
 }
 
 // Whole blocks cover `inner_rows` from row 2 - `above` on, but for SIDE columns on each side; a
 // group's are BANDS high. The first `rim_groups` do the rest, a pixel to a thread. `above` and
-// `below` count the frame's rows that `heights` has outside these `rows`. `doubts`, unless null, is
-// set if a pixel is not ordinary.
+// `below` count the frame's rows that `heights` has outside these `rows`. `unusual`, unless null,
+// is set if a pixel is not ordinary.
 KERNEL THREADS(GROUP, 1) void curvature_maps(
     GLOBAL const float* RESTRICT heights, i64 start, int pitch, i64 frame_stride, int width,
     int rows, int above, int below, int inner_rows, int rim_groups, int groups_across,
-    GLOBAL u32* doubts, float slope_x, float slope_y, float bend_x, float bend_y,
+    GLOBAL u32* unusual, float slope_x, float slope_y, float bend_x, float bend_y,
     GLOBAL float* RESTRICT a, i64 a_start, int a_pitch, i64 a_stride, GLOBAL float* RESTRICT b,
     i64 b_start, int b_pitch, i64 b_stride, GLOBAL float* RESTRICT c, i64 c_start, int c_pitch,
     i64 c_stride, GLOBAL float* RESTRICT d, i64 d_start, int d_pitch, i64 d_stride) {
@@ -75,7 +75,7 @@ KERNEL THREADS(GROUP, 1) void curvature_maps(
     const int down = (group / (u32)groups_across * BANDS + THREAD_X / across) * ROWS;
     if (x < SIDE || x >= width - SIDE || down >= inner_rows) return;
     map_block(heights + (i64)(down + 2) * pitch + x, pitch, steps, maps, x, inner_top + down,
-              doubts);
+              unusual);
     return;
   }
 
@@ -90,5 +90,5 @@ KERNEL THREADS(GROUP, 1) void curvature_maps(
   evaluate_anywhere(heights + (y + above) * pitch + x, pitch, x, width - 1 - x, y + above,
                     rows + below - 1 - y, steps, values);
   store(maps, x, y, values);
-  report(see_any(NONE_SEEN, heights[(y + above) * pitch + x]), doubts);
+  report(see_any(NONE_SEEN, heights[(y + above) * pitch + x]), unusual);
 }

@@ -227,7 +227,7 @@ void GpuExposure::load(gpu::Queue& queue, engine::Tile& tile, Index first_input,
 }
 
 void launch_on_rows(gpu::Queue& queue, const std::string& file, const std::string& kernel,
-                    Index rows, std::initializer_list<gpu::Argument> arguments) {
+                    Index rows, const std::vector<gpu::Argument>& arguments) {
   constexpr Index kGroup = 256;
   queue.launch(gpu::Program{file}
                    .define("GROUP", kGroup)

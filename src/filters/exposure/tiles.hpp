@@ -106,6 +106,6 @@ struct GpuExposure {
 
 /// Launches a kernel that takes a group for each row, from a file that includes kernels/tiles.cl.
 void launch_on_rows(gpu::Queue& queue, const std::string& file, const std::string& kernel,
-                    Index rows, std::initializer_list<gpu::Argument> arguments);
+                    Index rows, const std::vector<gpu::Argument>& arguments);
 
 }  // namespace etendue::filters

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Index kPairThreads = 128;
 
-// The slots, the Moments of each side, and a count of doubts that the pixels are ordinary.
+// The slots, the Moments of each side, and a count that is 0 if the pixels are ordinary.
 Index sums_of_pair_tile(const Setup& setup) {
   return setup.slots() + Index{2 * sizeof(Moments) / sizeof(double)} + 1;
 }

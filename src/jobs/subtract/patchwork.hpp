@@ -6,13 +6,9 @@
 
 #include "engine/scratch.hpp"
 #include "etendue/detect.hpp"
+#include "jobs/subtract/difference_file.hpp"
 
 namespace etendue::jobs {
-
-struct DifferenceMaps {
-  SubtractOutputs outputs;
-  Sink* score = nullptr;
-};
 
 /// A pixel, and a source on it, comes from the first patch that has a difference there.
 class Patchwork {

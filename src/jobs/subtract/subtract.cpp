@@ -15,7 +15,7 @@
 #include "jobs/subtract/alignment.hpp"
 #include "jobs/subtract/catalog.hpp"
 #include "jobs/subtract/detector.hpp"
-#include "jobs/subtract/kernel_file.hpp"
+#include "jobs/subtract/difference_file.hpp"
 #include "jobs/subtract/patchwork.hpp"
 #include "jobs/subtract/preview.hpp"
 #include "jobs/survey/mosaic.hpp"
@@ -233,7 +233,9 @@ class SubtractCommand final : public Command {
     const KernelFit& fit = first.fit;
     preparing.reset();
 
-    DifferenceMaps maps = lay_out(*file, fit);
+    DifferenceMaps maps =
+        lay_out_difference(*file, *science_.image, fit, {!no_score_, matched_},
+                           [&](Header cards) { return results(fit, std::move(cards)); });
     Session::Written difference = session.written_to(*maps.outputs.difference);
     const Index side = session.preview_side(3);
     const Session::Miniature miniature = session.miniature(maps.outputs.difference, shape, side);
@@ -373,28 +375,6 @@ class SubtractCommand final : public Command {
     header.set("REFFWHM", fit.reference.fwhm, "Seeing of the reference in pixels");
     if (alignment_) record_alignment(*alignment_, header);
     return header;
-  }
-
-  DifferenceMaps lay_out(OutputFile& file, const KernelFit& fit) const {
-    const Axes axes = io::result_axes(*science_.image);
-    Header header = results(fit, io::result_header(*science_.image));
-    SubtractOutputs outputs;
-    outputs.difference = &file.add_image({}, axes, PixelType::float32, header);
-    const Header in_units = header;
-    if (const auto unit = header.text("BUNIT"); unit && !unit->empty())
-      header.set("BUNIT", fmt::format("({})**2", *unit));
-    outputs.variance = &file.add_image("VARIANCE", axes, fit.variance_type(), header);
-    io::forget_unit(header);
-    const Header unitless = header;
-    header.add_comment("Bits: 1, 2 bad in SCI, REF; 4, 8 saturated in SCI, REF; 16 near edge.");
-    outputs.mask = &file.add_image("MASK", axes, PixelType::uint8, header);
-    write_kernel(file, fit.kernel, results(fit));
-    Sink* score =
-        no_score_ ? nullptr : &file.add_image("SCORE", axes, PixelType::float32, unitless);
-    if (matched_) outputs.matched = &file.add_image("MATCHED", axes, PixelType::float32, in_units);
-    if (fit.blur) write_kernel(file, *fit.blur, {}, "BLUR");
-    if (fit.decorrelation) write_kernel(file, *fit.decorrelation, {}, "DECORRELATION");
-    return {outputs, score};
   }
 
   ExposureFiles science_;
