@@ -76,6 +76,25 @@ def test_masks_come_from_one_file_or_from_each_frames_own(tmp_path):
         etendue.coadd(tmp_path, mask_hdu="BPM")
 
 
+def test_a_chip_takes_its_own_mask(tmp_path):
+    masks = np.zeros((2, *SHAPE), np.uint8)
+    masks[0, 30:60, 30:60] = masks[1, 100:130, 100:130] = 1
+
+    def write(name, **layers):
+        parts = [
+            fits.ImageHDU(two[i], name=n, ver=i + 1) for n, two in layers.items() for i in (0, 1)
+        ]
+        fits.HDUList([fits.PrimaryHDU(), *parts]).writeto(tmp_path / name)
+
+    write("bad.fits", SCI=masks, DQ=masks)
+    for i in range(3):
+        write(f"n{i}.fits", SCI=[night(i).pixels] * 2, DQ=masks)
+    bad = {"mask": tmp_path / "bad.fits"}
+    for hdu, flags in ("SCI,2", bad), ("SCI,2", bad | {"mask_hdu": "DQ"}), (2, {"mask_hdu": "DQ"}):
+        count = etendue.coadd(str(tmp_path / "n*.fits"), hdu=hdu, **flags).count
+        assert (count[45, 45], count[115, 115]) == (3, 0)
+
+
 @pytest.mark.unsanitized
 def test_many_frames_stay_within_memory(tmp_path):
     tall = np.pad(night(1).pixels, ((0, 500), (0, 300)), constant_values=np.nan)

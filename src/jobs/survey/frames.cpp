@@ -57,6 +57,14 @@ bool is_picture_name(const std::string& path) {
   return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
 }
 
+// A camera's file has a mask for each detector: "SCI,2" goes with "DQ,2".
+std::string mask_part_for(const std::string& mask_hdu, const std::string& image_part) {
+  const std::size_t comma = image_part.find(',');
+  const bool is_bare_name =
+      !mask_hdu.empty() && mask_hdu.find(',') == mask_hdu.npos && !parse_number<int>(mask_hdu);
+  return is_bare_name && comma != image_part.npos ? mask_hdu + image_part.substr(comma) : mask_hdu;
+}
+
 // "a.fits", or "a.fits, b.fits, c.fits and 4 more".
 std::string some_names(const std::vector<std::string>& names) {
   constexpr std::size_t kMostNamed = 3;
@@ -97,7 +105,8 @@ FrameList::FrameList(Session& session, const FrameFlags& flags, double seconds_p
   keep_filter();
   require_usable();
   choose_device(seconds_per_pixel);
-  if (const ImageFile* mask = session.open_companion(flags.mask, session.flags().mask_hdu, {}))
+  const SharedFlags& shared = session.flags();
+  if (const ImageFile* mask = session.open_companion(flags.mask, shared.mask_hdu, shared.hdu))
     mask_ = loaded({std::shared_ptr<void>(), mask}, execution_);
 }
 
@@ -146,6 +155,8 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   const Shape shape = image->shape();
   const std::vector<double> times = image->description().frame_times;
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
+  frame.mask_part =
+      mask_part_for(session_.flags().mask_hdu, parse_number<int>(part) ? image->part() : part);
   frame.filter = io::filter_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
   if (const std::size_t chips = part.empty() ? image->chips().size() : 0; chips > 0) {
@@ -251,6 +262,10 @@ std::shared_ptr<const Source> FrameList::loaded(std::shared_ptr<const Source> so
   return copy;
 }
 
+bool FrameList::is_listed(const Frame& frame) const {
+  return std::ranges::none_of(others_, [&](const Frame& other) { return &other == &frame; });
+}
+
 OpenFrame FrameList::open(const Frame& frame, const Execution& execution) const {
   OpenOptions options = session_.open_options();
   options.warn = execution.warn;
@@ -259,27 +274,19 @@ OpenFrame FrameList::open(const Frame& frame, const Execution& execution) const 
     return loaded(plane_of(session_.open_anew(frame.file, name, options), frame.plane), execution);
   };
   OpenFrame open{part(frame.part)};
-  const bool listed = std::ranges::none_of(others_, [&](auto& other) { return &other == &frame; });
-  if (listed) open.mask = mask_;
-  std::string mask_hdu = session_.flags().mask_hdu;
-  if (mask_ || mask_hdu.empty()) return open;
-  // A camera's file has a mask for each detector: "SCI,2" goes with "DQ,2".
-  const std::size_t comma = frame.part.find(',');
-  if (comma != frame.part.npos && mask_hdu.find(',') == mask_hdu.npos &&
-      !parse_number<int>(mask_hdu)) {
-    mask_hdu += frame.part.substr(comma);
-  }
+  if (is_listed(frame)) open.mask = mask_;
+  if (mask_ || frame.mask_part.empty()) return open;
   try {
-    open.mask = part(mask_hdu);
+    open.mask = part(frame.mask_part);
   } catch (const FileError&) {
-    if (listed) throw;  // A template seldom has one.
+    if (is_listed(frame)) throw;  // A template seldom has one.
   }
   return open;
 }
 
 FieldOptions FrameList::options_for(const Frame& frame) const {
-  const bool listed = std::ranges::none_of(others_, [&](auto& other) { return &other == &frame; });
-  FieldOptions options = listed ? flags_.field : FieldOptions{.missing = flags_.field.missing};
+  FieldOptions options =
+      is_listed(frame) ? flags_.field : FieldOptions{.missing = flags_.field.missing};
   const Description stated = describe(frame.header, {});
   if (!options.gain) options.gain = stated.gain;
   if (!options.saturation) options.saturation = stated.saturation;

@@ -17,6 +17,7 @@ struct Frame {
   Index plane = 0;
   Header header = {};
   Shape shape = {};
+  std::string mask_part = {};  ///< In its own file, for --mask-hdu.
   double mjd = NAN;
   std::string filter = {};
   bool rows_run_upward = false;
@@ -99,6 +100,7 @@ class FrameList {
  private:
   std::vector<std::string> names_of_inputs(const std::string& reference);
   std::vector<Frame> frames_in(const std::string& name, const std::string& part) const;
+  bool is_listed(const Frame& frame) const;
   void keep_filter();
   void choose_device(double seconds_per_pixel);
 
