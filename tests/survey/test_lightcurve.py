@@ -132,6 +132,29 @@ def test_each_filter_has_its_own_template_and_magnitudes():
     assert found.table["flags"][6] == FAILED
 
 
+@pytest.mark.parametrize(
+    ("band", "wrong", "right", "chosen"),
+    [
+        ("R", ["rmag"], "Rmag", None),
+        ("SDSS i'", ["I_MAG"], "i_MAG", None),
+        ("clear", ["Rmag"], "rmag", "rmag"),
+        ("B", ["l", "b"], "mag", None),
+    ],
+)
+def test_a_column_that_only_looks_like_the_filters_is_passed_over(band, wrong, right, chosen):
+    x, y, mag = magnitudes().T
+    listed = {"x": x, "y": y} | dict.fromkeys(wrong, mag + 0.4) | {right: mag}
+    found = etendue.lightcurve(
+        [NIGHTS[0].hdu(FILTER=band)],
+        reference=template(),
+        positions=[PLACE],
+        calibration=listed,
+        mag_column=chosen,
+    )
+    expected = ZERO_POINT + 2.5 * np.log10(NIGHTS[0].clear)
+    assert_allclose(found.table["zero_point"], expected, atol=0.04)
+
+
 def test_other_filters_and_the_reference_itself_are_flagged(tmp_path):
     for i, name in enumerate("rrg"):
         night(i).hdu(FILTER=name).writeto(tmp_path / f"n{i}.fits")

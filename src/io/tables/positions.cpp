@@ -133,7 +133,7 @@ class PositionParser {
         heading_(find_heading(lines_)),
         counting_(heading_.names.empty()) {
     for (std::size_t i = 0; others == OtherColumns::kept && i < heading_.names.size(); ++i) {
-      kept_.emplace(plain_heading(heading_.names[i]), i);
+      list_.columns.push_back({heading_.names[i]});
     }
   }
 
@@ -224,17 +224,16 @@ class PositionParser {
     if (const auto& pair = columns.on_sky; pair && pair->front() < fields.size()) {
       sky_filled_in_ |= std::ranges::any_of(fields[pair->front()], is_digit);
     }
-    for (const auto& [name, column] : kept_) {
+    for (std::size_t column = 0; column < list_.columns.size(); ++column) {
       std::string text(column < fields.size() ? fields[column] : "");
       std::ranges::replace(text, ',', '.');
-      list_.columns[name].push_back(parse_number<double>(text).value_or(NAN));
+      list_.columns[column].values.push_back(parse_number<double>(text).value_or(NAN));
     }
     ++rows_;
   }
 
   std::vector<TableLine> lines_;
   Heading heading_;
-  std::map<std::string, std::size_t> kept_;  // The first column of each `plain_heading`.
   PositionList list_;
   Index rows_ = 0;
   const TableLine* ambiguous_comma_ = nullptr;  // The first with a number such as 1,234.

@@ -1,7 +1,6 @@
 // Lists of places in an image or on the sky, as people save or type them.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,8 +18,11 @@ struct PositionList {
   std::string sky_problem;          ///< Why `sky` is empty, if the list means to give it.
   std::optional<sky::Frame> frame;  ///< Of `sky`, if its headings name one.
 
-  /// If they are kept: every column by its `plain_heading`, with NaN for what is no number.
-  std::map<std::string, std::vector<double>> columns;
+  struct Column {
+    std::string heading;
+    std::vector<double> values = {};  ///< NaN for what is no number.
+  };
+  std::vector<Column> columns;  ///< All of them, if they are kept.
 };
 
 enum class OtherColumns { ignored, kept };

@@ -2,8 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 #include "core/text.hpp"
-#include "io/tables/position_columns.hpp"
 #include "jobs/subtract/catalog.hpp"
 
 namespace etendue::jobs {
@@ -39,9 +40,32 @@ io::PositionList list_in_memory(Session& session, const std::string& name) {
 std::vector<std::string> bands_of(const std::string& filter) {
   if (filter.empty()) return {};
   const std::string_view marks = " _-./";
-  return {io::plain_heading(filter),
-          io::plain_heading(filter.substr(filter.find_last_of(marks) + 1)),
-          io::plain_heading(filter.substr(0, filter.find_first_of(marks)))};
+  return {filter, filter.substr(filter.find_last_of(marks) + 1),
+          filter.substr(0, filter.find_first_of(marks))};
+}
+
+// Its letters and digits, without a unit in brackets.
+std::string letters_of(std::string heading) {
+  heading.resize(std::min(heading.find_first_of("(["), heading.size()));
+  std::erase_if(heading, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return heading;
+}
+
+// Capitals decide only between headings that are otherwise alike, as Cousins's Rmag and Sloan's
+// rmag are. Null if there is none.
+const io::PositionList::Column* column_like(const io::PositionList& list, const std::string& name) {
+  const std::string wanted = letters_of(name);
+  const io::PositionList::Column* best = nullptr;
+  Index most = -1;
+  for (const auto& column : list.columns) {
+    const std::string own = letters_of(column.heading);
+    if (own.empty() || lower_case(own) != lower_case(wanted)) continue;
+    const Index alike = std::transform_reduce(own.begin(), own.end(), wanted.begin(), Index{0},
+                                              std::plus(), std::equal_to());
+    if (alike > most) best = &column;
+    most = std::max(most, alike);
+  }
+  return best;
 }
 
 }  // namespace
@@ -57,15 +81,19 @@ std::vector<Point> StarList::pixels_in(const Header& image) const {
 }
 
 std::string StarList::magnitude_column(const std::string& filter, const std::string& chosen) const {
+  const auto is_coordinate = [&](const std::string& name) {
+    return name == "x" || name == "y" || (name == "b" && column_like(list_, "l"));
+  };
   std::vector<std::string> wanted;
-  for (const std::string& band : bands_of(filter)) {
-    wanted.insert(wanted.end(), {band + "mag", "mag" + band, band + "meanpsfmag"});
-    if (band != "x" && band != "y") wanted.push_back(band);
+  for (const std::string& spelt : bands_of(filter)) {
+    const std::string band = letters_of(spelt);
+    wanted.insert(wanted.end(), {band + "mag", "mag" + band, band + "MeanPSFMag"});
+    if (!is_coordinate(lower_case(band))) wanted.push_back(band);
   }
   wanted.insert(wanted.end(), {"mag", "magnitude"});
-  if (!chosen.empty()) wanted = {io::plain_heading(chosen)};
-  for (const std::string& heading : wanted) {
-    if (list_.columns.contains(heading)) return heading;
+  if (!chosen.empty()) wanted = {chosen};
+  for (const std::string& name : wanted) {
+    if (const auto* column = column_like(list_, name)) return column->heading;
   }
   if (!chosen.empty()) throw DataError(fmt::format("{} has no column {}", name_, chosen));
   throw DataError(fmt::format("{} has no column headed mag{}: name one with --mag-column", name_,
@@ -74,17 +102,19 @@ std::string StarList::magnitude_column(const std::string& filter, const std::str
 
 std::vector<light_curves::StandardStar> StarList::standards(const Header& image,
                                                             const std::string& column) const {
-  const std::vector<double>* errors = nullptr;
-  for (const std::string& heading :
-       {column + "error", "err" + column, "e" + column, column + "err"}) {
-    if (list_.columns.contains(heading)) errors = &list_.columns.at(heading);
+  const auto* magnitudes = column_like(list_, column);
+  if (!magnitudes) throw DataError(fmt::format("{} has no column {}", name_, column));
+  const std::string stem = letters_of(column);
+  const io::PositionList::Column* errors = nullptr;
+  for (const std::string& name : {stem + "err", "e" + stem, "err" + stem, stem + "error"}) {
+    if (!errors) errors = column_like(list_, name);
   }
   const std::vector<Point> places = pixels_in(image);
   std::vector<light_curves::StandardStar> stars;
   for (std::size_t i = 0; i < places.size(); ++i) {
-    const double magnitude = list_.columns.at(column)[i];
+    const double magnitude = magnitudes->values[i];
     if (magnitude > kBrightestMagnitude && magnitude < kFaintestMagnitude)
-      stars.push_back({places[i], magnitude, errors ? (*errors)[i] : 0});
+      stars.push_back({places[i], magnitude, errors ? errors->values[i] : 0});
   }
   return stars;
 }
