@@ -119,8 +119,7 @@ class HogCommand final : public Command {
     if (one.empty() || two.empty() || one == two) return;
     session.warn(
         fmt::format("the velocities of {} are {} and those of {} are {}, so the same gas lies off "
-                    "the diagonal: "
-                    "convert one cube's frame of rest before you compare velocities",
+                    "the diagonal: convert one cube's frame of rest before you compare velocities",
                     files_.name(0), one, files_.name(1), two));
   }
 

@@ -5,48 +5,16 @@
 #include "core/adapters/derived_source.hpp"
 #include "hog/plan.hpp"
 #include "hog/true_angles.hpp"
+#include "jobs/hog/beams.hpp"
 #include "sky/geometry.hpp"
-#include "sky/units.hpp"
 
 namespace etendue::jobs {
 namespace {
 
 using Complex = sky::Bearing::Complex;
 
-constexpr double kSameBeam = 0.02;  // Of the FWHM.
-constexpr double kSamePixel = 0.01;
+constexpr double kSamePixel = 0.01;          // Of its side.
 constexpr double kNegligibleStretch = 0.01;  // It turns no angle by more than 0.6 degrees.
-
-// East is x and north is y, in square degrees.
-filters::Covariance covariance_of(const Beam& beam) {
-  const double major = filters::Covariance::round(beam.major).xx;
-  const double minor = filters::Covariance::round(beam.minor).xx;
-  const double east = std::sin(beam.angle * sky::kRadiansPerDegree);
-  const double north = std::cos(beam.angle * sky::kRadiansPerDegree);
-  return {major * east * east + minor * north * north, major * north * north + minor * east * east,
-          (major - minor) * east * north};
-}
-
-bool same_beams(const Beam& one, const Beam& two) {
-  const filters::Covariance a = covariance_of(one);
-  const filters::Covariance b = covariance_of(two);
-  return std::max({std::abs(a.xx - b.xx), std::abs(a.yy - b.yy), std::abs(a.xy - b.xy)}) <=
-         2 * kSameBeam * std::max(a.xx, a.yy);
-}
-
-// What widens one beam to another, among such pixels.
-filters::Covariance widening(const Beam& from, const Beam& to, const sky::Jacobian& pixel) {
-  const filters::Covariance narrow = covariance_of(from);
-  const filters::Covariance wide = covariance_of(to);
-  const Point east = pixel.solve({1, 0});
-  const Point north = pixel.solve({0, 1});
-  const auto between = [&](double Point::*a, double Point::*b) {
-    return (wide.xx - narrow.xx) * east.*a * east.*b + (wide.yy - narrow.yy) * north.*a * north.*b +
-           (wide.xy - narrow.xy) * (east.*a * north.*b + north.*a * east.*b);
-  };
-  return {between(&Point::x, &Point::x), between(&Point::y, &Point::y),
-          between(&Point::x, &Point::y)};
-}
 
 std::string as_angle(double degrees) {
   const double seconds = 3600 * degrees;
@@ -55,7 +23,7 @@ std::string as_angle(double degrees) {
                      : fmt::format("{:.3g} deg", degrees);
 }
 
-bool same_frames(const Shape& one, const Shape& two) {
+bool same_frame_size(const Shape& one, const Shape& two) {
   return one.width == two.width && one.height == two.height;
 }
 
@@ -81,7 +49,7 @@ HogMatching::HogMatching(Session& session, const HogFiles& files, const HogInput
   }
   choose_grid();
   if (!sides_.at(1 - model_).moves &&
-      !same_frames(files.image(0).shape(), files.image(1).shape())) {
+      !same_frame_size(files.image(0).shape(), files.image(1).shape())) {
     throw DataError(fmt::format(
         "the inputs' shapes are {} and {} pixels: put them on one grid first, or give each a WCS",
         describe(files.image(0).shape()), describe(files.image(1).shape())));
@@ -93,11 +61,11 @@ HogMatching::HogMatching(Session& session, const HogFiles& files, const HogInput
   }
 }
 
-// From the grid of `side`. A file that no WCS places is taken to be on it.
-bool HogMatching::differ(const std::string& name, const ImageFile& file, int side) const {
+// A file that no WCS places is taken to be on it.
+bool HogMatching::is_off_grid_of(const std::string& name, const ImageFile& file, int side) const {
   const ImageFile& other = files_.image(side);
   if (files_.ignores_wcs() || !sky::has_grid(file.header())) return false;
-  const bool same_size = same_frames(file.shape(), other.shape());
+  const bool same_size = same_frame_size(file.shape(), other.shape());
   const auto difference =
       same_size ? sky::grid_difference(other.header(), file.header(), other.shape()) : std::nullopt;
   if (same_size && !difference) return false;
@@ -115,9 +83,9 @@ bool HogMatching::differ(const std::string& name, const ImageFile& file, int sid
 
 // The coarser grid, unless the other holds angles or components, which resample badly.
 void HogMatching::choose_grid() {
-  if (!differ(files_.name(1), files_.image(1), 0)) {
+  if (!is_off_grid_of(files_.name(1), files_.image(1), 0)) {
     model_ = !sky::has_grid(files_.image(0).header()) && sky::has_grid(files_.image(1).header()) &&
-                     same_frames(files_.image(0).shape(), files_.image(1).shape())
+                     same_frame_size(files_.image(0).shape(), files_.image(1).shape())
                  ? 1
                  : 0;
     return;
@@ -177,14 +145,14 @@ double HogMatching::beam_in_pixels() const {
 }
 
 // The file whose grid a mask or its like must be brought from, if any.
-const ImageFile* HogMatching::off_grid(const Source* companion, int side) const {
+const ImageFile* HogMatching::foreign_grid(const Source* companion, int side) const {
   if (!companion) return nullptr;
   const auto* file = files_.file_of(companion);
   if (file && sky::has_grid(file->second->header())) {
-    return differ(file->first, *file->second, model_) ? file->second : nullptr;
+    return is_off_grid_of(file->first, *file->second, model_) ? file->second : nullptr;
   }
   const ImageFile& own = files_.image(side);
-  return sides_.at(side).moves && same_frames(companion->shape(), own.shape()) ? &own : nullptr;
+  return sides_.at(side).moves && same_frame_size(companion->shape(), own.shape()) ? &own : nullptr;
 }
 
 bool HogMatching::is_stretched() const {
@@ -209,8 +177,8 @@ bool HogMatching::has_work() const {
                                                                     {given_.second.mask, 1},
                                                                     {given_.second.noise_map, 1}}};
   return changes(sides_[0]) || changes(sides_[1]) ||
-         std::ranges::any_of(companions,
-                             [&](const auto& each) { return off_grid(each.first, each.second); });
+         std::ranges::any_of(
+             companions, [&](const auto& each) { return foreign_grid(each.first, each.second); });
 }
 
 HogInputs HogMatching::apply(HogOptions& options) {
@@ -288,7 +256,7 @@ double HogMatching::noise_factor(const Side& side, double sigma) const {
 }
 
 const Source* HogMatching::companion(const Source* map, int side, bool is_mask) {
-  const ImageFile* from = off_grid(map, side);
+  const ImageFile* from = foreign_grid(map, side);
   const Index frames = files_.image(side).shape().frames;
   if (map && map->shape().frames != 1 && map->shape().frames != frames) {
     throw DataError(fmt::format("a mask or map that goes with {} has {} channels, and not 1 or {}",

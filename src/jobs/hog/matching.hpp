@@ -49,10 +49,10 @@ class HogMatching {
     bool is_smoothable() const { return field == HogField::image || is_stokes(); }
   };
 
-  bool differ(const std::string& name, const ImageFile& file, int side) const;
+  bool is_off_grid_of(const std::string& name, const ImageFile& file, int side) const;
   void choose_grid();
   void choose_beam();
-  const ImageFile* off_grid(const Source* companion, int side) const;
+  const ImageFile* foreign_grid(const Source* companion, int side) const;
   bool is_stretched() const;
   bool turns(const Side& side) const;
   bool changes(const Side& side) const;

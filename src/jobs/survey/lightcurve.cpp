@@ -8,15 +8,13 @@
 #include "io/formats.hpp"
 #include "io/observation.hpp"
 #include "io/provenance.hpp"
-#include "jobs/survey/curve_files.hpp"
+#include "jobs/survey/curve_run.hpp"
 #include "jobs/survey/references.hpp"
 #include "jobs/survey/templates.hpp"
 #include "subtract/options.hpp"
 
 namespace etendue::jobs {
 namespace {
-
-constexpr double kCostOfNight = 6;
 
 struct CurveOptions {
   std::optional<double> zero_point;
@@ -40,119 +38,6 @@ Parameters parameters_of(CurveOptions& options) {
        {"basis", "kernel_radius", "kernel_order", "scale_order", "background_order", "convolve"});
   return table;
 }
-
-// The frames against their references.
-class CurveRun {
- public:
-  CurveRun(Session& session, FrameList& list, std::vector<Reference>& references,
-           const CurveOptions& options)
-      : session_(session),
-        list_(list),
-        references_(references),
-        options_(options),
-        fits_(list.frames().size()),
-        results_(list.frames().size()) {}
-
-  /// The places that have a source in several frames.
-  std::vector<Point> search(const std::vector<Frame*>& frames) {
-    constexpr double kSamePlaceInFwhm = 0.7;
-    std::vector<std::vector<light_curves::Sighting>> sightings(fits_.size());
-    for_each_night(frames, "searched", [&](Index number, const Night& night) {
-      sightings[number] = night.search(options_.detect);
-      return count_of(std::ssize(sightings[number]), "source");
-    });
-    needed_ = light_curves::sightings_needed(
-        std::ranges::count_if(frames, [](const Frame* frame) { return frame->problem.empty(); }));
-    const double reach = kSamePlaceInFwhm * std::max(references_.front().field.model.fwhm, 2.0);
-    return light_curves::recurring_places(sightings, reach, needed_);
-  }
-
-  light_curves::Curves measure(const std::vector<Frame*>& frames, std::span<const Point> places,
-                               CutoutStore* cutouts) {
-    for (Reference& each : references_) {
-      const Exposure exposure = each.pixels.exposure();
-      if (each.unclipped) {
-        light_curves::restore_places(Job(list_.execution()), exposure.image, *each.unclipped,
-                                     places, each.field.model.fwhm, *each.own_image);
-      }
-      each.checks = light_curves::choose_checks(exposure, each.field, list_.execution());
-      each.targets = light_curves::targets_at(exposure, each.field, places, list_.execution());
-    }
-    light_curves::Curves curves(fits_.size(), std::vector<light_curves::CurvePoint>(places.size()));
-    if (places.empty()) return curves;
-    for_each_night(frames, "measured", [&](Index number, const Night& night) {
-      NightResult result = night.measure(options_.detect);
-      if (cutouts) cutouts->keep(number, night);
-      curves[number] = std::move(result.points);
-      results_[number] = result;
-      return fmt::format("FWHM {:.1f}, zero point {:.2f}, limit {:.1f}",
-                         fits_[number]->kernel.science.fwhm, result.zero_point, result.limit);
-    });
-    for (const Reference& each : references_) finish(each, curves);
-    return curves;
-  }
-
-  Index sightings_needed() const { return needed_; }
-
-  Json summary() const {
-    Json frames = Json::array();
-    for (std::size_t i = 0; i < fits_.size(); ++i) {
-      if (!results_[i]) continue;
-      frames.push_back({{"file", list_.frames()[i].name},
-                        {"fwhm", fits_[i]->kernel.science.fwhm},
-                        {"zero_point", results_[i]->zero_point},
-                        {"limit", results_[i]->limit},
-                        {"quality", fits_[i]->kernel.quality},
-                        {"error_factor", results_[i]->errors.factor},
-                        {"error_share", results_[i]->errors.share}});
-    }
-    return frames;
-  }
-
- private:
-  const Reference& reference_of(const Frame& frame) const {
-    const auto own = std::ranges::find(references_, frame.filter, &Reference::filter);
-    return own == references_.end() ? references_.front() : *own;
-  }
-
-  void finish(const Reference& reference, light_curves::Curves& curves) const {
-    std::vector<Index> numbers;
-    for (const Frame& frame : list_.frames()) {
-      if (&reference_of(frame) == &reference) numbers.push_back(list_.number_of(frame));
-    }
-    if (!reference.members.empty()) allow_for_members(curves, numbers, reference.members);
-    for (const Index number : numbers) {
-      for (auto& point : curves[number]) add_magnitude(point, reference.zero_point.error);
-    }
-  }
-
-  // `use` returns what to say of the frame.
-  void for_each_night(std::vector<Frame*> frames, std::string_view verb,
-                      const std::function<std::string(Index, const Night&)>& use) {
-    std::erase_if(frames, [](const Frame* frame) { return !frame->problem.empty(); });
-    std::atomic<Index> done = 0;
-    list_.for_each(frames, kCostOfNight, [&](Frame& frame, const Execution& execution) {
-      const Index number = list_.number_of(frame);
-      const Index turn = ++done;
-      const Night night(list_, frame, reference_of(frame), options_.subtract, fits_[number],
-                        execution);
-      session_.note(fmt::format("{} {} of {}, {}: {}", verb, turn, frames.size(), frame.name,
-                                use(number, night)));
-    });
-    if (std::ranges::none_of(frames, &std::string::empty, &Frame::problem)) {
-      throw DataError(fmt::format("no frame could be subtracted; {}: {}", frames.front()->name,
-                                  frames.front()->problem));
-    }
-  }
-
-  Session& session_;
-  FrameList& list_;
-  std::vector<Reference>& references_;
-  const CurveOptions& options_;
-  std::vector<std::optional<NightFit>> fits_;
-  std::vector<std::optional<NightResult>> results_;
-  Index needed_ = 1;
-};
 
 class LightCurveCommand final : public Command {
  public:
@@ -207,7 +92,7 @@ class LightCurveCommand final : public Command {
     std::vector<Frame*> frames = list.usable();
     std::erase(frames, given);
     if (frames.empty()) throw DataError("there is no frame but the reference itself");
-    CurveRun run(session, list, references, options_);
+    CurveRun run(session, list, references, options_.subtract, options_.detect);
     if (!positions) places = run.search(frames);
     std::optional<CutoutStore> cutouts;
     if (cutout_file && !places.empty()) {
@@ -292,7 +177,7 @@ class LightCurveCommand final : public Command {
 
   void settle_zero_points(Session& session, const FrameList& list, std::span<Reference> references,
                           const std::optional<StarList>& standards, const Frame& grid) const {
-    // A template that names no filter is for that of the frames.
+    // Frames of one filter are calibrated in it, whatever the template calls its own.
     if (const auto filters = list.filters(); filters.size() == 1)
       references.front().filter = filters.front();
     if (standards) return calibrate(session, references, *standards, mag_column_, list.execution());

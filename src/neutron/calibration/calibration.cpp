@@ -10,6 +10,7 @@
 #include "core/heap.hpp"
 #include "filters/robust.hpp"
 #include "neutron/calibration/combining.hpp"
+#include "neutron/calibration/saturation.hpp"
 #include "neutron/calibration/scatter.hpp"
 #include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"

@@ -1,4 +1,4 @@
-// Which flats and darks belong together, and where their camera saturates.
+// Which flats and darks belong together.
 #pragma once
 
 #include "core/job.hpp"
@@ -20,17 +20,6 @@ struct Probe {
   std::vector<std::vector<float>> frames;
   std::vector<double> levels;  ///< Their means, with hits cut down. NaN for a frame of no values.
 };
-
-/// The value from which pixels are saturated, by their type and their file. It may be infinite.
-double declared_ceiling(PixelType type, const Scan& scan);
-
-/// A stack's largest finite value.
-struct Summit {
-  double value;
-  bool clipped;  ///< Pixels pile up there, as they do where a camera saturates.
-};
-
-Summit find_summit(const Job& job, const Source& stack);
 
 /// Those of `frames` whose exposure is the nearest to `wanted`; all if either is unknown.
 std::vector<Index> nearest_in_exposure(std::vector<Index> frames, const Scan& scan,
