@@ -7,8 +7,10 @@
 #include "coadd/combine.hpp"
 #include "coadd/options.hpp"
 #include "coadd/sky.hpp"
+#include "core/adapters/frame_sink.hpp"
 #include "core/adapters/scaled_source.hpp"
 #include "core/sinks.hpp"
+#include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "etendue/error.hpp"
 #include "filters/exposure/noise_excess.hpp"
@@ -25,33 +27,22 @@ using coaddition::Combination;
 constexpr Index kMostCoadded = std::numeric_limits<std::int16_t>::max();
 constexpr double kResampleSeconds = 8e-9;  // For a pixel of a frame, on one thread.
 constexpr double kCombineSeconds = 2e-9;
+constexpr double kLowerQuartile = 0.25;
+constexpr double kUpperQuartile = 0.75;
 
-// One frame of the stack.
-class StackSlot final : public Source, public Sink, public gpu::MaybeResident {
+// One frame of the stack, to write to as well.
+class StackSlot final : public engine::FrameSource, public Sink {
  public:
-  StackSlot(engine::Scratch& stack, Index slot) : stack_(stack), slot_(slot) {
-    if (const gpu::ResidentPixels* all = stack.resident())
-      on_gpu_.emplace(all->part({slot, 1}, {0, all->shape.height}));
-  }
+  StackSlot(engine::Scratch& stack, Index slot) : FrameSource(stack, slot), sink_(stack, slot) {}
 
-  Shape shape() const override { return {stack_.shape().width, stack_.shape().height}; }
-  PixelType type() const override { return stack_.type(); }
-  void read(Index /*frame*/, Index first_row, AnyView rows) const override {
-    stack_.read(slot_, first_row, rows);
+  using FrameSource::in_memory;
+  std::optional<AnyView> in_memory(Index frame) override { return sink_.in_memory(frame); }
+  void write(Index frame, Index first_row, ConstAnyView rows) override {
+    sink_.write(frame, first_row, rows);
   }
-  std::optional<ConstAnyView> in_memory(Index /*frame*/) const override {
-    return std::as_const(stack_).in_memory(slot_);
-  }
-  void write(Index /*frame*/, Index first_row, ConstAnyView rows) override {
-    stack_.write(slot_, first_row, rows);
-  }
-  std::optional<AnyView> in_memory(Index /*frame*/) override { return stack_.in_memory(slot_); }
-  const gpu::ResidentPixels* resident() const override { return on_gpu_ ? &*on_gpu_ : nullptr; }
 
  private:
-  engine::Scratch& stack_;
-  Index slot_;
-  std::optional<gpu::ResidentPixels> on_gpu_;
+  FrameSink sink_;
 };
 
 // A star of the same flux in other seeing is higher, or has more light in its wings, by about the
@@ -127,11 +118,9 @@ struct Coadder::State {
         }
       }
     }
-    std::vector<float> some;
     for (auto cell = variances.begin(); cell != variances.end(); cell += count + 1) {
-      some.assign(cell, cell + count);
-      std::ranges::nth_element(some, some.begin() + 3 * count / 4);
-      cell[count] = some[3 * count / 4];
+      cell[count] =
+          static_cast<float>(filters::quantile(std::vector(cell, cell + count), kUpperQuartile));
     }
     return variances;
   }
@@ -143,9 +132,9 @@ struct Coadder::State {
       noises.push_back(frame.noise);
       widths.push_back(frame.fwhm);
     }
-    const double unit = filters::quantile(noises, 0.75);
-    const double sharp = filters::quantile(widths, 0.25);
-    const double blurred = filters::quantile(widths, 0.75);
+    const double unit = filters::quantile(noises, kUpperQuartile);
+    const double sharp = filters::quantile(widths, kLowerQuartile);
+    const double blurred = filters::quantile(widths, kUpperQuartile);
     const auto f = [](double value) { return static_cast<float>(value); };
     Combination all{
         .terms = {},

@@ -17,6 +17,8 @@ constexpr Index kLevelHalf = 14;
 double level_of(const filters::Cutout& patch, double noise) {
   constexpr Index kBlock = 4;
   constexpr double kMostMissing = 0.3;
+  constexpr double kOneSigmaLow = 0.16;  // As a quantile. Stars do not reach that side.
+  constexpr double kMostScatters = 2;
   const Index across = patch.side / kBlock;
   std::vector<float> blocks;
   for (Index i = 0; i < across * across; ++i) {
@@ -34,8 +36,8 @@ double level_of(const filters::Cutout& patch, double noise) {
       (1 - kMostMissing) * static_cast<double>(across * across))
     return NAN;
   const double rough = filters::clipped_mean(blocks, noise / kBlock);
-  const double scatter = std::max(rough - filters::quantile(blocks, 0.16), noise / kBlock);
-  std::erase_if(blocks, [&](float block) { return block > rough + 2 * scatter; });
+  const double scatter = std::max(rough - filters::quantile(blocks, kOneSigmaLow), noise / kBlock);
+  std::erase_if(blocks, [&](float block) { return block > rough + kMostScatters * scatter; });
   return filters::median(std::move(blocks));
 }
 

@@ -18,10 +18,11 @@ constexpr double kLargestUsualScatter = 0.25;
 // A list may go far deeper than the image, so only its brightest stars must be there.
 void require_stars_present(std::span<const filters::CoreFlux> fluxes) {
   constexpr std::size_t kJudged = 30;
+  constexpr Index kMostForOneSeen = 4;
   const auto bright = fluxes.first(std::min(fluxes.size(), kJudged));
   const auto seen = std::ranges::count_if(
       bright, [](const filters::CoreFlux& f) { return f.flux > kLeastStandardSnr * f.error; });
-  if (4 * seen >= std::ssize(bright)) return;
+  if (kMostForOneSeen * seen >= std::ssize(bright)) return;
   throw DataError(fmt::format(
       "the reference shows only {} of its {} brightest stars: they are for another grid or field",
       seen, bright.size()));

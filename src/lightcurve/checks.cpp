@@ -62,11 +62,11 @@ CheckPlaces choose_checks(const Exposure& reference, const StarField& field,
   std::vector<std::pair<double, Point>> emptiest;
   for (std::size_t i = 0; i < places.size(); ++i) {
     // Among those that noise explains, taking the nearest to zero would hide the reference's own.
-    constexpr double kNoise = 3;
+    constexpr double kMostOfNoise = 3;
     const double significance = std::abs(cores[i].flux) / cores[i].error;
     const double shuffled = static_cast<double>(i * 37 % 101) / 101;
     if (cores[i].clean)
-      emptiest.emplace_back(significance < kNoise ? shuffled : significance, places[i]);
+      emptiest.emplace_back(significance < kMostOfNoise ? shuffled : significance, places[i]);
   }
   std::ranges::stable_sort(emptiest, {}, [](const auto& each) { return each.first; });
   CheckPlaces checks;

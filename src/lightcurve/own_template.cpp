@@ -7,13 +7,14 @@ namespace etendue::light_curves {
 void restore_places(const Job& job, const Source& clipped, const Source& plain,
                     std::span<const Point> places, double fwhm, Sink& result) {
   constexpr double kReachInFwhm = 3;
+  constexpr double kOffAnyFrame = 1e9;
   const double reach = kReachInFwhm * fwhm;
   const Shape shape = clipped.shape();
   for_each_chunk(job, {0, shape.height}, 8 * shape.width, [&](Rows rows, int /*worker*/) {
     Image<float> kept;
     Image<float> all;
     for (const auto [x, y] : places) {
-      if (!(std::abs(x) + std::abs(y) < 1e9)) continue;
+      if (!(std::abs(x) + std::abs(y) < kOffAnyFrame)) continue;
       const auto span = [&](double middle, Index size) {
         return Rows{std::lround(middle), 1}.grown(std::lround(reach), size);
       };

@@ -18,6 +18,10 @@ namespace {
 // More than this in a tile gains little, so it is taken only if the caller names a limit.
 constexpr Index kUsualStatsBytes = Index{256} << 20;
 
+// For a pixel of a frame, on one thread.
+constexpr double kSecondsWithMedian = 3e-9;
+constexpr double kSecondsWithoutMedian = 1e-9;
+
 using RowSum = std::array<double, 2>;  // Of a row's finite pixels, and their number.
 
 // Adds rows from the top down, in whatever order their tiles are finished.
@@ -163,7 +167,7 @@ engine::Operation statistics_of(const Source& stack, const std::vector<Sink*>& s
   engine::Operation operation{
       .shape = {shape.width, shape.height},
       .inputs = {{.source = &stack, .type = on_host, .frames = shape.frames}},
-      .cost = {pixels * (sinks.back() ? 3e-9 : 1e-9),
+      .cost = {pixels * (sinks.back() ? kSecondsWithMedian : kSecondsWithoutMedian),
                pixels * static_cast<double>(size_of(stack.type()))},
       .cpu = {.make = engine::worker<CpuStatistics>(means),
               .scratch = sums,

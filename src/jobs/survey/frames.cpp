@@ -4,6 +4,7 @@
 
 #include "coadd/options.hpp"
 #include "core/text.hpp"
+#include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/pair.hpp"
 #include "io/formats.hpp"
@@ -17,34 +18,12 @@ namespace {
 // Python gives a list of images as the parts of one file in memory.
 constexpr std::string_view kListedFrame = "FRAME,";
 
-class PlaneSource final : public Source, public gpu::MaybeResident {
- public:
-  PlaneSource(std::shared_ptr<const Source> stack, Index plane)
-      : stack_(std::move(stack)), plane_(plane) {
-    if (const gpu::ResidentPixels* all = gpu::resident_pixels(*stack_))
-      on_gpu_.emplace(all->part({plane, 1}, {0, all->shape.height}));
-  }
-
-  Shape shape() const override { return {stack_->shape().width, stack_->shape().height}; }
-  PixelType type() const override { return stack_->type(); }
-  void read(Index /*frame*/, Index first_row, AnyView rows) const override {
-    stack_->read(plane_, first_row, rows);
-  }
-  std::optional<ConstAnyView> in_memory(Index /*frame*/) const override {
-    return stack_->in_memory(plane_);
-  }
-  const gpu::ResidentPixels* resident() const override { return on_gpu_ ? &*on_gpu_ : nullptr; }
-
- private:
-  std::shared_ptr<const Source> stack_;
-  Index plane_;
-  std::optional<gpu::ResidentPixels> on_gpu_;
-};
-
 std::shared_ptr<const Source> plane_of(std::shared_ptr<const Source> stack, Index plane) {
   if (stack->shape().frames == 1) return stack;
   if (plane >= stack->shape().frames) throw DataError("its mask has too few planes");
-  return std::make_shared<PlaneSource>(std::move(stack), plane);
+  const auto both = std::make_shared<std::pair<std::shared_ptr<const Source>, engine::FrameSource>>(
+      stack, engine::FrameSource(*stack, plane));
+  return {both, &both->second};
 }
 
 bool is_same_file(const std::string& one, const std::string& other) {

@@ -186,7 +186,7 @@ class HotpantsCommand final : public Command {
 
   // Regions let HOTPANTS's kernel, its sum and the background vary more. Here higher orders do.
   SubtractOptions options_from_flags() const {
-    if (flags_.number("mous") < 0 && flags_.number("mous"))
+    if (flags_.number("mous").value_or(0) < 0)
       throw ArgumentError("-mous below 0 cannot be obeyed: what cannot be subtracted is masked");
     if (regions("nrx") * regions("nry") > kMostRegions)
       throw ArgumentError(fmt::format("-nrx and -nry may give at most {} regions", kMostRegions));

@@ -93,9 +93,9 @@ NightResult Night::measure(const DetectOptions& options) const {
   std::ranges::copy(reference_.checks.empty, std::back_inserter(all));
   std::ranges::copy(reference_.checks.stars, std::back_inserter(all));
   const std::vector<Point> places = in_frame(all);
-  const auto is_on_frame = std::bind_front(
-      [](const Shape& shape, Point place) { return filters::is_inside(place, shape); },
-      science_.image->shape());
+  const auto is_on_frame = [shape = science_.image->shape()](Point place) {
+    return filters::is_inside(place, shape);
+  };
   std::vector<Point> forced;
   std::ranges::copy_if(places, std::back_inserter(forced), is_on_frame);
   const Detections found = detect(science_.exposure(), aligned_->exposure(), fit_->kernel,

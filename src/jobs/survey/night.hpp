@@ -35,8 +35,8 @@ struct NightFit {
 };
 
 struct NightResult {
-  std::vector<light_curves::CurvePoint>
-      points;  ///< For each of the reference's targets; no magnitudes.
+  /// For each of the reference's targets, without magnitudes.
+  std::vector<light_curves::CurvePoint> points;
   light_curves::ErrorModel errors;
   double zero_point = NAN;  ///< At the middle of the frame.
   double limit = NAN;

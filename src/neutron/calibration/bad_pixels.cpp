@@ -12,6 +12,7 @@ namespace etendue::neutron {
 namespace {
 
 constexpr double kBadSigmas = 6;
+constexpr Index kSampledPixels = 1 << 16;  // For the noise.
 constexpr float kResponseShare = 0.5F;  // Of its neighbours' signal, by which a bad pixel is off.
 constexpr float kHotShare = 0.1F;       // Of that signal, by which a hot pixel's dark is high.
 
@@ -56,7 +57,8 @@ class Neighbourhoods {
   Neighbourhoods(const Job& job, const Source& map, const BadPixelRoom& room)
       : medians_(held_map(map.shape(), PixelType::float32, room.maps_in_memory)) {
     const Shape shape = map.shape();
-    const Index step = shape.width * shape.height >> 16 | 1;  // A sample is enough.
+    const Index step =
+        shape.width * shape.height / kSampledPixels | 1;  // Odd, to meet all columns.
     std::vector<float> differences(ceil_div(shape.width * shape.height, step));
     engine::Driver(job,
                    {.shape = shape,
@@ -71,7 +73,7 @@ class Neighbourhoods {
     significant_ = static_cast<float>(kBadSigmas * filters::robust_sigma(differences, 0));
   }
 
-  Image<float> medians(Rows rows) const { return rows_of<float>(medians_, rows); }
+  Image<float> medians(Rows rows) const { return rows_as<float>(medians_, 0, rows); }
 
   /// The least difference from a median that noise does not explain.
   float significant() const { return significant_; }
@@ -89,7 +91,7 @@ void find_bad_pixels(const Job& job, const Source& open, const Source* least_dar
   std::optional<Neighbourhoods> in_dark;
   if (least_dark) in_dark.emplace(job, *least_dark, room);
   for_each_piece(job, open.shape(), [&](Rows rows) {
-    const Image<float> beam = rows_of<float>(open, rows);
+    const Image<float> beam = rows_as<float>(open, 0, rows);
     const Image<float> signal = in_beam.medians(rows);
     Image<std::uint8_t> flags(beam.width(), beam.height());
     for (Index i = 0; i < flags.size(); ++i) {
@@ -98,7 +100,7 @@ void find_bad_pixels(const Job& job, const Source& open, const Source* least_dar
       flags.data()[i] = off || !(beam.data()[i] > 0) ? kBadResponse : 0;
     }
     if (in_dark) {
-      const Image<float> dark = rows_of<float>(*least_dark, rows);
+      const Image<float> dark = rows_as<float>(*least_dark, 0, rows);
       const Image<float> usual = in_dark->medians(rows);
       for (Index i = 0; i < flags.size(); ++i) {
         const float least = std::max(in_dark->significant(), kHotShare * signal.data()[i]);

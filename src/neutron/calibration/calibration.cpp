@@ -89,8 +89,8 @@ class Calibrator {
   template <class Change>
   void update(engine::Scratch& map, Index frame, const Source& other, const Change& change) const {
     for_each_piece(job_, shape_, [&](Rows rows) {
-      Image<float> values = rows_of<float>(map, rows, frame);
-      const Image<float> others = rows_of<float>(other, rows);
+      Image<float> values = rows_as<float>(map, frame, rows);
+      const Image<float> others = rows_as<float>(other, 0, rows);
       std::transform(values.data(), values.data() + values.size(), others.data(), values.data(),
                      change);
       map.write(frame, rows.first, values.view());
@@ -231,7 +231,7 @@ class Calibrator {
     const auto share = static_cast<float>(beam * result_.dose_scale / sample.dose);
     const HeldMap scatter = combiner_.new_map();
     for_each_piece(job_, shape_, [&](Rows rows) {
-      Image<float> values = rows_of<float>(sample.surface, rows);
+      Image<float> values = rows_as<float>(sample.surface, 0, rows);
       for (float& value : std::span(values.data(), values.size())) value *= share;
       scatter->write(0, rows.first, values.view());
     });

@@ -48,8 +48,8 @@ class NetSource final : public Source {
     const float factor = factors[frame];
     const float ceiling = ceiling_;
     for_each_piece_in_turn(shape(), {first_row, rows.height}, [&](Rows piece) {
-      Image<float> net = rows_of<float>(frames_, piece, frame);
-      const Image<float> dark = dark_ ? rows_of<float>(*dark_, piece) : Image<float>();
+      Image<float> net = rows_as<float>(frames_, frame, piece);
+      const Image<float> dark = dark_ ? rows_as<float>(*dark_, 0, piece) : Image<float>();
       float* values = net.data();
       const float* offsets = dark_ ? dark.data() : nullptr;
       for (Index i = 0, count = net.size(); i < count; ++i) {
@@ -87,8 +87,8 @@ class ClippedSource final : public Source {
     const float share = shares_[frame];
     const float least = sigmas_ * std::ranges::min(noise_.cells) * share;
     for_each_piece_in_turn(shape(), {first_row, rows.height}, [&](Rows piece) {
-      Image<float> values = rows_of<float>(frames_, piece, frame);
-      const Image<float> usual = rows_of<float>(median_, piece);
+      Image<float> values = rows_as<float>(frames_, frame, piece);
+      const Image<float> usual = rows_as<float>(median_, 0, piece);
       for (Index i = 0; i < values.size(); ++i) {
         float& value = values.data()[i];
         const float expected = usual.data()[i] * share;
@@ -181,7 +181,7 @@ double dose_in(const Rectangle& area, const Source& source, Index frame) {
   double sum = 0;
   double count = 0;
   for_each_piece_in_turn(source.shape(), area.rows, [&](Rows piece) {
-    const Image<float> rows = rows_of<float>(source, piece, frame);
+    const Image<float> rows = rows_as<float>(source, frame, piece);
     for (Index y = 0; y < piece.count; ++y) {
       for (const float value : std::span(rows.row(y) + area.left, area.width)) {
         if (!std::isfinite(value) || is_saturated(value)) continue;
@@ -265,7 +265,7 @@ Index Combiner::take_each(const Batch& batch, engine::Scratch& map) const {
   job_.parallel_for(net.shape().frames, [&](Index frame, int /*worker*/) {
     FrameOfMap result(map, frame);
     for_each_piece_in_turn(shape_, {0, shape_.height}, [&](Rows rows) {
-      result.write(0, rows.first, rows_of<float>(net, rows, frame).view());
+      result.write(0, rows.first, rows_as<float>(net, frame, rows).view());
     });
     saturated += result.saturated;
   });

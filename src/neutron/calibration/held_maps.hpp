@@ -1,6 +1,7 @@
 // Maps that one step of calibrating writes and later steps read.
 #pragma once
 
+#include "core/adapters/derived_source.hpp"
 #include "core/rows.hpp"
 #include "engine/scratch.hpp"
 
@@ -8,14 +9,6 @@ namespace etendue::neutron {
 
 inline engine::Scratch held_map(const Shape& shape, PixelType type, bool in_memory) {
   return {shape, type, engine::Room::in_memory_if(in_memory), "the flats"};
-}
-
-/// A copy of some rows of a frame, with no gaps between them.
-template <class T>
-Image<T> rows_of(const Source& source, Rows rows, Index frame = 0) {
-  Image<T> copy(source.shape().width, rows.count);
-  source.read(frame, rows.first, copy.view());
-  return copy;
 }
 
 /// Calls `task` on this thread for pieces of `rows` that fit in a core's cache.

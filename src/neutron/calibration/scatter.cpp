@@ -20,17 +20,19 @@ constexpr double kLeastLeverage = 2e-3;
 // Of the frame's mean. Dots that are brighter are not where the mask has them.
 constexpr double kBrightestDots = 0.8;
 
+constexpr Index kLeastPixelsPerMarked = 4;  // A mask that marks more is inverted, or no mask.
+
 }  // namespace
 
 Dots find_dots(const Source& mask) {
   const Shape shape = mask.shape();
   std::set<Index> marked;
   for_each_piece_in_turn(shape, {0, shape.height}, [&](Rows rows) {
-    const Image<float> values = rows_of<float>(mask, rows);
+    const Image<float> values = rows_as<float>(mask, 0, rows);
     for (Index i = 0; i < values.size(); ++i) {
       if (std::abs(values.data()[i]) > 0) marked.insert(marked.end(), rows.first * shape.width + i);
     }
-    if (4 * std::ssize(marked) > shape.width * shape.height) {
+    if (kLeastPixelsPerMarked * std::ssize(marked) > shape.width * shape.height) {
       throw DataError("the scatter mask must be zero everywhere but in the black bodies' cores");
     }
   });
@@ -57,7 +59,7 @@ ScatterSurface::ScatterSurface(const Source& frame, const Dots& dots)
   std::vector<double> medians;
   for (const std::vector<Index>& dot : dots) {
     const Index top = dot.front() / shape_.width;
-    const Image<float> rows = rows_of<float>(frame, {top, dot.back() / shape_.width - top + 1});
+    const Image<float> rows = rows_as<float>(frame, 0, {top, dot.back() / shape_.width - top + 1});
     std::vector<float> values;
     std::array<Index, 2> sums{};
     for (const Index pixel : dot) {

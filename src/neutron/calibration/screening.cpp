@@ -22,6 +22,8 @@ constexpr double kUnlitShare = 0.05;     // Of the brightest flat: below it ther
 constexpr double kBeamOffShare = 0.2;    // Of the usual one among the rest: nor was there much.
 constexpr double kDimShare = 0.5;        // Of the usual one in its group.
 constexpr double kWideDriftShare = 0.2;  // For `kDriftShare`, in a group of three or four.
+constexpr double kFaintDarks = 0.24;     // As a quantile: of up to four, the faintest.
+constexpr double kUnshadedCells = 0.75;  // As a quantile of a flat's.
 constexpr Index kLeastForScatter = 5;    // Frames that show how much their kind varies.
 constexpr Index kCells = 8;              // Each way, in which flats' patterns are compared.
 
@@ -79,7 +81,7 @@ std::vector<bool> find_shadows(const Probe& flats, const Frames& group, double d
       }
       cells.push_back(filters::median(std::move(values)) - dark_level);
     }
-    const double beam = filters::quantile(cells, 0.75);
+    const double beam = filters::quantile(cells, kUnshadedCells);
     for (double& cell : cells) cell /= beam;
   }
   std::vector<double> all;
@@ -145,7 +147,7 @@ Probe::Probe(const Job& job, const Source& stack)
   const Index rows = std::min(shape.height, kRows);
   job.parallel_for(shape.frames, [&](Index frame, int /*worker*/) {
     for (Index i = 0; i < rows; ++i) {
-      const auto row = rows_of<float>(stack, {(2 * i + 1) * shape.height / (2 * rows), 1}, frame);
+      const auto row = rows_as<float>(stack, frame, {(2 * i + 1) * shape.height / (2 * rows), 1});
       for (Index j = 0; j < columns; ++j) {
         frames[frame].push_back(row.data()[(2 * j + 1) * shape.width / (2 * columns)]);
       }
@@ -178,7 +180,7 @@ std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& 
         scan.exposures.empty() ? std::nullopt : std::optional(scan.exposures[frame]);
     // Light only adds, so the fainter darks are the standard.
     const Frames peers = nearest_in_exposure(known, scan, time);
-    const double usual = filters::quantile(picked_from(darks.levels, peers), 0.24);
+    const double usual = filters::quantile(picked_from(darks.levels, peers), kFaintDarks);
     const double gap = std::abs(darks.levels[frame] - usual);
     if (!(gap > kLitDarkShare * (flat_level - usual))) return false;
     std::vector<float> values = darks.frames[frame];
@@ -242,11 +244,12 @@ void refuse_flats_in_step(const Job& job, const Source& samples, const Source& f
   Frames some(std::min(count, kMostFrames));
   for (Index i = 0; i < std::ssize(some); ++i) some[i] = i * count / std::ssize(some);
   const std::vector<double> beams = Probe(job, FrameSubset(flats, some)).levels;
-  const double a = deviation_of(beams);
-  if (!(a > kLeastVariation * filters::median(beams))) return;
+  const double of_beams = deviation_of(beams);
+  if (!(of_beams > kLeastVariation * filters::median(beams))) return;
   std::vector<double> levels = Probe(job, FrameSubset(samples, some)).levels;
-  const double b = deviation_of(levels);
-  for (std::size_t i = 0; i < levels.size(); ++i) levels[i] = levels[i] / b - beams[i] / a;
+  const double of_levels = deviation_of(levels);
+  for (std::size_t i = 0; i < levels.size(); ++i)
+    levels[i] = levels[i] / of_levels - beams[i] / of_beams;
   const double r = 1 - std::pow(deviation_of(levels), 2) / 2;
   const bool certain =
       r * r * static_cast<double>(some.size() - 2) > kLeastT * kLeastT * (1 - r * r);
