@@ -10,7 +10,6 @@
 #include "engine/driver.hpp"
 #include "neutron/calibration/open_beams.hpp"
 #include "neutron/calibration/saturation.hpp"
-#include "neutron/calibration/screening.hpp"
 #include "neutron/recent_frames.hpp"
 #include "neutron/stack_run.hpp"
 #include "neutron/unreadable.hpp"
