@@ -138,8 +138,9 @@ def test_a_dead_chip_is_named_and_chips_that_cannot_be_paired_are_refused():
 
 
 @pytest.mark.filterwarnings("ignore:too few stars")
-@pytest.mark.parametrize("seed", range(4))
-def test_a_narrow_part_on_another_chip_is_matched_by_its_few_stars(seed):
+@pytest.mark.parametrize(("seed", "second"), [(0, 170), (1, 170), (2, 170), (3, 110)])
+def test_a_narrow_part_on_another_chip_is_matched_by_its_few_stars(seed, second):
+    """The chips abut, or overlap as a survey's tiles do."""
     pair = star_pair((150, 340), 90, seed=seed)
 
     def part(image, left, width):
@@ -147,8 +148,12 @@ def test_a_narrow_part_on_another_chip_is_matched_by_its_few_stars(seed):
         header["CRPIX1"] = -left
         return fits.ImageHDU(image[:, left : left + width], header, f"AT{left}")
 
-    reference = fits.HDUList([fits.PrimaryHDU(), *(part(pair.reference, x, 170) for x in (0, 170))])
+    reference = fits.HDUList(
+        [fits.PrimaryHDU(), *(part(pair.reference, x, 170) for x in (0, second))]
+    )
     result = etendue.subtract(part(pair.science, 50, 200), reference, align=True, device="cpu")
-    pulls = (result.difference / np.sqrt(result.variance))[20:-20, 140:-20]
+    pulls = (result.difference / np.sqrt(result.variance))[
+        20:-20, 140 if second == 170 else 20 : -20
+    ]
     assert np.isfinite(pulls).mean() > 0.9
     assert_allclose(np.nanstd(pulls), 1, atol=0.1)

@@ -106,8 +106,8 @@ sky::Jacobian jacobian_at(const PixelMap& map, Point point) {
           {probes[2].x - probes[0].x, probes[2].y - probes[0].y}};
 }
 
-double covered_fraction(const PixelMap& map, const Shape& from, const Shape& to) {
-  constexpr int kSide = 48;
+Coverage coverage_of(const PixelMap& map, const Shape& from, const Shape& to) {
+  constexpr int kSide = kCoverageSide;
   const auto spread = [](int i, Index size) {
     return (i + 0.5) / kSide * static_cast<double>(size) - 0.5;
   };
@@ -116,8 +116,9 @@ double covered_fraction(const PixelMap& map, const Shape& from, const Shape& to)
     probes[i] = {spread(i % kSide, from.width), spread(i / kSide, from.height)};
   }
   map(probes);
-  const auto inside = std::ranges::count_if(probes, [&](Point p) { return is_inside(p, to); });
-  return static_cast<double>(inside) / (kSide * kSide);
+  Coverage inside;
+  for (std::size_t i = 0; i < probes.size(); ++i) inside[i] = is_inside(probes[i], to);
+  return inside;
 }
 
 // Newton's method, from the middle of the frame.

@@ -1,6 +1,7 @@
 // A pixel map in the form that the resampling code takes.
 #pragma once
 
+#include <bitset>
 #include <limits>
 
 #include "core/rows.hpp"
@@ -48,8 +49,18 @@ inline bool is_inside(Point place, const Shape& shape) {
          place.y + 0.5 < static_cast<double>(shape.height);
 }
 
-/// The part of the frame `from` that the map takes into the frame `to`.
-double covered_fraction(const PixelMap& map, const Shape& from, const Shape& to);
+/// Which of some places, spread evenly over the frame `from`, the map takes into the frame `to`.
+inline constexpr int kCoverageSide = 48;
+using Coverage = std::bitset<std::size_t{kCoverageSide} * kCoverageSide>;
+Coverage coverage_of(const PixelMap& map, const Shape& from, const Shape& to);
+
+inline double fraction_of(const Coverage& coverage) {
+  return static_cast<double>(coverage.count()) / static_cast<double>(coverage.size());
+}
+
+inline double covered_fraction(const PixelMap& map, const Shape& from, const Shape& to) {
+  return fraction_of(coverage_of(map, from, to));
+}
 
 /// The places that the map takes to `targets`, in or near the frame `from`. NaN where none does.
 std::vector<Point> mapped_back(const PixelMap& map, const Shape& from,

@@ -12,7 +12,7 @@ namespace {
 // A chip of the same name is taken unless another covers this much more of the frame.
 constexpr double kClearlyMoreOverlap = 0.05;
 
-// A further chip that covers less has too few stars for a fit.
+// A further chip that adds less has too few stars for a fit.
 constexpr double kLeastFurtherOverlap = 0.02;
 
 struct ChipOnSky {
@@ -43,14 +43,15 @@ ChipPair partner_of(const ChipOnSky& chip, const std::string& label,
   const ChipOnSky* best = nullptr;
   double most = 0;
   bool on_sky = true;
-  std::vector<std::pair<const ChipOnSky*, double>> overlaps;
+  std::vector<filters::Coverage> coverages;
   for (const ChipOnSky& other : references) {
     const bool alike = upper_case(other.name) == upper_case(label);
     if (alike) namesake = &other;
     const PixelMap map = sky::map_between(chip.header, other.header, [](const std::string&) {});
     on_sky &= static_cast<bool>(map);
-    const double overlap = map ? filters::covered_fraction(map, chip.shape, other.shape) : 0;
-    overlaps.emplace_back(&other, overlap);
+    coverages.push_back(map ? filters::coverage_of(map, chip.shape, other.shape)
+                            : filters::Coverage{});
+    const double overlap = filters::fraction_of(coverages.back());
     const double merit = overlap > 0 && alike ? overlap + kClearlyMoreOverlap : overlap;
     if (merit > most) best = &other;
     most = std::max(most, merit);
@@ -58,13 +59,16 @@ ChipPair partner_of(const ChipOnSky& chip, const std::string& label,
   if (on_sky && !best) return {chip.name, {}, "the reference does not cover it on the sky"};
   if (on_sky) {
     ChipPair pair{chip.name, best->name};
-    for (const auto& [other, overlap] : overlaps) {
-      // Chips that cover the same part, as the layers of a file do, add nothing.
-      const bool beside = most + overlap <= 1 + 2 * kClearlyMoreOverlap;
-      if (other != best && overlap >= kLeastFurtherOverlap && beside)
-        pair.further.push_back(other->name);
+    filters::Coverage bare = ~coverages[best - references.data()];
+    while (true) {
+      const auto adds = [&](const filters::Coverage& each) {
+        return filters::fraction_of(each & bare);
+      };
+      const auto next = std::ranges::max_element(coverages, {}, adds);
+      if (adds(*next) < kLeastFurtherOverlap) return pair;
+      pair.further.push_back(references[next - coverages.begin()].name);
+      bare &= ~*next;
     }
-    return pair;
   }
   if (references.size() == 1) return {chip.name, references.front().name};
   if (namesake) return {chip.name, namesake->name};
