@@ -17,6 +17,8 @@ from ._labels import axes_of, in_frames, is_labelled
 
 Input: TypeAlias = ArrayLike | str | os.PathLike[str] | ImageFile
 
+_FITS_BLOCK = 2880
+
 
 class ImagePart(NamedTuple):
     name: str
@@ -69,11 +71,22 @@ def _is_astropys(value: Any, module: str, *kinds: str) -> bool:
     return found is not None and isinstance(value, tuple(getattr(found, kind) for kind in kinds))
 
 
-def _hdu_part(hdu: Any, primary: str = "") -> ImagePart:
+def _lookup_tables(hdus: Any) -> str:
+    """Those of a WCS, as they follow a header's cards to the extension."""
+    tables = ""
+    for hdu in hdus:
+        if hdu.name in ("WCSDVARR", "D2IMARR"):
+            pixels = hdu.data.astype(hdu.data.dtype.newbyteorder(">")).tobytes()
+            padding = bytes(-len(pixels) % _FITS_BLOCK)
+            tables += "\0" + (hdu.header.tostring().encode() + pixels + padding).hex()
+    return tables
+
+
+def _hdu_part(hdu: Any, primary: str = "", tables: str = "") -> ImagePart:
     name = "" if hdu.name == "PRIMARY" else hdu.name
     if name and "EXTVER" in hdu.header:
         name += f",{hdu.ver}"
-    return ImagePart(name, _native.fits_metadata(cards_of(hdu.header), primary), hdu.data)
+    return ImagePart(name, _native.fits_metadata(cards_of(hdu.header) + tables, primary), hdu.data)
 
 
 def _parts_of(value: Any, name: str) -> Parts:
@@ -84,12 +97,22 @@ def _parts_of(value: Any, name: str) -> Parts:
     if _is_astropys(value, "io.fits", "HDUList", "PrimaryHDU", "ImageHDU", "CompImageHDU"):
         hdus = value if isinstance(value, list) else [value]
         primary = cards_of(hdus[0].header) if len(hdus) > 1 else ""
-        images: Parts = [_hdu_part(hdu, primary) for hdu in hdus if hdu.is_image and hdu.shape]
+        tables = _lookup_tables(hdus[1:])
+        images: Parts = [
+            _hdu_part(hdu, primary, tables) for hdu in hdus if hdu.is_image and hdu.shape
+        ]
         if not images:
             raise ValueError(f"{name} holds no image")
         return images
     if _is_astropys(value, "nddata", "CCDData"):
-        return [_hdu_part(value.to_hdu(None, None)[0])._replace(array=value)]
+        hdu, tables = value.to_hdu(None, None)[0], ""
+        if getattr(value.wcs, "has_distortion", False):
+            described = value.wcs.to_fits(relax=True)  # `to_hdu` leaves lookup tables out.
+            tables = _lookup_tables(described[1:])
+            for card in described[0].header.cards:
+                if card.keyword.startswith(("CPDIS", "DP", "D2IM")):
+                    hdu.header[card.keyword] = card.value
+        return [_hdu_part(hdu, tables=tables)._replace(array=value)]
     if is_labelled(value):
         unit = str(value.attrs.get("units", ""))
         cards = _native.labels_as_cards(axes_of(value), unit, white_of(value.data))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
+from astropy.nddata import CCDData
 from astropy.wcs import WCS, DistortionLookupTable
 
 import etendue
@@ -153,6 +154,19 @@ def test_a_distortion_in_records_is_kept(cli, tmp_path, between):
     assert [tuple(card)[:2] for card in found["DP*"].cards] == [
         tuple(card)[:2] for card in header["DP*"].cards
     ]
+
+
+@pytest.mark.parametrize("kind", ["HDUList", "CCDData"])
+def test_astropys_objects_bring_their_lookup_tables(tmp_path, kind):
+    wcs = sky()
+    table = pixels("u1", (4, 4)).astype("f4") / 100
+    wcs.cpdis1 = wcs.cpdis2 = DistortionLookupTable(table, (1, 1), (1, 1), (7, 7))
+    wcs.det2im1 = wcs.det2im2 = DistortionLookupTable(table.T.copy(), (1, 1), (1, 1), (7, 7))
+    (hdus := wcs.to_fits())[0].data = STACK[0, 0]
+    given = hdus if kind == "HDUList" else CCDData(STACK[0, 0], unit="adu", wcs=wcs)
+    etendue.curvature(given, details=True).write(tmp_path / "a.fits")
+    expected = wcs.all_pix2world([[17, 15]], 0)
+    np.testing.assert_allclose(corner(tmp_path / "a.fits"), expected, rtol=0, atol=1e-10)
 
 
 def test_lookup_tables_go_with_their_cards(cli, tmp_path):

@@ -42,6 +42,7 @@ Header metadata_of(const Header& own, const Header& primary) {
     });
   }
   copy(own, [](const std::string& /*card*/) { return true; });
+  header.set_extensions(own.extensions());
   return header;
 }
 
