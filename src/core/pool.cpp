@@ -30,38 +30,59 @@ struct Batch {
   std::exception_ptr error = nullptr;
 };
 
+// Spares the core's other thread.
+void relax([[maybe_unused]] int pauses) {
+#ifdef __x86_64__
+  for (int i = 0; i < pauses; ++i) __builtin_ia32_pause();
+#endif
+}
+
 // Waking a thread, above all in a virtual machine, takes as long as many a step of a small job. So
 // one that has nothing to do keeps looking for a moment before it sleeps.
 template <class Ready>
-void wait_briefly(const Ready& ready) {
+bool wait_briefly(const Ready& ready) {
   constexpr std::chrono::microseconds kPatience{500};
   const auto end = std::chrono::steady_clock::now() + kPatience;
-  while (!ready() && std::chrono::steady_clock::now() < end) {
-#ifdef __x86_64__
-    for (int i = 0; i < 50; ++i) __builtin_ia32_pause();  // Spares the core's other thread.
-#endif
+  while (!ready()) {
+    if (std::chrono::steady_clock::now() > end) return false;
+    relax(50);
     std::this_thread::yield();
   }
+  return true;
+}
+
+// For the same reason: all the threads come for the mutex at once, and each holds it for an
+// instant.
+void lock_soon(std::unique_lock<std::mutex>& lock) {
+  constexpr int kTries = 100;
+  for (int i = 0; i < kTries; ++i) {
+    if (lock.try_lock()) return;
+    relax(4);
+  }
+  lock.lock();
 }
 
 class Pool {
  public:
   void run(Batch& batch) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    lock_soon(lock);
     grow(batch.workers - 1);
     open_.push_back(&batch);
     vacancies_ += batch.workers - 1;
     const int to_wake = std::min(batch.workers - 1, vacancies_ - looking_);
+    const bool wakes_all = to_wake >= sleeping_;
     lock.unlock();
-    for (int i = 0; i < to_wake; ++i) work_arrived_.notify_one();
+    if (wakes_all) work_arrived_.notify_all();
+    for (int i = 0; !wakes_all && i < to_wake; ++i) work_arrived_.notify_one();
     work(batch, 0);
 
-    lock.lock();
+    lock_soon(lock);
     std::erase(open_, &batch);
     vacancies_ -= batch.workers - batch.joined;
     lock.unlock();
     wait_briefly([&] { return batch.helping == 0; });
-    lock.lock();
+    lock_soon(lock);
     while (!helper_left_.wait_for(lock, kPollInterval, [&] { return batch.helping == 0; })) {
       // Only this thread may ask the caller, and the helpers may be in long tasks.
       lock.unlock();
@@ -100,7 +121,9 @@ class Pool {
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     while (true) {
+      ++sleeping_;
       work_arrived_.wait(lock, [&] { return !open_.empty(); });
+      --sleeping_;
       Batch& batch = *open_.front();
       const int worker = batch.joined++;
       if (batch.joined == batch.workers) open_.pop_front();
@@ -108,12 +131,15 @@ class Pool {
       ++batch.helping;
       lock.unlock();
       work(batch, worker);
-      lock.lock();
+      lock_soon(lock);
       if (--batch.helping == 0) helper_left_.notify_all();
       ++looking_;
-      lock.unlock();
-      wait_briefly([&] { return vacancies_ > 0; });
-      lock.lock();
+      // Others may fill the vacancies first.
+      for (bool seen = true; seen && open_.empty();) {
+        lock.unlock();
+        seen = wait_briefly([&] { return vacancies_ > 0; });
+        lock_soon(lock);
+      }
       --looking_;
     }
   }
@@ -124,6 +150,7 @@ class Pool {
   std::deque<Batch*> open_;
   std::atomic<int> vacancies_ = 0;  // In the open batches.
   int looking_ = 0;                 // Threads that will see a vacancy without being woken.
+  int sleeping_ = 0;
   int threads_ = 0;
 };
 
