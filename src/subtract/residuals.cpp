@@ -251,27 +251,37 @@ LightFactor light_variance_factor(const Job& job, std::span<const StampResiduals
                                   double sky_factor, bool of_source, bool of_target) {
   constexpr double kMedianChi2 = 0.454936;  // Of one degree of freedom.
   constexpr double kBright = 20;
+  // A misfit grows with the square of the light, and is no noise. So the dimmer pixels set a limit.
+  constexpr double kDimmer = 2 * kBright;
+  constexpr double kChance = 2;  // Errors of their median.
   constexpr std::size_t kFewestPixels = 100;
   constexpr double kPixelScatter = 3.5;  // That of a median of chi-squared is 2.3; the sky adds.
   // Each pixel gives the factor that would put it at the median.
   const NoiseFactors fixed{sky_factor, of_source ? 0.0 : 1.0, of_target ? 0.0 : 1.0};
-  std::vector<std::vector<float>> by_star(stars.size());
+  std::vector<std::array<std::vector<float>, 2>> by_star(stars.size());  // All, and the dimmer.
   job.parallel_for(std::ssize(stars), [&](Index i, int) {
     for (const Residual& pixel : stars[i]) {
       const double free =
           (of_source ? pixel.source_variance : 0) + (of_target ? pixel.target_variance : 0);
-      if (pixel.signal > kBright && free > 0) {
-        by_star[i].push_back(static_cast<float>(
-            (std::pow(pixel.value, 2) / kMedianChi2 - fixed.variance(pixel)) / free));
-      }
+      if (!(pixel.signal > kBright && free > 0)) continue;
+      auto& [all, dimmer] = by_star[i];
+      all.push_back(static_cast<float>(
+          (std::pow(pixel.value, 2) / kMedianChi2 - fixed.variance(pixel)) / free));
+      if (pixel.signal < kDimmer) dimmer.push_back(all.back());
     }
   });
-  std::vector<float> factors;
-  for (const std::vector<float>& own : by_star)
-    factors.insert(factors.end(), own.begin(), own.end());
-  if (factors.size() < kFewestPixels) return {};
-  const double error = kPixelScatter / std::sqrt(factors.size());
-  return {median(std::move(factors)), error};
+  std::array<std::vector<float>, 2> factors;
+  for (const auto& own : by_star) {
+    for (const int i : {0, 1})
+      factors.at(i).insert(factors.at(i).end(), own.at(i).begin(), own.at(i).end());
+  }
+  auto& [all, dimmer] = factors;
+  if (all.size() < kFewestPixels) return {};
+  const double error = kPixelScatter / std::sqrt(all.size());
+  const double most = dimmer.size() < kFewestPixels / 4
+                          ? INFINITY
+                          : quantile(dimmer, 0.5 + kChance / 2 / std::sqrt(dimmer.size()));
+  return {std::min(median(std::move(all)), most), error};
 }
 
 double kernel_error_of(const Job& job, std::span<const StampResiduals> stars,

@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 import etendue
 from tests.reference import subtract as twin
-from tests.subtract import fields
+from tests.subtract import fields, scenes
 from tests.subtract.fields import Camera, X, Y, gaps, lattice, points, stars
 
 pytestmark = [pytest.mark.filterwarnings("error", "ignore:too few stars"), pytest.mark.unsanitized]
@@ -166,6 +166,38 @@ def test_rays_on_a_transient_are_not_in_its_flux(widths):
     rows = run(science, reference, positions=places).catalog[:9]
     assert (np.abs(rows["flux"] - 15000) < 3 * rows["flux_err"]).all()
     assert (rows["flux_err"] < 450).all()
+
+
+def test_the_ringing_of_a_narrow_reference_is_no_ray():
+    rng = np.random.default_rng(0)
+    scene, places = stars(rng, 150), lattice(rng, 3, 80)
+    science = Camera(3).expose(rng, scene + points(places, 1e4))
+    reference = Camera(0.9, 4, 4).expose(rng, np.roll(scene, (3, 5), (0, 1)))
+    result = run(science, reference, align=True, reference_gain=4)
+    assert result.flux_scale == pytest.approx(1, abs=0.03)
+    assert_only_good_at(result, places)
+
+
+def against_narrow_stars(fwhm, scale):
+    """The reference has pixels so many times finer, and neither image a gain."""
+    rng = np.random.default_rng(1)
+    table = np.column_stack([rng.uniform(0, 200, (60, 2)), 10 ** rng.uniform(3.3, 5.4, 60)])
+    science = rng.poisson(scenes.render((200, 200), table, 2.0) + 300)
+    finer = scenes.render((int(200 * scale),) * 2, table * (scale, scale, 1) + 0.6, fwhm * scale)
+    reference = rng.poisson(4 * (finer + 300 / scale**2)) / 4
+    return etendue.subtract(science, reference, align=True, catalog=True, device="cpu")
+
+
+def test_a_misfit_is_not_taken_for_a_low_gain():
+    with pytest.warns(UserWarning, match="a poor fit"):
+        result = against_narrow_stars(1.3, 1)
+    assert result.science.gain > 0.25
+    assert np.count_nonzero(result.catalog["flags"] == 0) <= 1
+
+
+@pytest.mark.parametrize("scale", [2.5, 4])
+def test_a_finer_reference_keeps_what_it_knows_of_narrow_stars(scale):
+    assert against_narrow_stars(1.3, scale).kernel_error < 0.02
 
 
 def test_rays_and_a_galaxy_do_not_outvote_a_few_stars():

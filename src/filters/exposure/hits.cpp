@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "filters/lanczos.hpp"
 #include "filters/stars/stars.hpp"
 
 namespace etendue::filters {
@@ -67,6 +68,21 @@ bool shows_in(const ScaledCutout& other, Pixel at, double excess) {
   return bump > kShare * excess / other.scale + kSignificant * noise_at(other, at, middle);
 }
 
+// Resampling makes a narrow star ring, and every other pixel about it stands out.
+bool is_ringing(const ScaledCutout& own, const ScaledCutout& other, const Hit& hit) {
+  constexpr double kWellSampled = 2;  // The FWHM.
+  constexpr float kMostRinging = 0.25F;
+  if (own.model.fwhm >= kWellSampled) return false;
+  const float base = own.image.about(hit.at.x, hit.at.y) - hit.excess;
+  bool found = false;
+  for_square(kLanczosTaps / 2, [&](Index dx, Index dy) {
+    const Pixel at{hit.at.x + dx, hit.at.y + dy};
+    const float height = nearest(own.image, at.x, at.y) - base;
+    found |= kMostRinging * height > hit.excess && shows_in(other, at, height * own.scale);
+  });
+  return found;
+}
+
 }  // namespace
 
 bool is_hit_at_middle(const Cutout& image, const ExposureModel& model) {
@@ -107,7 +123,7 @@ std::vector<Hit> find_hits(const ScaledCutout& own, const ScaledCutout& other) {
     // No star is as sharp as this, so it need not be absent from the other exposure.
     const bool is_bare = hit.excess > std::lerp(share, 1.0, kBare) * height + margin;
     if (hit.excess > share * height + margin && !is_faint_beside_star(own, hit) &&
-        (is_bare || !shows_in(other, at, hit.excess * own.scale)))
+        !is_ringing(own, other, hit) && (is_bare || !shows_in(other, at, hit.excess * own.scale)))
       hits.push_back(hit);
   };
   // Most rows have nothing that stands out, and that is quickly seen.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/math.hpp"
 #include "filters/exposure/tiles.hpp"
@@ -9,58 +10,70 @@
 namespace etendue::filters {
 namespace {
 
-// Sums of square blocks. Interpolating a reference with much finer pixels would skip some of them.
-// A block with a saturated pixel is raised to the sum of as many saturated ones.
+// Interpolating a reference with much finer pixels would skip some of them. Each block has its mean
+// times the area of a step, so sums are kept. One with a saturated pixel is raised to be saturated.
 class BinnedSource final : public Source {
  public:
-  BinnedSource(const Source& image, int factor, float saturation)
-      : image_(image), factor_(factor), saturation_(saturation) {}
+  BinnedSource(const Source& image, Binning binning, float saturation)
+      : image_(image), binning_(binning), saturation_(saturation) {}
 
-  float saturation() const { return threshold_for(double{saturation_} * factor_ * factor_); }
+  float saturation() const { return threshold_for(saturation_ * area_of_step()); }
 
   Shape shape() const override {
-    return {image_.shape().width / factor_, image_.shape().height / factor_};
+    return {binning_.blocks_in(image_.shape().width), binning_.blocks_in(image_.shape().height)};
   }
   PixelType type() const override { return PixelType::float32; }
 
   void read(Index frame, Index first_row, AnyView rows) const override {
+    const auto [side, step] = binning_;
+    const auto share = static_cast<float>(area_of_step() / (side * side));
     RowReader reader(image_, PixelType::float32);
-    Image<float> sums(rows.width, 1);
+    std::vector<float> columns(image_.shape().width);
+    std::vector<float> highest(columns.size());
+    Image<float> blocks(rows.width, 1);
     for (Index y = 0; y < rows.height; ++y) {
-      const auto block = reader.read(frame, {(first_row + y) * factor_, factor_}).as<const float>();
-      for (Index x = 0; x < rows.width; ++x) {
-        float sum = 0;
-        bool saturated = false;
-        for (Index j = 0; j < factor_; ++j) {
-          for (const float pixel : std::span(block.row(j) + x * factor_, factor_)) {
-            sum += pixel;
-            saturated |= pixel >= saturation_;
-          }
+      const auto pixels = reader.read(frame, {(first_row + y) * step, side}).as<const float>();
+      std::ranges::fill(columns, 0.0F);
+      std::ranges::fill(highest, -INFINITY);
+      for (Index j = 0; j < side; ++j) {
+        const float* row = pixels.row(j);
+        for (Index x = 0; x < pixels.width; ++x) {
+          columns[x] += row[x];
+          highest[x] = std::max(highest[x], row[x]);
         }
-        sums.data()[x] = saturated ? std::max(sum, saturation()) : sum;
       }
-      convert(sums.view(), rows.rows(y, 1));
+      for (Index x = 0; x < rows.width; ++x) {
+        const float sum =
+            share * std::accumulate(&columns[x * step], &columns[x * step] + side, 0.0F);
+        const bool saturated = std::ranges::max(std::span(&highest[x * step], side)) >= saturation_;
+        blocks.data()[x] = saturated ? std::max(sum, saturation()) : sum;
+      }
+      convert(blocks.view(), rows.rows(y, 1));
     }
   }
 
  private:
+  double area_of_step() const { return binning_.step * binning_.step; }
+
   const Source& image_;
-  int factor_;
+  Binning binning_;
   float saturation_;
 };
 
-int binning_for(const PixelMap& map, const Shape& shape) {
+Binning binning_for(const PixelMap& map, const Shape& shape) {
   const Point centre{static_cast<double>(shape.width) / 2, static_cast<double>(shape.height) / 2};
   const double scale = std::sqrt(std::abs(jacobian_at(map, centre).determinant()));
   constexpr double kLeastToBin = 1.5;
   constexpr double kMostToBin = 1000;
-  return scale >= kLeastToBin && scale < kMostToBin ? static_cast<int>(std::lround(scale)) : 1;
+  if (!(scale >= kLeastToBin && scale < kMostToBin)) return {};
+  const auto side = static_cast<int>(std::lround(scale));
+  return {side, side / 2};
 }
 
 struct ResampleWork {
   const Exposure& reference;
   const ExposureModel& model;
-  int binning;
+  Binning binning;
   const PixelMap& map;
   WarpPass pass;
 };
@@ -209,14 +222,14 @@ void resample_exposure(const Job& job, gpu::Context* context, const Exposure& ex
                        const ExposureModel& model, const PixelMap& map, const Shape& shape,
                        Sink& result, Resampling kind, float saturated_result) {
   if (shape.width * shape.height == 0) return;
-  const int binning = binning_for(map, shape);
+  const Binning binning = binning_for(map, shape);
   const float saturation = threshold_for(model.saturation);
   const BlankedSource blanked(exposure, model);
   const BinnedSource binned(blanked, binning, saturation);
   const Exposure coarse{binned};
   const ExposureModel plain{.noise = 1, .gain = 1};
-  const ResampleWork work{binning > 1 ? coarse : exposure,
-                          binning > 1 ? plain : model,
+  const ResampleWork work{binning.side > 1 ? coarse : exposure,
+                          binning.side > 1 ? plain : model,
                           binning,
                           map,
                           {kind, {binned.saturation(), saturated_result}, {}, true}};

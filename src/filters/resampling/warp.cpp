@@ -36,12 +36,9 @@ Cell make_cell(const std::array<Point, 4>& corners) {
 }
 
 // Returns the rows of the reference that the cells' centres of interpolation span.
-Rows make_cells(std::span<const Point> nodes, const Shape& reference, int binning,
+Rows make_cells(std::span<const Point> nodes, const Shape& reference, Binning binning,
                 std::span<Cell> cells) {
-  const auto binned = [binning](Point node) {
-    return binning == 1 ? node
-                        : Point{(node.x + 0.5) / binning - 0.5, (node.y + 0.5) / binning - 0.5};
-  };
+  const auto binned = [binning](Point node) { return Point{binning(node.x), binning(node.y)}; };
   Index top = reference.height;
   Index bottom = 0;
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -68,7 +65,7 @@ Rows make_cells(std::span<const Point> nodes, const Shape& reference, int binnin
 }  // namespace
 
 Warp make_warp(const Job& job, const PixelMap& map, Index width, Rows rows, const Shape& reference,
-               int binning) {
+               Binning binning) {
   const Index columns = ceil_div(width, kCell);
   const Index bands = ceil_div(rows.count, kCell);
   std::vector<Point> nodes((bands + 1) * (columns + 1));

@@ -36,9 +36,20 @@ struct Warp {
   Rows needed;  ///< The rows of the reference that they reach.
 };
 
-/// `binning` is how many of the map's reference pixels, each way, make one of `reference`.
+/// Square blocks of a finer reference's pixels, which stand for those. They overlap, as blocks side
+/// by side would sample a narrow star too coarsely to be interpolated.
+struct Binning {
+  int side = 1;
+  int step = 1;
+
+  /// From a place among the pixels to one among the blocks.
+  double operator()(double place) const { return (place - (side - 1) / 2.0) / step; }
+  Index blocks_in(Index pixels) const { return std::max<Index>(pixels - side + step, 0) / step; }
+};
+
+/// `reference` is the shape of the blocks.
 Warp make_warp(const Job& job, const PixelMap& map, Index width, Rows rows, const Shape& reference,
-               int binning);
+               Binning binning);
 
 /// Reference pixels to a pixel of the result, about `point`.
 sky::Jacobian jacobian_at(const PixelMap& map, Point point);
