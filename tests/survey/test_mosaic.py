@@ -126,6 +126,12 @@ def test_an_image_on_two_chips_of_the_reference_is_subtracted_whole(cli, tmp_pat
     fits.HDUList([fits.PrimaryHDU(), left, right]).writeto(tmp_path / "r.fits", overwrite=True)
     assert "chip CCD2 is masked" in cli(*line.split()).stderr
 
+    left.data, right.data = right.data, pair.reference[:, 240:]
+    fits.HDUList([fits.PrimaryHDU(), left, right]).writeto(tmp_path / "r.fits", overwrite=True)
+    assert "chip CCD1 is masked" in cli(*line.split()).stderr
+    rows = Table.read(tmp_path / "c.csv")
+    assert_allclose(rows["flux"][rows["flags"] == 0], new[1:, 2], rtol=0.06)
+
 
 def test_a_dead_chip_is_named_and_chips_that_cannot_be_paired_are_refused():
     science = mosaic(0, ["A", "B"], (0, 1))

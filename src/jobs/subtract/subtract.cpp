@@ -110,8 +110,8 @@ class SubtractCommand final : public Command {
     validate(options_);
     const std::string& science = science_.image_path;
     const std::string& reference = reference_.image_path;
-    const std::vector<ChipPair> chips = pair_chips(session, science, reference, reference_hdu_);
-    const auto subtract_pair = [&](const ChipPair& chip) {
+    std::vector<ChipPair> chips = pair_chips(session, science, reference, reference_hdu_);
+    const auto subtract_pair = [&](ChipPair& chip) {
       return SubtractCommand(*this).run_pair(session, chip);  // Each has its own headers.
     };
     if (chips.size() == 1) return subtract_pair(chips.front());
@@ -158,6 +158,27 @@ class SubtractCommand final : public Command {
                        science.forced)};
   }
 
+  static void warn_of_failure(Session& session, const std::string& chip, const DataError& error) {
+    session.warn(
+        fmt::format("the part on the reference's chip {} is masked: {}", chip, error.what()));
+  }
+
+  // A chip of the reference that fails gives its place to the next.
+  Match match_first(Session& session, const Science& science, ChipPair& chip) {
+    const SubtractOptions given = options_;
+    while (true) {
+      try {
+        return match(session, science, reference_.open(session, chip.reference, variance_hdu_));
+      } catch (const DataError& error) {
+        if (!align_ || chip.further.empty()) throw;
+        warn_of_failure(session, chip.reference, error);
+      }
+      options_ = given;
+      chip.reference = chip.further.front();
+      chip.further.erase(chip.further.begin());
+    }
+  }
+
   // `difference` gives back what is written to that map, if a score or a catalogue needs it.
   Found apply(const Execution& execution, const Science& science, const Match& match,
               const DifferenceMaps& maps, const std::function<const Source&()>& difference) const {
@@ -198,8 +219,7 @@ class SubtractCommand final : public Command {
         match.emplace(
             other.match(session, science, other.reference_.open(session, name, variance_hdu_)));
       } catch (const DataError& error) {
-        session.warn(
-            fmt::format("the part on the reference's chip {} is masked: {}", name, error.what()));
+        warn_of_failure(session, name, error);
         continue;
       }
       add(*match);
@@ -211,11 +231,11 @@ class SubtractCommand final : public Command {
     return found;
   }
 
-  Outcome run_pair(Session& session, const ChipPair& chip) {
+  Outcome run_pair(Session& session, ChipPair& chip) {
     if (!positions_.empty() && catalog_paths_.empty())
       throw ArgumentError("--positions are measured into the catalogue: give --catalog too");
     const Exposure opened_science = science_.open(session, chip.science, variance_hdu_);
-    const Exposure opened_reference = reference_.open(session, chip.reference, variance_hdu_);
+    reference_.open(session, chip.reference, variance_hdu_);  // Inputs come before outputs.
     const Header& header = science_.image->header();
     std::vector<Point> stamps = open_positions(session, stamps_, header);
     std::vector<Point> forced = open_positions(session, positions_, header);
@@ -229,7 +249,7 @@ class SubtractCommand final : public Command {
                           std::move(forced)};
     const SubtractCommand unread(*this);
     auto preparing = prepare_maps(session, job, shape);
-    const Match first = match(session, science, opened_reference);
+    const Match first = match_first(session, science, chip);
     const KernelFit& fit = first.fit;
     preparing.reset();
 

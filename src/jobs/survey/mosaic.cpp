@@ -221,7 +221,7 @@ void add_counts(const Json& counts, Json& totals) {
 Outcome subtract_mosaic(Session& session, const std::string& science, const std::string& reference,
                         const std::vector<ChipPair>& chips,
                         const std::vector<std::string>& catalog_paths,
-                        const std::function<Outcome(const ChipPair&)>& subtract_pair) {
+                        const std::function<Outcome(ChipPair&)>& subtract_pair) {
   const auto file = session.create_output();
   auto catalogs = start_mosaic_catalogs(session, catalog_paths, chips);
   if (!session.stays_in_memory(session.output_path()) &&
@@ -235,7 +235,7 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
   Json failed = Json::array();
   Json totals = Json::object();
   for (Index i = 0; i < std::ssize(chips); ++i) {
-    const ChipPair& chip = chips[i];
+    ChipPair chip = chips[i];
     const ImageFile& image = session.open_part(science, chip.science);
     ChipPanel panel{chip.science, {}, image.description().rows_run_upward};
     ChipOutput::Share share = share_for(chip, i, differ_only_by_version(chips));
@@ -268,8 +268,8 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
       failed.push_back({{"chip", chip.science}, {"cause", error.what()}});
     }
     session.close(science, chip.science);
-    session.close(reference, chip.reference);
-    for (const std::string& name : chip.further) session.close(reference, name);
+    session.close(reference, chips[i].reference);
+    for (const std::string& name : chips[i].further) session.close(reference, name);
   }
   if (done.empty()) {
     throw DataError(fmt::format("no chip could be subtracted; {}: {}", chips.front().science,

@@ -23,6 +23,6 @@ std::vector<ChipPair> pair_chips(Session& session, const std::string& science,
 Outcome subtract_mosaic(Session& session, const std::string& science, const std::string& reference,
                         const std::vector<ChipPair>& chips,
                         const std::vector<std::string>& catalog_paths,
-                        const std::function<Outcome(const ChipPair&)>& subtract_pair);
+                        const std::function<Outcome(ChipPair&)>& subtract_pair);
 
 }  // namespace etendue::jobs
