@@ -166,12 +166,14 @@ class BlobFinder {
     Sieve& sieve = search_.sieve(frame);
     std::vector<Blob> list = sieve.finish();
     summary_.candidates += std::ssize(list);
-    thin_out(list, noise, options_, search_.shape);
+    std::optional<Noise> late;
+    job_.parallel_for(noise || list.empty() ? 1 : 2, [&](Index step, int /*worker*/) {
+      if (step == 0) return thin_out(list, noise, options_, search_.shape);
+      late = noise_of(frame, unfilled_ ? Noise::Use::threshold : Noise::Use::report);
+    });
     summary_.count += std::ssize(list);
     noiseless_frames_ += noise && !noise->measured() ? 1 : 0;
-    std::optional<Noise> late;
-    if (!noise && !list.empty()) {
-      late = noise_of(frame, unfilled_ ? Noise::Use::threshold : Noise::Use::report);
+    if (late) {
       for (Blob& blob : list) blob.snr = late->snr(blob, late->map().at(blob.x, blob.y, blob.z));
     }
     std::vector<BlobFit> fits;

@@ -20,21 +20,22 @@ using namespace spots;
 using namespace floats;
 using filters::kFilterStep;
 
-void find_signed_summits(float least, float sign, View<const float> plane,
-                         std::vector<Peak>& peaks) {
-  const Floats signs = all(sign);
+template <int kSign>
+void find_signed_summits(float least, View<const float> plane, std::vector<Peak>& peaks) {
   const Floats level = all(least);
-  const auto signed_at = [&](const float* at) HWY_ATTR { return signs * hn::LoadU(kFloats, at); };
+  const auto signed_at = [](const float* at)
+                             HWY_ATTR { return kSign > 0 ? load(at) : hn::Neg(load(at)); };
   const auto search_vector = [&](int x, int y) HWY_ATTR {
     const float* at = plane.row(y) + x;
-    auto highest = hn::Gt(signed_at(at), level);
+    const auto tops = [&](Index dx, Index dy) HWY_ATTR {
+      return hn::Ge(signed_at(at), signed_at(at + dy * plane.stride + dx));
+    };
+    // Few rows of a spot are the highest in their column.
+    auto highest = hn::And(hn::Gt(signed_at(at), level), hn::And(tops(0, -1), tops(0, 1)));
     if (hn::AllFalse(kFloats, highest)) return;
-    for (int i = 0; i < 9; ++i) {
-      const Floats other = signed_at(at + (i / 3 - 1) * plane.stride + i % 3 - 1);
-      highest = hn::And(highest, hn::Ge(signed_at(at), other));
-    }
+    for (const int dy : {-1, 0, 1}) highest = hn::And(highest, hn::And(tops(-1, dy), tops(1, dy)));
     for (auto bits = bits_of(kFloats, highest, plane.width - x); bits != 0; bits &= bits - 1) {
-      peaks.push_back({x + std::countr_zero(bits), y, sign});
+      peaks.push_back({x + std::countr_zero(bits), y, kSign});
     }
   };
   for (int y = 0; y < plane.height; ++y) {
@@ -50,6 +51,12 @@ void find_signed_summits(float least, float sign, View<const float> plane,
   }
 }
 
+void find_any_summits(const PeakRule& rule, float level, View<const float> plane,
+                      std::vector<Peak>& peaks) {
+  if (rule.bright) find_signed_summits<1>(level, plane, peaks);
+  if (rule.dark) find_signed_summits<-1>(level, plane, peaks);
+}
+
 }  // namespace
 }  // namespace etendue::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -57,12 +64,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace etendue {
 
-HWY_EXPORT(find_signed_summits);
+HWY_EXPORT(find_any_summits);
 
 void spots::find_summits(const PeakRule& rule, float level, View<const float> plane,
                          std::vector<Peak>& peaks) {
-  if (rule.bright) HWY_DYNAMIC_DISPATCH(find_signed_summits)(level, 1, plane, peaks);
-  if (rule.dark) HWY_DYNAMIC_DISPATCH(find_signed_summits)(level, -1, plane, peaks);
+  HWY_DYNAMIC_DISPATCH(find_any_summits)(rule, level, plane, peaks);
 }
 
 }  // namespace etendue

@@ -99,10 +99,19 @@ void drop_explained(std::vector<Blob>& blobs, const std::vector<double>& explain
 
 void sort_blobs(std::vector<Blob>& blobs) {
   const auto key = [](const Blob& blob) {
-    return std::tuple(-std::abs(blob.response), blob.z, blob.y, blob.x, blob.scale, blob.sigma);
+    return std::tuple(blob.z, blob.y, blob.x, blob.scale, blob.sigma);
   };
-  std::sort(blobs.begin(), blobs.end(),
-            [&](const Blob& a, const Blob& b) { return key(a) < key(b); });
+  // Blobs are too large to move about.
+  std::vector<std::pair<double, const Blob*>> order;
+  order.reserve(blobs.size());
+  for (const Blob& blob : blobs) order.emplace_back(std::abs(blob.response), &blob);
+  std::ranges::sort(order, [&](const auto& a, const auto& b) {
+    return a.first != b.first ? a.first > b.first : key(*a.second) < key(*b.second);
+  });
+  std::vector<Blob> sorted;
+  sorted.reserve(blobs.size());
+  for (const auto& [strength, blob] : order) sorted.push_back(*blob);
+  blobs = std::move(sorted);
 }
 
 void drop_gaps(std::vector<Blob>& blobs, const Shape& shape, const Threshold& threshold) {

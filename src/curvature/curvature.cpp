@@ -27,6 +27,11 @@ Steps steps_of(const CurvatureOptions& options) {
           static_cast<float>(bend_y)};
 }
 
+bool fit_float(const Steps& steps) {
+  return std::isnormal(steps.xx()) && std::isnormal(2 * steps.xy()) &&
+         std::isnormal(2 * steps.yy());
+}
+
 // Along x or y: a Gaussian that is round in length, or its derivative in pixels.
 std::vector<double> weights_along(double spacing, int order, const CurvatureOptions& options) {
   const double sigma = options.sigma * (std::ranges::min(options.spacing) / spacing);
@@ -95,7 +100,8 @@ CurvatureSummary map_frames(const Job& job, const Source& image, const Source* s
   }
   setup.past_cache = outgrows_cache(*operation.outputs.front().sink, setup.shape);
 
-  if (options.derivatives == CurvatureDerivatives::gaussian || !filters::fits_float(image.type())) {
+  if (options.derivatives == CurvatureDerivatives::gaussian || !filters::fits_float(image.type()) ||
+      !fit_float(setup.steps)) {
     return map_precisely(job, setup, operation, options);
   }
   std::vector<double> levels;

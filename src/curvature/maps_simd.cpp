@@ -33,18 +33,17 @@ struct Span {
 // Where a vector of pixels lies in its row: at one end, or two or more pixels from both.
 enum class Place { left, inside, right };
 
-// fx and fxx for the vector of pixels at `f`. They are one-sided at the end of a row.
+// The first and second differences along x, each over two pixels, for the vector of pixels at `f`.
+// They are one-sided at the end of a row.
 struct Along {
-  Floats p, r;
+  Floats first, second;
 };
 
 template <Place kPlace>
-HWY_INLINE Along along_row(const float* f, const Steps& steps) {
-  const auto central = [&](int dx) HWY_ATTR {
-    return (load(f + dx + 1) - load(f + dx - 1)) * all(steps.slope_x);
-  };
+HWY_INLINE Along along_row(const float* f) {
+  const auto central = [&](int dx) HWY_ATTR { return load(f + dx + 1) - load(f + dx - 1); };
   if constexpr (kPlace == Place::inside) {
-    return {central(0), (central(1) - central(-1)) * all(steps.bend_x)};
+    return {central(0), central(1) - central(-1)};
   } else {
     // The outward neighbour of each lane. The end pixel stands for its own, at half the distance.
     constexpr int kInward = kPlace == Place::left ? 1 : -1;
@@ -53,13 +52,20 @@ HWY_INLINE Along along_row(const float* f, const Steps& steps) {
     const auto within = hn::Min(hn::Max(lanes, hn::Zero(kInts)), hn::Set(kInts, kLanes - 1));
     const Floats gain =
         hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(lanes, within)), all(1), all(2));
-    const auto difference = [&](Floats inward, Floats here, float step) HWY_ATTR {
+    const auto difference = [&](Floats inward, Floats here) HWY_ATTR {
       const Floats outward = hn::TableLookupLanes(here, hn::IndicesFromVec(kFloats, within));
-      return (kInward > 0 ? inward - outward : outward - inward) * (all(step) * gain);
+      return (kInward > 0 ? inward - outward : outward - inward) * gain;
     };
-    const Floats p = difference(load(f + kInward), load(f), steps.slope_x);
-    return {p, difference(central(kInward), p, steps.bend_x)};
+    const Floats first = difference(load(f + kInward), load(f));
+    return {first, difference(central(kInward), first)};
   }
+}
+
+// From the differences along x and y in the rows before, at and after the pixels' own.
+template <class AlongX, class AlongY>
+HWY_INLINE Derivatives derivatives_of(const AlongX& x, const AlongY& y, const Steps& steps) {
+  return {x(0).first * all(steps.slope_x), y(0) * all(steps.slope_y), x(0).second * all(steps.xx()),
+          (x(1).first - x(-1).first) * all(steps.xy()), (y(1) - y(-1)) * all(steps.yy())};
 }
 
 constexpr Index kLeastWidth = kLanes + 4;
@@ -85,21 +91,19 @@ class Stencil {
     for (int i = 0; i < 3; ++i) {
       const Span about(places[i], heights.frame_height);
       const auto row = [&](Index at) { return heights.pixels.row(at - heights.top); };
-      lines_[i] = {row(about.before), row(places[i]), row(about.after), steps.slope_y * about.gain};
+      lines_[i] = {row(about.before), row(places[i]), row(about.after), about.gain};
     }
     steps_.bend_y *= span.gain;
   }
 
   template <Place kPlace>
   HWY_INLINE Derivatives vector(Index x) const {
-    const auto along = [&](int line)
-                           HWY_ATTR { return along_row<kPlace>(lines_[line].row + x, steps_); };
-    const auto q = [&](int line) HWY_ATTR {
-      const Line& l = lines_[line];
-      return (load(l.below + x) - load(l.above + x)) * all(l.slope_y);
+    const auto across = [&](int dy) HWY_ATTR { return along_row<kPlace>(lines_[1 + dy].row + x); };
+    const auto down = [&](int dy) HWY_ATTR {
+      const Line& line = lines_[1 + dy];
+      return (load(line.below + x) - load(line.above + x)) * all(line.gain);
     };
-    return {along(1).p, q(1), along(1).r, (along(2).p - along(0).p) * all(steps_.bend_y),
-            (q(2) - q(0)) * all(steps_.bend_y)};
+    return derivatives_of(across, down, steps_);
   }
 
   // For any pixel, in the order of `Derivatives`.
@@ -107,14 +111,15 @@ class Stencil {
     const auto p = [&](int line, Index at) {
       const Span span(at, width);
       const float* row = lines_[line].row;
-      return (row[span.after] - row[span.before]) * (steps_.slope_x * span.gain);
+      return (row[span.after] - row[span.before]) * span.gain;
     };
     const auto q = [&](int line) {
-      return (lines_[line].below[x] - lines_[line].above[x]) * lines_[line].slope_y;
+      return (lines_[line].below[x] - lines_[line].above[x]) * lines_[line].gain;
     };
     const Span span(x, width);
-    return {p(1, x), q(1), (p(1, span.after) - p(1, span.before)) * (steps_.bend_x * span.gain),
-            (p(2, x) - p(0, x)) * steps_.bend_y, (q(2) - q(0)) * steps_.bend_y};
+    return {p(1, x) * steps_.slope_x, q(1) * steps_.slope_y,
+            (p(1, span.after) - p(1, span.before)) * span.gain * steps_.xx(),
+            (p(2, x) - p(0, x)) * steps_.xy(), (q(2) - q(0)) * steps_.yy()};
   }
 
  private:
@@ -122,7 +127,7 @@ class Stencil {
     const float* above;
     const float* row;
     const float* below;
-    float slope_y;
+    float gain;
   };
 
   Steps steps_;
@@ -166,7 +171,9 @@ class Strays {
   Index count_ = 0;
 };
 
-constexpr int kPlainRows = 4;
+// AVX-512 has registers for more. Elsewhere, the rows that two read and write just fit the eight
+// ways of a cache, even if they are a power of two apart.
+constexpr int kPlainRows = kLanes == 16 ? 4 : 2;
 
 // Of finite pixels: the least, and the least in size.
 struct Seen {
@@ -180,17 +187,14 @@ struct Seen {
 template <Place kPlace>
 HWY_INLINE bool put_plain_means(const float* f, Index stride, const Steps& steps, float* out,
                                 Index out_stride, bool stream, Seen& seen) {
-  const auto along = [&](int y) HWY_ATTR { return along_row<kPlace>(f + y * stride, steps); };
-  const auto q = [&](int y) HWY_ATTR {
-    return (load(f + (y + 1) * stride) - load(f + (y - 1) * stride)) * all(steps.slope_y);
-  };
   MeanParts parts[kPlainRows];
   Floats witness = all(0);
 #pragma GCC unroll 8
   for (int y = 0; y < kPlainRows; ++y) {
-    const Derivatives d = {along(y).p, q(y), along(y).r,
-                           (along(y + 1).p - along(y - 1).p) * all(steps.bend_y),
-                           (q(y + 1) - q(y - 1)) * all(steps.bend_y)};
+    const auto row = [&](int dy) { return f + (y + dy) * stride; };
+    const Derivatives d = derivatives_of(
+        [&](int dy) HWY_ATTR { return along_row<kPlace>(row(dy)); },
+        [&](int dy) HWY_ATTR { return load(row(dy + 1)) - load(row(dy - 1)); }, steps);
     parts[y] = mean_parts(d.p, d.q, all(1), d);
     seen.least = hn::Min(seen.least, load(f + y * stride));
     seen.smallest = hn::Min(seen.smallest, hn::Abs(load(f + y * stride)));

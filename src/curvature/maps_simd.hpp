@@ -10,6 +10,11 @@ namespace etendue::surface {
 
 /// What turns a difference over two pixels into a derivative.
 struct Steps {
+  /// For second differences.
+  float xx() const { return slope_x * bend_x; }
+  float xy() const { return slope_x * bend_y; }
+  float yy() const { return slope_y * bend_y; }
+
   float slope_x = 0;  ///< For heights: the height scale over twice the spacing.
   float slope_y = 0;
   float bend_x = 0;  ///< For slopes: one over twice the spacing.

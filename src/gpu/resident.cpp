@@ -5,7 +5,6 @@
 #include <array>
 #include <stdexcept>
 
-#include "core/adapters/masked_source.hpp"
 #include "core/math.hpp"
 #include "gpu/on_gpu.hpp"
 
@@ -127,9 +126,8 @@ void ResidentSink::write(Index frame, Index first_row, ConstAnyView rows) {
 }
 
 const ResidentPixels* resident_pixels(const Source& source) {
-  if (const auto* image = dynamic_cast<const MaybeResident*>(&source)) return image->resident();
-  const auto* masked = dynamic_cast<const MaskedSource*>(&source);
-  return masked && masked->if_unchanged() ? resident_pixels(*masked->if_unchanged()) : nullptr;
+  const auto* image = dynamic_cast<const MaybeResident*>(&source);
+  return image ? image->resident() : nullptr;
 }
 
 const ResidentPixels* resident_pixels(const Sink& sink) {

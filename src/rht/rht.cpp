@@ -137,7 +137,7 @@ class Walk {
 
  private:
   engine::Operation operation() const {
-    return operation_of(job_, setup_, step_, masked_, keep_.get());
+    return operation_of(job_, setup_, step_, masked_.plainest(), keep_.get());
   }
 
   Word raise_peak(Index frame, Word peak) {
@@ -209,7 +209,8 @@ RhtSummary transform_frames(const Job& job, const Source& image, const RhtOutput
               stored);
     const RhtSummary found =
         walk.transform(part.peaks.empty() ? Peaks{} : Peaks{part.peaks.at(frame)});
-    stokes.add(frame, MaskedSource(*inputs[0], inputs[1].get()), walk.unit_of_backprojection(0));
+    stokes.add(frame, MaskedSource(*inputs[0], inputs[1].get()).plainest(),
+               walk.unit_of_backprojection(0));
     all = {all.listed + found.listed, found.device, all.observed + found.observed,
            all.covered + found.covered};
   }

@@ -51,7 +51,7 @@ void MaskedSource::read(Index frame, Index first_row, AnyView rows) const {
 }
 
 std::optional<ConstAnyView> MaskedSource::in_memory(Index frame) const {
-  return if_unchanged() ? image_.in_memory(frame) : std::nullopt;
+  return mask_ ? std::nullopt : image_.in_memory(frame);
 }
 
 }  // namespace etendue

@@ -18,8 +18,8 @@ class MaskedSource final : public Source {
   void read(Index frame, Index first_row, AnyView rows) const override;
   std::optional<ConstAnyView> in_memory(Index frame) const override;
 
-  /// The image itself if nothing is blanked, or else null.
-  const Source* if_unchanged() const { return mask_ ? nullptr : &image_; }
+  /// The image itself if nothing is blanked, so that it can be read where it lies.
+  const Source& plainest() const { return mask_ ? *this : image_; }
 
  private:
   const Source& image_;

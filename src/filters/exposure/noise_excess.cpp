@@ -61,15 +61,18 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
                            [which](const CellFigures& cell) { return cell.variance[which]; }));
   CellMap excess(shape, NAN);
   for_cell_rows(job, excess, [&](Rows rows) {
+    std::vector<float> lowest(excess.columns);  // Among bright stars, even a median is raised.
+    const auto lowest_at = [&](Index x) {
+      return lowest[std::clamp<Index>(x, 0, excess.columns - 1)];
+    };
     for (Index y = rows.first; y < rows.end(); ++y) {
+      for (Index x = 0; x < excess.columns; ++x)
+        lowest[x] = std::min({levels.cell(x, y - 2), levels.cell(x, y), levels.cell(x, y + 2)});
       for (Index x = 0, i = y * excess.columns; x < excess.columns; ++x, ++i) {
         if (has_stars(cells[i], correlations.values[i])) continue;
         const float ratio =
             cells[i].variance[which] / std::max(1 + cells[i].level[which] * slope, least);
-        float sky = INFINITY;  // Among bright stars, even a median is raised.
-        for_square(1, [&](Index dx, Index dy) {
-          sky = std::min(sky, levels.cell(x + 2 * dx, y + 2 * dy));
-        });
+        const float sky = std::min({lowest_at(x - 2), lowest[x], lowest_at(x + 2)});
         const float raised = std::abs(cells[i].level[which] - sky);
         if (raised < kRaised * std::sqrt(variances.values[i]) && ratio > 0)
           excess.values[i] = std::clamp(std::log(ratio), -kMostExcess, kMostExcess);

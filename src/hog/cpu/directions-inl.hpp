@@ -67,9 +67,9 @@ HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitc
 }
 
 // The vectors that start at `from`, and 1, 2, 3 and 4 floats on. A load that crosses a cache line
-// costs more than a shuffle.
+// costs more than a shuffle, and with AVX-512 nearly all would.
 HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
-#if HWY_TARGET == HWY_SCALAR
+#if !HWY_ARCH_X86 || HWY_TARGET > HWY_AVX3
   return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
 #else
   const Floats low = load(from);
@@ -156,17 +156,16 @@ inline void normalise(const Tile& tile, const BandPixels& pixels, Index at, Dire
   const auto [values, vector_y, mask, noise, weights] = pixels.layers;
   const Floats one = hn::Set(kFloats, 1);
   const Floats threshold = hn::Set(kFloats, pixels.threshold);
-  const Floats end = hn::Set(kFloats, static_cast<float>(tile.width));
-  Floats column = hn::Iota(kFloats, 0);
-  for (Index x = 0; x < width; x += kLanes, column = hn::Add(column, hn::Set(kFloats, kLanes))) {
+  std::fill(out.x + tile.width, out.x + width, kNan);
+  for (Index x = 0; x < width; x += kLanes) {
     const Floats scale = inverse_size(load(out.x + x), load(out.y + x));
     const Floats gx = hn::Mul(load(out.x + x), scale);
     const Floats gy = hn::Mul(load(out.y + x), scale);
     const Floats square = hn::MulAdd(gx, gx, hn::Mul(gy, gy));
     const Floats least = hn::Mul(threshold, scale);
     const Floats value = load(values + at + x);
-    auto usable = hn::And(hn::Gt(square, hn::Mul(least, least)), hn::IsFinite(value));
-    usable = hn::And(usable, hn::Lt(column, end));
+    // A value that is not finite has made the square NaN.
+    auto usable = hn::Gt(square, hn::Mul(least, least));
     if (mask) usable = hn::And(usable, hn::Ge(load(mask + at + x), one));
     if (weights) usable = hn::And(usable, hn::IsFinite(load(weights + at + x)));
     const Floats inverse = inverse_root(square);
