@@ -5,16 +5,16 @@
 namespace etendue::python {
 namespace {
 
-// `sample` has the judged rows of the block's whole frames. `mended` is for the rows from
+// `judged` and `others` are rows of the block's whole frames. `mended` is for the rows from
 // `first_row` on.
-void mend_block(const InputArray& block, const InputArray& sample, const nb::dict& keywords,
-                bool about_islands, Index first_row, const OutputArray& mended) {
-  const auto source = source_of(block);
-  const auto judged = source_of(sample);
+void mend_block(const InputArray& block, const InputArray& judged, const InputArray& others,
+                const std::string& command, const nb::dict& keywords, Index first_row,
+                const OutputArray& mended) {
+  const std::array sources = {source_of(block), source_of(judged), source_of(others)};
   const auto sink = sink_of(mended);
   auto rule = options_from<filters::MissingRule>(keywords);
-  rule.about_islands = about_islands;
-  const filters::MendedRows rows(*source, rule, *judged);
+  if (command == "hog") rule = settled(filters::rule_for_comparing(rule.missing), *sources[1]);
+  const filters::MendedRows rows(*sources[0], rule, *sources[1], *sources[2]);
   const nb::gil_scoped_release released;
   for (Index frame = 0; frame < rows.shape().frames; ++frame) {
     rows.read(frame, first_row, sink->in_memory(frame).value());
@@ -27,6 +27,11 @@ const Registration kMissing([](nb::module_& module) {
     return rule.does_nothing() ? std::nullopt : std::optional(rule.reach());
   });
   module.def("judged_rows", nb::overload_cast<Index>(&filters::judged_rows));
+  module.def("ranks_of_rows", [](Index height) {
+    std::vector<std::uint32_t> ranks(height);
+    for (Index y = 0; y < height; ++y) ranks[y] = filters::rank_of_row(y);
+    return ranks;
+  });
   module.def("mend_block", &mend_block);
 });
 

@@ -9,6 +9,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
+from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import DTypeLike, NDArray
 
 from ._arrays import as_frames
@@ -81,6 +83,28 @@ def matching_frames(array: Any, image: Any, name: str) -> Any:
     if frames.shape != (1, *image.shape[1:]):
         raise DataError(f"{name} has shape {np.shape(array)}, but the image has {image.shape}")
     return da.broadcast_to(frames, image.shape, chunks=(image.chunks[0], *frames.chunks[1:]))
+
+
+def read_again(array: Any) -> Any:
+    """The same values from tasks of their own, so that no chunk is held for a second use.
+
+    Dask's `clone` leaves the tasks of a slice or a reshape with their old names, and then fails.
+    """
+    ending = uuid.uuid4().hex
+
+    def renamed(key: Any) -> Any:
+        return (f"{key[0]}-{ending}", *key[1:]) if isinstance(key, tuple) else f"{key}-{ending}"
+
+    keys = set(flatten(array.__dask_keys__()))
+    nodes = array.dask.cull(keys).items()
+    # Tasks and aliases, but not data, which is in memory anyway.
+    tasks = {key: node for key, node in nodes if hasattr(node, "func") or hasattr(node, "target")}
+    layer = {renamed(key): key for key in keys}
+    for key, task in tasks.items():
+        needs = {each: renamed(each) for each in (key, *task.dependencies) if each in tasks}
+        layer[renamed(key)] = task.substitute(needs, key=renamed(key))
+    graph = HighLevelGraph.from_collections(renamed(array.name), layer, [array])
+    return da.Array(graph, renamed(array.name), array.chunks, meta=array._meta)
 
 
 def block_frames(block: NDArray[Any] | None) -> Any:

@@ -127,14 +127,14 @@ def _second_maps(call: Call, settled: dict[str, Any], partner: str) -> list[Any]
     second = call.arguments["second"]
     two = lazy_frames(second.image_called(settled["part"]), "second")
     if settled["field"] != _ANGLES:
-        two = mended(call, two, about_islands=True)
+        two = mended(call, two)
     if settled["angle_scale"] != 1 or settled["angle_zero"] != 0:
         two = two * np.float64(settled["angle_scale"]) + settled["angle_zero"]
     if settled["angles_need_power"]:
         power = second.image_called("")
         two = da.where(matching_frames(power, two, "second") != 0, two, np.nan)
     mask, other = (matching_frames(call.array(name), two, name) for name in ("mask2", partner))
-    return [two, mask, mended(call, other, about_islands=True)]
+    return [two, mask, mended(call, other)]
 
 
 def _statistics(comparison: _Comparison, sides: list[tuple[Chunks, list[Any]]]) -> Any:
@@ -172,7 +172,7 @@ def _add_evidence(comparison: _Comparison, left: Any, right: Any, planes: dict[s
 def hog(call: Call, settled: dict[str, Any], angles: bool) -> dict[str, Any]:
     """`settled` is what the job made of the call's headers and flags."""
     partner = "vy" if "vy" in call.arguments else "stokes_u"
-    one = mended(call, lazy_frames(call.array("first"), "first"), about_islands=True)
+    one = mended(call, lazy_frames(call.array("first"), "first"))
     right = _second_maps(call, settled, partner)
     weights = matching_frames(call.array("weights"), one, "weights")
     left = [one, matching_frames(call.array("mask1"), one, "mask1"), weights]

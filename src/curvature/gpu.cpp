@@ -2,6 +2,7 @@
 
 #include "core/math.hpp"
 #include "curvature/precise.hpp"
+#include "engine/ordinary.hpp"
 #include "filters/separable/separable_gpu.hpp"
 
 namespace etendue::surface {
@@ -55,6 +56,11 @@ class MapBatch {
   std::array<GpuView, kMost> maps_;
 };
 
+void count_ordinary_rows(const Setup& setup, const engine::Tile& tile,
+                         const engine::Voucher& voucher) {
+  if (voucher.vouches()) *setup.ordinary_rows += tile.rows().count * tile.frames().count;
+}
+
 // Without smoothing, or after a wide filter.
 class GpuMapper final : public engine::Worker {
  public:
@@ -72,15 +78,11 @@ class GpuMapper final : public engine::Worker {
       filter_->apply(weights_, heights, rows.count, smoothed_);
       heights = smoothed_;
     }
-    const bool vouches = setup_.ordinary_rows && !filter_;
-    const gpu::Buffer unusual = queue_.allocate<std::uint32_t>(vouches ? 1 : 0);
-    queue_.fill(unusual, 0);
+    const engine::Voucher voucher(queue_, setup_.ordinary_rows && !filter_);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
-      launch(tile, heights, {setup_, tile, first}, unusual);
+      launch(tile, heights, {setup_, tile, first}, voucher.unusual());
     }
-    if (vouches && queue_.download<std::uint32_t>(unusual, 1).front() == 0) {
-      *setup_.ordinary_rows += tile.rows().count * tile.frames().count;
-    }
+    count_ordinary_rows(setup_, tile, voucher);
   }
 
  private:
@@ -96,7 +98,7 @@ class GpuMapper final : public engine::Worker {
     const Index span = wide ? 4 : 1;
     const Index side = std::max(span, kStencilReach);
     const Index block_rows = wide || maps.count > 2 ? 4 : 8;
-    const gpu::Program program = gpu::Program{"curvature/kernels/maps.cl"}
+    const gpu::Program program = engine::seeing_ordinary({"curvature/kernels/maps.cl"})
                                      .define("WANTED", maps.wanted)
                                      .define("GROUP", kGroup)
                                      .define("BANDS", kGroupBands)
@@ -147,10 +149,11 @@ class SmoothingMapper final : public engine::Worker {
     const Index across = ceil_div(setup_.shape.width, columns);
     const Index down = ceil_div(tile.rows().count, BlockFilter::kRows - 2 * kStencilReach);
     const GpuView pixels = tile.gpu_input(0);
+    const engine::Voucher voucher(queue_, setup_.ordinary_rows != nullptr);
     for (Index first = 0; first < std::ssize(setup_.kinds); first += MapBatch::kMost) {
       const MapBatch maps(setup_, tile, first);
-      queue_.launch(gpu::Program{"curvature/kernels/smoothed_maps.cl", filter_.macros}.define(
-                        "WANTED", maps.wanted),
+      queue_.launch(engine::seeing_ordinary({"curvature/kernels/smoothed_maps.cl", filter_.macros})
+                        .define("WANTED", maps.wanted),
                     "smoothed_maps",
                     {{across * down, tile.frames().count}, {BlockFilter::kThreads}},
                     maps.after(setup_.steps, {{"pixels", pixels.buffer},
@@ -167,8 +170,10 @@ class SmoothingMapper final : public engine::Worker {
                                               {"weights", filter_.weights},
                                               {"radius", setup_.smoothing->radius},
                                               {"columns", columns},
-                                              {"groups_across", across}}));
+                                              {"groups_across", across},
+                                              {"unusual", voucher.unusual()}}));
     }
+    count_ordinary_rows(setup_, tile, voucher);
   }
 
  private:

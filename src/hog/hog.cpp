@@ -29,8 +29,9 @@ void run_monte_carlo(Passes& passes, Pass pass, Tally& tally) {
   tally.finish_noisy(pass);
 }
 
-// A pair on a GPU is first compared without a look at its pixels, which most do not need.
+// Maps on a GPU are first compared without a look at their pixels, which most do not need.
 struct Presumption {
+  bool no_offsets = false;
   bool ordinary = false;
   bool needs_offsets = false;
 };
@@ -50,15 +51,17 @@ bool has_high_level(const Totals& pair, bool weighted) {
          s[kB] * s[kB] > (1 - kLeastVarianceOverSquare) * count * s[kBB];
 }
 
-// Returns the devices that took part. `presumption` is null if the maps have their offsets.
+// Returns the devices that took part.
 Device find_statistics(const Setup& setup, Tally& tally, Presumption* presumption) {
   Passes passes(setup);
+  if (presumption) presumption->ordinary = true;
   for (Pass pass : passes.blocks(Detail::scatter)) {
     pass.writes_maps = true;
     const Totals totals = passes.run(pass);
     if (presumption) {
-      presumption->ordinary = totals.ordinary;
-      presumption->needs_offsets = has_high_level(totals, setup.plan.weighted());
+      presumption->ordinary &= totals.ordinary;
+      presumption->needs_offsets =
+          presumption->no_offsets && has_high_level(totals, setup.plan.weighted());
     }
     if (textures_need_room(setup)) passes.rest();
     tally.add_plain(setup, pass, totals);
@@ -97,10 +100,8 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
   result.sigma = plan.sigma;
 
   Tally tally(job, plan, result);
-  if (!presumption || !can_presume_no_offsets(plan)) {
-    presumption = nullptr;
-    plan.find_offsets(job);
-  }
+  if (presumption) presumption->no_offsets = can_presume_no_offsets(plan);
+  if (!presumption || !presumption->no_offsets) plan.find_offsets(job);
   job.expect(plan.passes() * static_cast<double>(plan.height * plan.pairs()));
   const auto setup = [&](bool complete, Cells cells, HogOutputs maps = {}, Flip flip = {}) {
     const Recipe recipe(plan.weighted(), complete || plan.is_pair());
@@ -120,8 +121,7 @@ HogResult compare(const Job& job, const HogInputs& inputs, const HogOutputs& out
   return result;
 }
 
-// The maps that can be padded. Zero is as good an angle as any, and holes are dropped, not filled.
-// The rim of an island that two maps share would pass for agreement, however small it is.
+// The maps that can be padded. Zero is as good an angle as any.
 class MendedInputs {
  public:
   MendedInputs(const Job& job, const HogInputs& inputs, const HogOptions& options)
@@ -129,7 +129,7 @@ class MendedInputs {
     const bool angles = inputs.field == HogField::angle;
     const std::array maps = {inputs.first_field == HogField::angle ? nullptr : inputs.first.image,
                              angles ? nullptr : inputs.second.image, inputs.partner};
-    const filters::MissingRule rule{.missing = options.missing, .about_islands = true};
+    const filters::MissingRule rule = filters::rule_for_comparing(options.missing);
     for (std::size_t i = 0; i < maps.size(); ++i) {
       if (maps.at(i)) maps_.at(i).emplace(job, *maps.at(i), rule);
     }
@@ -165,6 +165,12 @@ class MendedInputs {
   HogInputs given_;
   std::array<std::optional<filters::Mended>, 3> maps_;
 };
+
+// Padding of an ordinary value is flat, and so would have been dropped.
+bool drops_nothing(const HogResult& result, const Shape& shape) {
+  const auto& counts = std::ranges::find(result.statistics, "ngood", &HogStatistic::name)->values;
+  return std::ranges::min(counts) == static_cast<double>(shape.width * shape.height);
+}
 
 bool same_maps(const HogInputs& a, const HogInputs& b) {
   return a.first.image == b.first.image && a.second.image == b.second.image &&
@@ -205,7 +211,7 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
   Index empty = 0;
   Presumption found;
   HogResult result = compare(job, presumed, outputs, options, empty, presumes ? &found : nullptr);
-  if (found.ordinary) mended.vouch();
+  if (found.ordinary && drops_nothing(result, shape)) mended.vouch();
   const HogInputs sound = mended.as(&Mended::source);
   if (!same_maps(sound, presumed) || found.needs_offsets) {
     result = compare(job, sound, outputs, options, empty);

@@ -163,7 +163,7 @@ def test_integers_and_high_levels_lose_nothing(device, dtype, level, channels):
 def test_flat_areas_are_dropped(device):
     a, b = related(9, (60, 60))
     a[:30] = 0.1
-    result = etendue.hog(a, b, sigma=1, angles=True, device=device)
+    result = etendue.hog(a, b, sigma=1, angles=True, missing="none", device=device)
     assert_array_equal(np.isnan(result.phi), np.indices(a.shape)[0] < 26)
 
 

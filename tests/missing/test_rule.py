@@ -142,6 +142,47 @@ def test_an_island_between_the_judged_rows(padding):
 
 
 @pytest.mark.filterwarnings("ignore:.*padded with")
+@pytest.mark.parametrize("padding", [0, -999])
+@pytest.mark.parametrize("chunks", [(1, 100, 100), (2, 47, 130), (3, 900, 70)])
+def test_chunks_far_from_an_island_know_of_it(padding, chunks):
+    frames = np.full((3, 900, 300), padding, np.float32)
+    disc = np.hypot(*np.ogrid[-25:25, -30:30]) < 25
+    frames[0, 35:85, 100:160][disc] = 50 + cloud()[:50, :60][disc]
+    frames[2, 635:685, 100:160] = 7  # A clean shape.
+    whole = etendue.curvature(frames, device="cpu")
+    assert np.isnan(whole[:, 800, 20]).tolist() == [True, False, False]
+    lazy = etendue.curvature(da.from_array(frames, chunks), device="cpu")
+    assert_array_equal(lazy.compute(), whole)
+
+
+@pytest.mark.filterwarnings("ignore:.*padded with")
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x[10:, 3:],
+        lambda x: x.rechunk((15, 70)) if hasattr(x, "dask") else x,
+        lambda x: x.persist() if hasattr(x, "dask") else x,
+        lambda x: np.stack([x, 2 * x.T.T]),
+    ],
+)
+def test_chunks_may_come_from_other_steps(step):
+    image = damaged(4)
+    lazy = etendue.curvature(step(da.from_array(image, 20)), device="cpu")
+    assert_array_equal(lazy, etendue.curvature(step(image), device="cpu"))
+
+
+def test_a_tall_frame_is_read_twice_and_not_held():
+    reads = []
+    chunks = da.from_array(cloud(), (20, 139)).map_blocks(
+        lambda block: reads.append(block.shape) or block, meta=cloud()[:0]
+    )
+    for missing, passes in (None, 2), ("none", 1):
+        reads.clear()
+        etendue.curvature(chunks, missing=missing, device="cpu").compute(scheduler="synchronous")
+        assert len(reads) == passes * chunks.npartitions
+
+
+@pytest.mark.filterwarnings("ignore:.*padded with")
 @pytest.mark.parametrize("side", [14, 24, 36])
 def test_the_rim_of_a_shared_island_is_no_agreement(side):
     found = []
@@ -155,6 +196,26 @@ def test_the_rim_of_a_shared_island_is_no_agreement(side):
     assert np.max(found) < 3.5
     lazy = etendue.hog(*da.from_array(maps, (1, 100, 100)), ksz=3, device="cpu")
     assert_allclose(lazy.V, etendue.hog(*maps, ksz=3, device="cpu").V, rtol=1e-5)
+
+
+@pytest.mark.parametrize("padding", [-1, 1, 9999, 1e30, 1e-30])
+def test_the_rim_of_any_shared_padding_is_no_agreement(device, padding):
+    maps = np.random.default_rng(5).normal(50, 1, (2, 150, 170)).astype("f4")
+    outside = np.hypot(*np.ogrid[-75:75, -85:85]) > 65
+    expected = etendue.hog(*np.where(outside, np.nan, maps), ksz=3, device=device)
+    maps[:, outside] = padding
+    with pytest.warns(UserWarning, match="padded with pixels of"):
+        assert etendue.hog(*maps, ksz=3, device=device).V == expected.V
+    lazy = etendue.hog(*da.from_array(maps, (1, 60, 60)), ksz=3, device="cpu")
+    assert_allclose(lazy.V, expected.V, atol=1e-3)
+
+
+def test_flat_parts_of_counts_and_of_clean_shapes_are_compared():
+    counts = np.minimum(np.random.default_rng(6).poisson(20 + 0.3 * X, (2, *X.shape)), 40)
+    shapes = np.array([np.clip(np.hypot(X - 50, Y - 40), 20, 45)] * 2)
+    for maps in counts, shapes:
+        plain = etendue.hog(*maps, ksz=3, missing="none", device="cpu")
+        assert etendue.hog(*maps, ksz=3, device="cpu").ngood == plain.ngood
 
 
 def test_islands_with_nothing_but_rim_are_refused_by_name():

@@ -3,15 +3,6 @@
 #include "curvature/kernels/formulas.cl"
 #include "engine/kernels/ordinary.cl"
 
-// Infinity becomes zero, and so does NaN.
-FUNCTION float2 see_any(float2 seen, float pixel) {
-  return see(seen, isfinite(pixel) ? pixel : 0.0f);
-}
-
-FUNCTION void report(float2 seen, GLOBAL u32* unusual) {
-  if (!are_ordinary(seen) && unusual && *unusual == 0) atomic_or(unusual, 1u);
-}
-
 // SPAN x ROWS pixels that are two or more from every edge. A SPAN of 4 needs aligned rows.
 FUNCTION void map_block(GLOBAL const float* RESTRICT at, int pitch, float4 steps, Maps maps,
                         int left, int top, GLOBAL u32* unusual) {

@@ -2,6 +2,7 @@
 #include "filters/kernels/separable_block.cl"
 #define HEIGHTS IN_SHARED
 #include "curvature/kernels/formulas.cl"
+#include "engine/kernels/ordinary.cl"
 
 #define OWN_ROWS (BLOCK_ROWS - 4)
 #define STEP 4
@@ -12,10 +13,10 @@ KERNEL THREADS(BLOCK_THREADS, 1) void smoothed_maps(
     GLOBAL const FROM* RESTRICT pixels, i64 start, i64 pitch, i64 frame_stride, int width,
     int height, int edge, GLOBAL const double* RESTRICT levels, int first_frame, int first_row,
     int rows, GLOBAL const float* RESTRICT weights, int radius, int columns, u32 groups_across,
-    float slope_x, float slope_y, float bend_x, float bend_y, GLOBAL float* RESTRICT a, i64 a_start,
-    int a_pitch, i64 a_stride, GLOBAL float* RESTRICT b, i64 b_start, int b_pitch, i64 b_stride,
-    GLOBAL float* RESTRICT c, i64 c_start, int c_pitch, i64 c_stride, GLOBAL float* RESTRICT d,
-    i64 d_start, int d_pitch, i64 d_stride) {
+    GLOBAL u32* unusual, float slope_x, float slope_y, float bend_x, float bend_y,
+    GLOBAL float* RESTRICT a, i64 a_start, int a_pitch, i64 a_stride, GLOBAL float* RESTRICT b,
+    i64 b_start, int b_pitch, i64 b_stride, GLOBAL float* RESTRICT c, i64 c_start, int c_pitch,
+    i64 c_stride, GLOBAL float* RESTRICT d, i64 d_start, int d_pitch, i64 d_stride) {
   SHARED float4 block[BLOCK_QUADS];
   const Frame frame = {pixels + (start + GROUP_Y * frame_stride - first_row * pitch),
                        1,
@@ -37,6 +38,14 @@ KERNEL THREADS(BLOCK_THREADS, 1) void smoothed_maps(
   const float4 steps = make_float4(slope_x, slope_y, bend_x, bend_y);
   IN_SHARED const float* at = (IN_SHARED const float*)block + 2 * BLOCK_PITCH + 2 + THREAD_X;
   const int end = min(top + OWN_ROWS, rows);
+  if (unusual) {
+    float2 seen = NONE_SEEN;
+    GLOBAL const FROM* column = frame.corner + first_row * pitch + x;
+#pragma unroll
+    for (int i = 0; i < OWN_ROWS; ++i)
+      seen = see_any(seen, (float)column[min(top + i, end - 1) * pitch]);
+    report(seen, unusual);
+  }
   float values[KINDS];
 #pragma unroll 1
   for (int y = top; y < end; y += STEP, at += STEP * BLOCK_PITCH) {

@@ -1,5 +1,4 @@
 // Whether pixels are ordinary, as engine/checked_source.hpp defines that.
-#define LEAST_ORDINARY -98.5f
 
 // Of the pixels seen so far: the least, and the least in size. NaN is not seen.
 #define NONE_SEEN make_float2(1.0f, 1.0f)
@@ -10,4 +9,14 @@ FUNCTION float2 see(float2 seen, float pixel) {
 
 FUNCTION bool are_ordinary(float2 seen) {
   return seen.x >= LEAST_ORDINARY && seen.y > 0;
+}
+
+// Infinity becomes zero, and so does NaN.
+FUNCTION float2 see_any(float2 seen, float pixel) {
+  return see(seen, isfinite(pixel) ? pixel : 0.0f);
+}
+
+// `unusual` is that of an `engine::Voucher`.
+FUNCTION void report(float2 seen, GLOBAL u32* unusual) {
+  if (!are_ordinary(seen) && unusual && *unusual == 0) atomic_or(unusual, 1u);
 }

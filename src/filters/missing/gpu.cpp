@@ -53,23 +53,26 @@ std::vector<double> GpuMender::judge_areas() {
     const Index height = pixels_.shape.height;
     const gpu::ResidentPixels frames = pixels_.part({first, std::ssize(found)}, {0, height});
     std::vector<Index> rows;
-    for (std::size_t i = 0; i < found.size(); ++i)
+    std::vector<Index> asked;
+    for (Index i = 0; i < std::ssize(found); ++i) {
       std::ranges::copy(judged_rows(height), std::back_inserter(rows));
-    std::vector<Padding> paddings = judge(frames, rows);
-    if (std::ranges::any_of(paddings, &Padding::needs_other_rows)) {
+      if (has_run(found[i])) asked.push_back(i);
+    }
+    std::vector<Padding> paddings(found.size());
+    judge(frames, rows, asked, paddings);
+    std::erase_if(asked, [&](Index i) { return !paddings[i].needs_other_rows; });
+    if (!asked.empty()) {
       const gpu::Buffer flags = queue_.allocate<std::uint32_t>(std::ssize(found) * height);
       queue_.fill(flags, 0);
       launch("find_varied", frames, {{"varied", flags}});
       const auto varied = queue_.download<std::uint32_t>(flags, std::ssize(found) * height);
-      for (Index i = 0; i < std::ssize(found); ++i) {
-        if (!paddings[i].needs_other_rows) continue;
+      for (const Index i : asked) {
         std::ranges::copy(judged_rows(std::span(varied).subspan(i * height, height)),
                           &rows[i * kJudgedRows]);
       }
-      paddings = judge(frames, rows);
+      judge(frames, rows, asked, paddings);
     }
     for (std::size_t i = 0; i < found.size(); ++i) {
-      if (!has_run(found[i])) continue;
       if (!paddings[i].zeros) found[i] &= ~kFoundZeros;
       floors[first + i] = paddings[i].floor;
     }
@@ -77,18 +80,16 @@ std::vector<double> GpuMender::judge_areas() {
   return floors;
 }
 
-std::vector<Padding> GpuMender::judge(const gpu::ResidentPixels& frames,
-                                      const std::vector<Index>& rows) {
+void GpuMender::judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
+                      std::span<const Index> asked, std::span<Padding> paddings) {
   const AnyImage pixels(mended_type(frames.type), frames.shape.width, std::ssize(rows));
   const gpu::Buffer taken = queue_.allocate<std::byte>(pixels.view().height * pixels.view().pitch);
   launch("take_rows", frames, {{"rows", queue_.upload(rows)}, {"to", taken}}, kJudgedRows);
   queue_.download(pixels.view().data, taken, taken.size());
   const MemorySource sample(pixels.view(), frames.shape.frames);
-  std::vector<Padding> paddings(frames.shape.frames);
-  queue_.job().parallel_for(frames.shape.frames, [&](Index i, int /*worker*/) {
-    paddings[i] = padding_of(sample, i, judged_rows(kJudgedRows), frames.type, rule_);
+  queue_.job().parallel_for(std::ssize(asked), [&](Index i, int /*worker*/) {
+    paddings[asked[i]] = padding_of(sample, asked[i], judged_rows(kJudgedRows), frames.type, rule_);
   });
-  return paddings;
 }
 
 std::unique_ptr<Source> GpuMender::mended_copy() {

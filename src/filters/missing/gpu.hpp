@@ -25,7 +25,8 @@ class GpuMender {
   std::vector<double> judge_areas();
 
   /// `rows` has the judged rows of each frame in turn.
-  std::vector<Padding> judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows);
+  void judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
+             std::span<const Index> asked, std::span<Padding> paddings);
 
   /// With threads for so many `rows` of each frame, or for all.
   void launch(const char* kernel, const gpu::ResidentPixels& from, std::vector<gpu::Argument> more,

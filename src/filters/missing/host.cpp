@@ -77,10 +77,12 @@ PixelType mended_type(PixelType type) {
   return fits_float(type) ? PixelType::float32 : PixelType::float64;
 }
 
-MendedRows::MendedRows(const Source& image, const MissingRule& rule, const Source& judged)
+MendedRows::MendedRows(const Source& image, const MissingRule& rule, const Source& judged,
+                       const Source& others)
     : image_(image),
       rule_(rule),
       judged_(judged),
+      others_(others),
       named_(rule.named(image.type())),
       verdicts_(image.shape().frames) {}
 
@@ -95,7 +97,7 @@ void MendedRows::judge(Index frame) const {
   const PixelType type = image_.type();
   Padding padding = padding_of(judged_, frame, judged_rows(judged_.shape().height), type, rule_);
   if (padding.needs_other_rows) {
-    padding = padding_of(image_, frame, judged_rows(varied_rows(image_, frame)), type, rule_);
+    padding = padding_of(others_, frame, judged_rows(varied_rows(others_, frame)), type, rule_);
   }
   verdict.zeros = padding.zeros;
   verdict.floor = padding.floor;

@@ -27,9 +27,13 @@ PixelType mended_type(PixelType type);
 /// with their neighbours.
 class MendedRows final : public engine::CheckedSource {
  public:
-  /// Padding is judged by `judged`, which is the image or the `judged_rows` of its whole frames.
-  /// If those are blank, the image's other rows are asked.
-  MendedRows(const Source& image, const MissingRule& rule, const Source& judged);
+  MendedRows(const Source& image, const MissingRule& rule)
+      : MendedRows(image, rule, image, image) {}
+
+  /// For a part of some frames. `judged` has their `judged_rows`, and `others` the rows to ask if
+  /// those are blank.
+  MendedRows(const Source& image, const MissingRule& rule, const Source& judged,
+             const Source& others);
 
   Shape shape() const override { return image_.shape(); }
   PixelType type() const override { return mended_type(image_.type()); }
@@ -65,6 +69,7 @@ class MendedRows final : public engine::CheckedSource {
   const Source& image_;
   MissingRule rule_;
   const Source& judged_;
+  const Source& others_;
   double named_;
   mutable std::vector<Verdict> verdicts_;
   mutable std::atomic<std::uint32_t> padding_ = 0;

@@ -18,18 +18,26 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
   if (gpu::resident_pixels(image)) {
     unsearched_ = true;
   } else {
-    rows_ = std::make_unique<MendedRows>(image, rule, image);
+    settle();
+    rows_ = std::make_unique<MendedRows>(image, rule_);
   }
 }
 
 Mended::~Mended() = default;
 
+void Mended::settle() {
+  const bool named = rule_.missing.has_value();
+  rule_ = settled(rule_, image_);
+  if (!named) padded_with_ = rule_.missing;
+}
+
 const Source& Mended::source() {
   if (std::exchange(unsearched_, false)) {
+    settle();
     GpuMender mender(job_, image_, rule_);
     found_ = mender.search();
     if (found_ != 0) copy_ = mender.mended_copy();
-    if (found_ != 0 && !copy_) rows_ = std::make_unique<MendedRows>(image_, rule_, image_);
+    if (found_ != 0 && !copy_) rows_ = std::make_unique<MendedRows>(image_, rule_);
   }
   if (rows_) return *rows_;
   return copy_ ? *copy_ : image_;
@@ -50,12 +58,13 @@ const Source& Mended::source_for_cutouts() {
 
 bool Mended::report(std::string_view name) const {
   const std::uint32_t found = found_ | (rows_ ? rows_->padding() : 0);
-  if ((found & (kFoundAreas | kFoundBlank)) == 0) return false;
+  if ((found & (kFoundAreas | kFoundBlank)) == 0 && !padded_with_) return false;
   job_.warn(fmt::format(
       "{} is padded with {}, taken as missing: set missing to none if these are values", name,
-      (found & kFoundZeros) != 0  ? "zeros"
-      : (found & kFoundFill) != 0 ? "a value far below its data"
-                                  : "HEALPix's blank"));
+      padded_with_                 ? fmt::format("pixels of {:g}", *padded_with_)
+      : (found & kFoundZeros) != 0 ? "zeros"
+      : (found & kFoundFill) != 0  ? "a value far below its data"
+                                   : "HEALPix's blank"));
   return true;
 }
 

@@ -36,10 +36,13 @@ class Mended {
   bool report(std::string_view name = "the image") const;
 
  private:
+  void settle();
+
   const Job& job_;
   const Source& image_;
   MissingRule rule_;
-  bool unsearched_ = false;  // Of an array on a GPU.
+  std::optional<double> padded_with_;  // If the rule did not name it.
+  bool unsearched_ = false;            // Of an array on a GPU.
   std::unique_ptr<Source> copy_;
   std::unique_ptr<MendedRows> rows_;
   std::uint32_t found_ = 0;

@@ -1,6 +1,7 @@
 #include "filters/missing/rule.hpp"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "core/pixels.hpp"
@@ -37,8 +38,7 @@ constexpr double kSpreadsToFloor = 10;
 class Census {
  public:
   Census(PixelType type, const MissingRule& rule)
-      : integers_(!is_float(type)),
-        pixels_per_border_(rule.about_islands ? 0 : kLeastPixelsPerBorder) {}
+      : integers_(!is_float(type)), pixels_per_border_(rule.wary ? 0 : kLeastPixelsPerBorder) {}
 
   void add(std::span<const double> row) {
     const Index width = std::ssize(row);
@@ -139,14 +139,41 @@ class Census {
   Index inflections_ = 0;
 };
 
-// What may be a fill value must not count as data.
-void blank_low_runs(std::span<double> row) {
+// Calls `visit(run)` for each run of equal pixels.
+template <class Visit>
+void for_each_run(std::span<double> row, const Visit& visit) {
   for (auto first = row.begin(); first != row.end();) {
     const double value = *first;
     const auto end = std::find_if(first + 1, row.end(), [&](double each) { return each != value; });
-    if (value < kAboveFillValues && end - first >= kAreaRun) std::fill(first, end, NAN);
+    visit(std::span(first, end));
     first = end;
   }
+}
+
+// Whether data that often repeat themselves have this value too. At a row's end, a short run may be
+// the tip of an area.
+bool comes_by_chance(View<double> pixels, double value) {
+  constexpr Index kRunsPerRepeat = 100;
+  Index runs = 0;
+  Index repeats = 0;
+  bool met = false;
+  for (Index y = 0; y < pixels.height; ++y) {
+    const std::span row(pixels.row(y), pixels.width);
+    for_each_run(row, [&](std::span<double> run) {
+      if (std::ssize(run) >= kAreaRun || run.begin() == row.begin() || run.end() == row.end())
+        return;
+      ++runs;
+      repeats += std::ssize(run) - 1;
+      met |= run[0] == value;
+    });
+  }
+  return met && repeats * kRunsPerRepeat > runs;
+}
+
+Image<double> rows_of(const Source& image, Index frame, std::span<const Index> rows) {
+  Image<double> pixels(image.shape().width, std::ssize(rows));
+  for (Index i = 0; i < pixels.height(); ++i) image.read(frame, rows[i], pixels.view().rows(i, 1));
+  return pixels;
 }
 
 }  // namespace
@@ -175,28 +202,58 @@ std::vector<Index> judged_rows(Index height) {
   return rows;
 }
 
+std::uint32_t rank_of_row(Index y) {
+  constexpr std::uint32_t kGoldenRatio = 0x9e3779b9;
+  return static_cast<std::uint32_t>(y) * kGoldenRatio;
+}
+
 std::vector<Index> judged_rows(std::span<const std::uint32_t> varied) {
   std::vector<Index> candidates;
   for (Index y = 0; y < std::ssize(varied); ++y) {
     if (varied[y] != 0) candidates.push_back(y);
   }
   if (candidates.empty()) return judged_rows(std::ssize(varied));
-  std::vector<Index> rows = judged_rows(std::ssize(candidates));
+  std::ranges::sort(candidates, {}, rank_of_row);
+  std::vector<Index> rows = judged_rows(std::min(std::ssize(candidates), kJudgedRows));
   for (Index& row : rows) row = candidates[row];
   return rows;
 }
 
 Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
                    const MissingRule& rule) {
-  const Shape shape = image.shape();
+  Image<double> pixels = rows_of(image, frame, rows);
   Census census(type, rule);
-  std::vector<double> row(shape.width);
-  for (const Index y : rows) {
-    image.read(frame, y, View<double>{row.data(), shape.width, 1});
-    blank_low_runs(row);
+  for (Index y = 0; y < pixels.height(); ++y) {
+    const std::span row(pixels.row(y), pixels.width());
+    // What may be a fill value must not count as data.
+    for_each_run(row, [&](std::span<double> run) {
+      const bool low = run[0] < kAboveFillValues && std::ssize(run) >= kAreaRun;
+      if (low || run[0] == rule.missing) std::ranges::fill(run, NAN);
+    });
     census.add(row);
   }
-  return census.padding(shape.width);
+  return census.padding(pixels.width());
+}
+
+MissingRule settled(MissingRule rule, const Source& judged) {
+  if (!rule.wary || rule.missing) return rule;
+  const Index frame = judged.shape().frames / 2;
+  const std::vector<Index> rows = judged_rows(judged.shape().height);
+  Image<double> pixels = rows_of(judged, frame, rows);
+  std::map<double, Index> in_areas;
+  for (Index y = 0; y < pixels.height(); ++y) {
+    for_each_run({pixels.row(y), pixels.row(y) + pixels.width()}, [&](std::span<double> run) {
+      if (std::ssize(run) >= kAreaRun && std::isfinite(run[0])) in_areas[run[0]] += std::ssize(run);
+    });
+  }
+  if (in_areas.empty()) return rule;
+  MissingRule named = rule;
+  named.missing =
+      std::ranges::max_element(in_areas, {}, [](auto& area) { return area.second; })->first;
+  const Padding padding = padding_of(judged, frame, rows, judged.type(), named);
+  const bool noisy = std::isfinite(padding.floor);
+  const bool usual = *named.missing == 0 || *named.missing < padding.floor;
+  return noisy && !usual && !comes_by_chance(pixels.view(), *named.missing) ? named : rule;
 }
 
 }  // namespace etendue::filters

@@ -28,8 +28,9 @@ struct MissingRule {
   /// A hole stays if the pixels around it differ by more.
   double range = std::numeric_limits<double>::infinity();
 
-  /// Zeros can be padding about small islands of data too, which others take for a sparse image.
-  bool about_islands = false;
+  /// Any value can be padding, and about small islands of data too, which others take for a sparse
+  /// image.
+  bool wary = false;
 
   bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
@@ -47,6 +48,12 @@ struct MissingRule {
   }
 };
 
+/// For maps whose gradients are compared. Holes are dropped, not filled, and the rim of an island
+/// that two maps share would pass for agreement, however small it is.
+inline MissingRule rule_for_comparing(const std::optional<double>& missing) {
+  return {.missing = missing, .wary = true};
+}
+
 /// The entries for a family's table.
 Parameter missing_parameter(std::optional<double>& missing);
 Parameter fill_parameter(int& fill);
@@ -60,8 +67,10 @@ inline constexpr Index kJudgedRows = 15;
 /// The rows by which a frame's padding is judged. Those of such a sample are all its own.
 std::vector<Index> judged_rows(Index height);
 
-/// Where those show too little: as many from the rows whose flag says that they are not of one
-/// value.
+/// An order in which the first few of any rows are evenly spread, and can be found chunk by chunk.
+std::uint32_t rank_of_row(Index y);
+
+/// Where those show too little: the first by rank whose flag says that they are not of one value.
 std::vector<Index> judged_rows(std::span<const std::uint32_t> varied);
 
 /// Which areas of one value would be padding in a frame.
@@ -77,5 +86,9 @@ struct Padding {
 /// By these `rows`. `type` is that in which the frame's pixels were stored.
 Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
                    const MissingRule& rule);
+
+/// A wary rule that names no value, with the one that pads the middle frame if that is not zero.
+/// Any other rule as it is. `judged` is the image or its `judged_rows`.
+MissingRule settled(MissingRule rule, const Source& judged);
 
 }  // namespace etendue::filters

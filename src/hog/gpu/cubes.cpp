@@ -1,5 +1,6 @@
 // Cubes on the GPU. A strip's tiles go in batches: their features, their products, and the sums of
 // those.
+#include "engine/ordinary.hpp"
 #include "engine/pacer.hpp"
 #include "hog/gpu/side.hpp"
 
@@ -79,15 +80,18 @@ class GpuCubes final : public engine::Worker {
                          static_cast<double>(plan_.width * plan_.height * plan_.pairs());
     const double seconds_per_tile = share * cost_of(plan_).cpu_seconds / plan_.passes();
     engine::Pacer pacer(queue_);
+    const engine::Voucher voucher(queue_, sides_[0].is_in_place() && sides_[1].is_in_place());
     for (Index first = 0; first < count; first += batch_.tiles) {
       const Rows batch{first, std::min(batch_.tiles, count - first)};
       queue_.fill(gaps_, 0);
-      for (int side = 0; side < 2; ++side) describe(loaded.at(side), batch, side);
+      for (int side = 0; side < 2; ++side) describe(loaded.at(side), batch, side, voucher);
       multiply(batch);
       accumulate(batch, pass.detail != Detail::none ? cells_ : gpu::Buffer());
       if (batch.end() < count) pacer.add(static_cast<double>(batch.count) * seconds_per_tile);
     }
-    work_.add(rows, download(rows));
+    Totals totals = download(rows);
+    totals.ordinary = voucher.vouches();
+    work_.add(rows, std::move(totals));
     queue_.job().advance(static_cast<double>(rows.count * pass.pairs()));
   }
 
@@ -135,7 +139,7 @@ class GpuCubes final : public engine::Worker {
     return totals;
   }
 
-  void describe(const GpuStrip& input, Rows tiles, int side) {
+  void describe(const GpuStrip& input, Rows tiles, int side, const engine::Voucher& voucher) {
     const auto& layers = input.layers;
     queue_.launch(features_program_, "make_features",
                   {{tiles.count, counts_.at(side)}, {kFeatureThreads}},
@@ -164,7 +168,8 @@ class GpuCubes final : public engine::Worker {
                    {"features", features_.at(side)},
                    {"levels", levels_.at(side)},
                    {"gaps", gaps_},
-                   {"tile_moments", tile_moments_.at(side)}});
+                   {"tile_moments", tile_moments_.at(side)},
+                   {"unusual", voucher.unusual()}});
     if (!work_.wants_moments()) return;
     const Index length = kMomentNumbers * counts_.at(side);
     queue_.launch(products_program_, "add_moments",

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/ordinary.hpp"
+
 namespace etendue::gradients {
 namespace {
 
@@ -116,7 +118,7 @@ gpu::Program filter_program(const char* file, const Plan& plan, Index threads, I
       plan.radius <= kLargestUnrolledRadius &&
       plan.width * plan.height * channels * plan.copies(0) >= kLeastPixelsToUnroll;
   const int reach = std::max<int>(std::bit_ceil<unsigned>(plan.radius), kUsualReach);
-  return gpu::Program{file}
+  return engine::seeing_ordinary({file})
       .define("GROUP", threads)
       .define("TILE_WIDTH", tile_width)
       .define("TAPS_AT_ONCE", queue.context().properties().is_cpu ? 1 : 8)

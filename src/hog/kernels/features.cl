@@ -93,7 +93,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
     GLOBAL const float* RESTRICT mask, i64 mask_stride, GLOBAL const float* RESTRICT weights,
     i64 weight_stride, float threshold, int channels, int feature_count, int length,
     GLOBAL float4* RESTRICT features, GLOBAL float2* RESTRICT levels, GLOBAL u32* gaps,
-    GLOBAL float* RESTRICT tile_moments) {
+    GLOBAL float* RESTRICT tile_moments, GLOBAL u32* unusual) {
   SHARED float4 shared[FILTER_QUADS];
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_X) * TILE_INTS;
   const int left = tile[0], first_row = tile[1], width = tile[2], height = tile[3];
@@ -119,11 +119,12 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
   GLOBAL float4* to = features + (i64)GROUP_X * feature_count * plane + GROUP_Y * (length / 4);
   float2 moments = make_float2(0.0f, 0.0f);
   int count = 0;
+  float2 seen = NONE_SEEN;
   // A tile's features are for a multiple of eight rows, whatever ROWS is.
   for (int y = 0; y < (ROWS == 8 ? height : (height + 7) / 8 * 8); y += ROWS) {
     const int row = first_row + y;
     fetch_ahead(input, left, row, width, height - y, radius);
-    stage_columns(input, left, row, width, taps, radius, (IN_SHARED float*)shared, NONE_SEEN);
+    seen = stage_columns(input, left, row, width, taps, radius, (IN_SHARED float*)shared, seen);
     BARRIER();
     if (MY_COLUMN < width) {
       Direction run[RUN];
@@ -140,6 +141,8 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
     }
     BARRIER();
   }
+
+  report(seen, unusual);
 
   // Only the first TILE_WIDTH threads have pixels.
   IN_SHARED float* all = (IN_SHARED float*)shared;

@@ -32,8 +32,7 @@ const Source* MadeMaps::chosen(const Source* cube, const std::optional<HogChanne
 const Source* MadeMaps::mended(const Source& map, const std::optional<double>& missing,
                                const std::string& name) {
   mended_names_.push_back(name);
-  const filters::MissingRule rule{.missing = missing, .about_islands = true};
-  return &mended_.emplace_back(job_, map, rule).source();
+  return &mended_.emplace_back(job_, map, filters::rule_for_comparing(missing)).source();
 }
 
 void MadeMaps::report_padding() const {
