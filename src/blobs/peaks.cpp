@@ -40,7 +40,7 @@ bool complete_peak(const PeakRule& rule, float noise, const Surroundings& about,
 Form measure_form(const Scale& scale, const std::function<const float*(Index)>& pixel_in,
                   Index pitch) {
   // For the members of `Form`, which of `Scale::derivatives` along x, y and z.
-  constexpr std::array<std::array<int, 3>, 12> kOrders = {{{2, 0, 0},
+  constexpr std::array<std::array<int, 3>, 13> kOrders = {{{2, 0, 0},
                                                            {0, 2, 0},
                                                            {0, 0, 2},
                                                            {1, 1, 0},
@@ -51,8 +51,9 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
                                                            {3, 0, 0},
                                                            {4, 0, 0},
                                                            {0, 3, 0},
-                                                           {0, 4, 0}}};
-  constexpr Index kTables = 5;
+                                                           {0, 4, 0},
+                                                           {5, 5, 2}}};
+  constexpr Index kTables = 6;
   const Index radius = scale.filter.radius;
   const Index side = 2 * radius + 1;
   const Index planes = 2 * scale.radius_z() + 1;
@@ -102,6 +103,7 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
           total(9),
           total(10),
           total(11),
+          total(12),
           masked_at(pixel, pitch),
           static_cast<float>(std::sqrt(roughness) / kSide)};
 }

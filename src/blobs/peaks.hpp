@@ -35,6 +35,9 @@ struct Form {
   /// In the same units, the slopes on either side of it.
   float left = 0, right = 0, above = 0, below = 0;
 
+  /// As `zz`, of the background about it.
+  float zz_about = 0;
+
   /// The mask of noise_map.hpp: what it gives at the peak, and its root mean square about it.
   float sharpness = 0;
   float roughness = 0;

@@ -43,6 +43,19 @@ std::vector<double> outer_slope_weights(double sigma, Index radius) {
   return weights;
 }
 
+// The mean of the pixels at both ends.
+std::vector<double> outer_mean_weights(double sigma, Index radius) {
+  constexpr double kBeyondCore = 2;
+  std::vector<double> weights(2 * radius + 1);
+  const double count =
+      std::max(static_cast<double>(radius + 1) - std::ceil(kBeyondCore * sigma), 1.0);
+  for (int i = 0; i < count; ++i) {
+    weights[i] += 0.5 / count;
+    weights[2 * radius - i] += 0.5 / count;
+  }
+  return weights;
+}
+
 }  // namespace
 
 Scale::Scale(const Widths& sizes, bool as_scikit_image)
@@ -74,6 +87,7 @@ Scale::Scale(const Widths& sizes, bool as_scikit_image)
     add(outer, sizes[axis]);
     std::ranges::reverse(outer);
     add(outer, -sizes[axis]);
+    add(outer_mean_weights(sizes[axis], std::ssize(smooth[axis]) / 2), 1);
   }
 }
 

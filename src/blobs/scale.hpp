@@ -35,7 +35,7 @@ struct Scale {
   std::optional<filters::Separable> blur;
 
   /// For each axis, those of order 0, 1 and 2 one after another, times the width to that power,
-  /// and then those of the slopes before and after a spot.
+  /// and then those of the slopes before and after a spot, and of the level about it.
   /// Along x and y they have the radius of `filter`.
   std::array<std::vector<float>, 3> derivatives;
 };

@@ -23,6 +23,12 @@ constexpr double kThinVolume = 8;
 // Of the response to a spot in a volume, x and y give at least this part.
 constexpr double kLateralPart = 0.5;
 
+// Of a round spot's they give this.
+constexpr double kLateralOfBall = 2.0 / 3;
+
+// A background that gives this part of the threshold does so by more than chance.
+constexpr double kLeastOfLayer = 0.1;
+
 // Noise makes a faint edge look round now and then, so the weaker curvature must by itself reach
 // this part of the threshold. In a volume it is less sure. Beside the frame's edge, a sloping
 // background and its mirror image are a ridge.
@@ -68,6 +74,15 @@ bool is_spike(const Scale& scale, const Peak& peak, const Form& form, double bar
            1 - sides / (2 * box[4]) > kSharpestSpot * of_pixel;
   };
   return too_sharp(0, double{box[3]} + box[5]) || too_sharp(1, double{box[1]} + box[7]);
+}
+
+// What a peak's response owes to planes that are brighter than the next, all about it. Other spots
+// may pass for that, so it is no more than leaves what the peak's shape within the plane implies.
+double share_of_layer(const Peak& peak, const Form& form, double bar) {
+  const double layer = -peak.sign * form.zz_about;
+  if (!(layer > kLeastOfLayer * bar)) return 0;
+  const double as_ball = -peak.sign * (form.xx + form.yy) / kLateralOfBall;
+  return std::clamp(peak.box[4] - as_ball, 0.0, layer);
 }
 
 }  // namespace
@@ -173,7 +188,13 @@ std::optional<Blob> Sieve::judge(Blob blob, const Peak& peak, const Form& form) 
     if (!part || !(response * *part > (caps ? 1 : least) * bar)) return {};
     if (caps) blob.response *= *part;
   }
-  if (noise_) blob.snr = noise_->snr(blob, pixel_noise);
+  if (noise_) {
+    const double layer = share_of_layer(peak, form, bar);
+    if (!(response - layer > bar)) return {};
+    Blob own = blob;
+    own.response *= 1 - layer / response;
+    blob.snr = noise_->snr(own, pixel_noise);
+  }
 
   const auto place = [](Index whole, double offset, Index size) {
     return std::clamp(static_cast<double>(whole) + offset, 0.0, static_cast<double>(size - 1));

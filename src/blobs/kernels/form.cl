@@ -2,10 +2,10 @@
 #include "blobs/kernels/peak.cl"
 #include "filters/kernels/mirror.cl"
 
-#define FORM_WORDS 14
-#define SHARPNESS 12
-#define ROUGHNESS 13
-#define TABLES 5
+#define FORM_WORDS 15
+#define SHARPNESS 13
+#define ROUGHNESS 14
+#define TABLES 6
 #define ROUGH_SIDE (2 * ROUGH_RADIUS + 1)
 
 // Sets counts[1] if a pixel is not finite. A group takes a row of a plane.
@@ -69,6 +69,7 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
     totals[9] += TERM(4, 0, 0);
     totals[10] += TERM(0, 3, 0);
     totals[11] += TERM(0, 4, 0);
+    totals[12] += TERM(5, 5, 2);
   }
   GLOBAL const float* own = pixels + (at + z * frame_stride);
   if (THREAD_X == 0) totals[SHARPNESS] = masked_at(own, pitch);
