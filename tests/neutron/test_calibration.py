@@ -52,6 +52,40 @@ def test_darks_that_do_not_belong(odd, level):
     assert_array_equal(result, normalize(darks=np.delete(DARKS, odd, 0)))
 
 
+@pytest.mark.parametrize(("clean", "shaded"), [(1, 1), (2, 3), (1, 6)])
+@pytest.mark.parametrize("columns", [10, 30, 54])
+def test_most_flats_may_have_the_sample_in_them(clean, shaded, columns):
+    beam = 3000 * (1 - ((np.arange(64) - 30) / 70) ** 2)
+    good = counts(200 + beam, clean)
+    bad = counts(200 + 1.04 * beam * np.where(np.arange(64) < columns, 0.6, 1), shaded)
+    with pytest.warns(match=f"^{shaded} of the flats.*something in the beam"):
+        result = normalize(flats=np.concatenate([bad, good]))
+    assert_array_equal(result, normalize(flats=good))
+
+
+def test_a_dark_that_was_read_in_part():
+    darks = DARKS[:3].copy()
+    darks[2, 20:] = 0
+    with pytest.warns(match="partly blank: frame 2"):
+        assert_array_equal(normalize(darks=darks), normalize(darks=darks[:2]))
+
+
+def test_a_detectors_gaps_do_not_hide_a_bad_flat():
+    frames, flats = SAMPLES.astype("u4"), FLATS.astype("u4")
+    flats[5] = 200
+    frames[:, :, 30:34] = flats[:, :, 30:34] = 2**32 - 1
+    with pytest.warns(match="no beam|saturated"):
+        assert np.nanmean(normalize(frames, flats)) == pytest.approx(0.5, abs=0.002)
+
+
+def test_nothing_is_filled_in_outside_the_beam():
+    beam = 3000 * (np.arange(64) < 40)
+    with pytest.warns(match="pixels are NaN"):
+        result = normalize(counts(200 + beam / 2, 3), counts(200 + beam, 8), despeckle=True)
+    assert np.isnan(result[..., 42:]).all()
+    assert_allclose(result[..., :42], 0.5, atol=0.08)
+
+
 @pytest.mark.parametrize("beam", [2, 30, 3000])
 def test_good_flats_and_darks_are_all_kept(beam):
     for seed in range(12):

@@ -12,7 +12,8 @@ struct BadPixelRoom {
 };
 
 /// Writes `Calibration::bad` to `bad`. `least_dark` is the darks' minimum, or null.
+/// With `needs_beam`, all pixels are bad where the beam does not reach.
 void find_bad_pixels(const Job& job, const Source& open, const Source* least_dark, Sink& bad,
-                     const BadPixelRoom& room);
+                     bool needs_beam, const BadPixelRoom& room);
 
 }  // namespace etendue::neutron

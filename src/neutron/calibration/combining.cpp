@@ -281,7 +281,7 @@ HeldMap Combiner::find_bad(const Source& open, const Source* darks) const {
   if (open.shape().frames > 1) stats(open, {.mean = &mean.emplace(interim())}, beside(nullptr));
   return_freed_memory(execution_);
   HeldMap bad = new_map(1, PixelType::uint8);
-  find_bad_pixels(job_, mean ? *mean : open, least ? &*least : nullptr, *bad,
+  find_bad_pixels(job_, mean ? *mean : open, least ? &*least : nullptr, *bad, !options_.floor,
                   {interims_fit_, map_bytes_});
   return bad;
 }

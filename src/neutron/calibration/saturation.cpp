@@ -29,7 +29,8 @@ struct TopValues {
   double sum = 0;
 };
 
-// As 4095 is, or 65520 from a camera that shifts 12 bits up.
+}  // namespace
+
 bool is_full_scale(double value) {
   for (const int bits : {8, 10, 12, 14, 16, 20, 24, 32}) {
     for (const int shift : {0, 2, 4, 6}) {
@@ -39,8 +40,6 @@ bool is_full_scale(double value) {
   }
   return false;
 }
-
-}  // namespace
 
 double declared_ceiling(PixelType type, const Scan& scan) {
   const double largest = with_pixel_type(type, []<class T>(T) {

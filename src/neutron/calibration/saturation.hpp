@@ -9,6 +9,9 @@ namespace etendue::neutron {
 /// The value from which pixels are saturated, by their type and their file. It may be infinite.
 double declared_ceiling(PixelType type, const Scan& scan);
 
+/// As 4095 is, or 65520 from a camera that shifts 12 bits up.
+bool is_full_scale(double value);
+
 /// A stack's largest finite value.
 struct Summit {
   double value;

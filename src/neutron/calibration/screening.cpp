@@ -8,6 +8,7 @@
 #include "core/adapters/frame_subset.hpp"
 #include "filters/robust.hpp"
 #include "neutron/calibration/held_maps.hpp"
+#include "neutron/calibration/saturation.hpp"
 #include "neutron/rows_simd.hpp"
 
 namespace etendue::neutron {
@@ -62,25 +63,85 @@ void leave_out_if(const Job& job, Frames& frames, const Scan& scan, std::string_
   frames = std::move(kept);
 }
 
-// By frame: whether it is darker than the others in some cells, as one with the sample in it does.
-std::vector<bool> find_shadows(const Probe& flats, const Frames& group, double dark_level) {
-  std::vector<bool> shaded(flats.frames.size());
+// The beam in each cell of each flat. Empty if the frames are too small to have cells.
+std::vector<std::vector<double>> cells_of(const Probe& flats, double dark_level) {
   const Index width = flats.columns / kCells;
-  if (group.size() < 3 || std::ssize(flats.frames[0]) < Probe::kRows * flats.columns || width < 4) {
-    return shaded;
-  }
+  std::vector<std::vector<double>> all;
+  if (std::ssize(flats.frames[0]) < Probe::kRows * flats.columns || width < 4) return all;
   constexpr Index kHeight = Probe::kRows / kCells;
-  std::vector<std::vector<double>> changes;  // By frame and cell.
-  for (const Index frame : group) {
-    std::vector<double>& cells = changes.emplace_back();
+  for (const std::vector<float>& frame : flats.frames) {
+    std::vector<double>& cells = all.emplace_back();
     for (Index cell = 0; cell < kCells * kCells; ++cell) {
       std::vector<float> values;
       for (Index y = cell / kCells * kHeight; y < (cell / kCells + 1) * kHeight; ++y) {
-        const float* first = &flats.frames[frame][y * flats.columns + cell % kCells * width];
+        const float* first = &frame[y * flats.columns + cell % kCells * width];
         values.insert(values.end(), first, first + width);
       }
       cells.push_back(filters::median(std::move(values)) - dark_level);
     }
+  }
+  return all;
+}
+
+// The steps between neighbouring pixels bound a cell's noise. It is a share of the beam.
+double noise_of_cell(const Probe& flats, Index frame, double dark_level) {
+  std::vector<float> steps;
+  const std::vector<float>& pixels = flats.frames[frame];
+  for (std::size_t i = 1; i < pixels.size(); ++i) steps.push_back(pixels[i] - pixels[i - 1]);
+  return filters::clipped_deviation(std::move(steps)) / (flats.levels[frame] - dark_level) /
+         std::sqrt(static_cast<double>(pixels.size()) / (kCells * kCells));
+}
+
+// The sum of the squared steps between neighbouring cells.
+double roughness_of(const std::vector<double>& cells) {
+  double sum = 0;
+  for (Index i = 0; i < kCells * kCells; ++i) {
+    if (i % kCells > 0) sum += std::fmax(std::pow(cells[i] - cells[i - 1], 2), 0);
+    if (i >= kCells) sum += std::fmax(std::pow(cells[i] - cells[i - kCells], 2), 0);
+  }
+  return sum;
+}
+
+// By frame: whether it is the plainest of the `lit` flats with something put in its beam, however
+// many have that. A shadow only darkens, and adds a pattern of its own, where a beam that moves
+// also brightens and stays as rough as it was.
+std::vector<bool> find_added_shadows(const Probe& flats, std::vector<std::vector<double>> cells,
+                                     const Frames& lit, const std::vector<float>& scales,
+                                     double dark_level) {
+  constexpr double kPedestal = 0.1;  // Of the beam. It calms the logarithms of unlit cells.
+  constexpr double kOuterCells = 1.5 / (kCells * kCells);  // As a quantile: all but one.
+  constexpr double kLeastAdded = 0.5;                      // Of the difference's roughness.
+  std::vector<bool> shaded(flats.frames.size());
+  if (cells.empty()) return shaded;
+  std::vector<double> roughness(cells.size());
+  for (const Index frame : lit) {
+    const double pedestal = kPedestal * filters::quantile(cells[frame], 1 - kOuterCells);
+    for (double& cell : cells[frame])
+      cell = std::log((std::max(cell, 0.0) + pedestal) * scales[frame]);
+    roughness[frame] = roughness_of(cells[frame]);
+  }
+  const Index plainest = std::ranges::min(lit, {}, [&](Index frame) { return roughness[frame]; });
+  for (const Index frame : lit) {
+    std::vector<double> changes = cells[frame];
+    std::ranges::transform(changes, cells[plainest], changes.begin(), std::minus());
+    const double low = filters::quantile(changes, kOuterCells);
+    const double high = filters::quantile(changes, 1 - kOuterCells);
+    if (!(high - low > kShadowShare && -low > 2 * high)) continue;
+    const double noise = noise_of_cell(flats, frame, dark_level);
+    shaded[frame] = noise > 0 && high - low > kStraySigmas * noise &&
+                    roughness[frame] - roughness[plainest] > kLeastAdded * roughness_of(changes);
+  }
+  return shaded;
+}
+
+// By frame: whether it is darker than most of its group in some cells.
+std::vector<bool> find_shadows(const Probe& flats, const std::vector<std::vector<double>>& beams,
+                               const Frames& group, double dark_level) {
+  std::vector<bool> shaded(flats.frames.size());
+  if (group.size() < 3 || beams.empty()) return shaded;
+  std::vector<std::vector<double>> changes;  // By frame and cell.
+  for (const Index frame : group) {
+    std::vector<double>& cells = changes.emplace_back(beams[frame]);
     const double beam = filters::quantile(cells, kUnshadedCells);
     for (double& cell : cells) cell /= beam;
   }
@@ -96,13 +157,8 @@ std::vector<bool> find_shadows(const Probe& flats, const Frames& group, double d
       if (cells[cell] != 0) all.push_back(cells[cell]);
     }
   }
-  std::vector<float> steps;  // Between neighbouring pixels, which bound a cell's noise.
-  const std::vector<float>& first = flats.frames[group[0]];
-  for (std::size_t i = 1; i < first.size(); ++i) steps.push_back(first[i] - first[i - 1]);
-  const double by_pixels = filters::clipped_deviation(std::move(steps)) /
-                           (flats.levels[group[0]] - dark_level) /
-                           std::sqrt(static_cast<double>(kHeight * width));
-  const double noise = std::fmin(filters::robust_sigma(std::move(all), 0), by_pixels);
+  const double noise = std::fmin(filters::robust_sigma(std::move(all), 0),
+                                 noise_of_cell(flats, group[0], dark_level));
   const double limit = std::max(kShadowShare, kStraySigmas * noise);
   for (std::size_t i = 0; i < group.size(); ++i) {
     shaded[group[i]] =
@@ -110,6 +166,19 @@ std::vector<bool> find_shadows(const Probe& flats, const Frames& group, double d
         (std::ranges::count_if(changes[i], [&](double change) { return -change > limit; }) >= 2);
   }
   return shaded;
+}
+
+// The rows of zeros in a frame that has an offset in others, as when its readout broke off.
+Index unread_rows(const Probe& probe, Index frame) {
+  const std::vector<float>& pixels = probe.frames[frame];
+  Index empty = 0;
+  bool offset = false;
+  for (auto row = pixels.begin(); row != pixels.end(); row += probe.columns) {
+    const Index counted = std::count_if(row, row + probe.columns, [](float v) { return v > 0; });
+    empty += counted == 0 ? 1 : 0;
+    offset |= 2 * counted > probe.columns;
+  }
+  return offset ? empty : 0;
 }
 
 // Flats that are neither lit alike nor plainly unlit have no one level to agree on.
@@ -152,8 +221,16 @@ Probe::Probe(const Job& job, const Source& stack)
         frames[frame].push_back(row.data()[(2 * j + 1) * shape.width / (2 * columns)]);
       }
     }
-    levels[frame] = level_of(frames[frame]);
   });
+  // A detector's gaps hold the largest value of its type, whatever the beam.
+  const auto marker = static_cast<float>(declared_ceiling(stack.type(), {}));
+  for (Index i = 0; i < rows * columns; ++i) {
+    const auto marked = [&](const std::vector<float>& frame) { return frame[i] == marker; };
+    if (2 * std::ranges::count_if(frames, marked) <= shape.frames) continue;
+    for (std::vector<float>& frame : frames) frame[i] = NAN;
+  }
+  job.parallel_for(shape.frames,
+                   [&](Index frame, int /*worker*/) { levels[frame] = level_of(frames[frame]); });
 }
 
 std::vector<Index> nearest_in_exposure(std::vector<Index> frames, const Scan& scan,
@@ -174,6 +251,10 @@ std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& 
   leave_out_if(job, kept, scan, "dark", "being blank", [&](Index frame) {
     return std::isnan(darks.levels[frame]) || (offset && darks.levels[frame] == 0);
   });
+  const auto unread = std::bind_front(unread_rows, std::cref(darks));
+  const Index usually = unread(std::ranges::min(kept, {}, unread));
+  leave_out_if(job, kept, scan, "dark", "being partly blank",
+               [&](Index frame) { return unread(frame) > usually; });
   const Frames known = kept;
   leave_out_if(job, kept, scan, "dark", "being lit or unlike the others", [&](Index frame) {
     const std::optional<double> time =
@@ -208,6 +289,10 @@ std::vector<std::vector<Index>> screen_flats(const Job& job, const Probe& flats,
   const double least = kBeamOffShare * filters::quantile(lit_beams, 0.5);
   leave_out_if(job, lit, scan, "flat", "having little or no beam",
                [&](Index frame) { return !(beams[frame] > least); });
+  const auto cells = cells_of(flats, dark_level);
+  const std::vector<bool> added = find_added_shadows(flats, cells, lit, scales, dark_level);
+  leave_out_if(job, lit, scan, "flat", "having something in the beam",
+               [&](Index frame) { return added[frame]; });
   std::vector<Frames> groups;
   for (const Index frame : lit) {
     const bool apart = !groups.empty() && !scan.places.empty() && !scan.series.empty() &&
@@ -216,7 +301,7 @@ std::vector<std::vector<Index>> screen_flats(const Job& job, const Probe& flats,
     groups.back().push_back(frame);
   }
   for (Frames& group : groups) {
-    const std::vector<bool> shaded = find_shadows(flats, group, dark_level);
+    const std::vector<bool> shaded = find_shadows(flats, cells, group, dark_level);
     leave_out_if(job, group, scan, "flat", "having something in the beam",
                  [&](Index frame) { return shaded[frame]; });
     const std::vector<double> own = picked_from(beams, group);
