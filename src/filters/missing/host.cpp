@@ -127,7 +127,7 @@ bool MendedRows::is_sound(Index frame, View<const T> rows) const {
     for (Index x = 0; (x = next_suspect(suspects, row, x, rows.width)) < rows.width; ++x) {
       if (!std::isfinite(row[x]) || may_pad(frame, row[x])) return false;
       suspects = suspects_in(frame, suspects.gaps);
-      if (row[x] == suspects.mark || row[x] < suspects.floor) return false;
+      if (row[x] == static_cast<T>(suspects.mark) || row[x] < suspects.floor) return false;
     }
   }
   return true;
