@@ -49,6 +49,9 @@ struct OpenOptions {
   /// unless interleaved in 8 bits, and blank frames that end an HDF5 stack count as never written.
   bool as_stack = false;
 
+  /// Frames of zeros that end an HDF5 stack are values, though a noisy frame comes before them.
+  bool keep_zeros = false;
+
   /// A FITS checksum that does not match gives a warning, and not an error.
   bool ignore_checksums = false;
 

@@ -244,6 +244,12 @@ void store(const Description& description, Header& header) {
   store_list(description.frame_exposures, io::kFrameCards[3], header);
 }
 
+std::string io::axis_name(std::string_view word) {
+  const std::string lower = lower_case(word);
+  return is_among(lower, "x y z t c time channel channels") ? lower.substr(0, 1)
+                                                            : std::string(word);
+}
+
 std::string io::physical_unit(std::string_view unit) {
   return is_among(lower_case(trim(unit)), "pixel pixels pix px") ? "" : sky::standard_unit(unit);
 }

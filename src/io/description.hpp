@@ -11,6 +11,13 @@ namespace etendue::io {
 inline constexpr std::array<std::string_view, 4> kFrameCards = {"FRMKEYS", "FRMANGLE", "FRMTIME",
                                                                 "FRMEXPOS"};
 
+/// Cards for a frame whose coordinates are not evenly spaced, and for frames that a camera dropped.
+inline constexpr std::string_view kUnevenCard = "UNEVEN";
+inline constexpr std::string_view kDroppedCard = "NDROPPED";
+
+/// As `Axis::name` has it: "t" for "Time", and the like. Other words are left alone.
+std::string axis_name(std::string_view word);
+
 /// In FITS's spelling, as "um" for "micron". Empty for "pixel", which is none.
 std::string physical_unit(std::string_view unit);
 

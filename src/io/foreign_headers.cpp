@@ -5,19 +5,9 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "io/description.hpp"
 
 namespace etendue::io {
-namespace {
-
-std::optional<std::string> standard_axis_name(std::string_view label) {
-  const std::string name = lower_case(label);
-  if (name == "t" || name == "time") return "t";
-  if (name == "c" || name == "channel") return "c";
-  if (name == "z") return "z";
-  return std::nullopt;
-}
-
-}  // namespace
 
 Header header_of_labels(std::span<const AxisLabel> axes, const std::string& unit,
                         std::optional<double> white) {
@@ -39,7 +29,8 @@ Header header_of_labels(std::span<const AxisLabel> axes, const std::string& unit
   for (const AxisLabel& axis : axes) lengths.push_back(axis.length);
   Description description = describe(header, lengths);
   for (std::size_t i = 0; i + 2 < axes.size(); ++i) {
-    if (const auto name = standard_axis_name(axes[i].name)) description.axes[i].name = *name;
+    const std::string name = axis_name(axes[i].name);
+    if (name == "t" || name == "z" || name == "c") description.axes[i].name = name;
   }
   description.unit = unit;
   description.white = white;

@@ -33,6 +33,11 @@ std::string text_of(const Json& json, int indent) {
 Outcome run_command(Command& command, Session& session) {
   const OutputLedger::Use staging(&session.files());
   const Cancellation polling([&] { session.poll(); });
+  for_each_table(command, [&](const Parameters& table) {
+    for (const Parameter& each : table) {
+      if (each.info().name == "missing" && each.to_string() == "none") session.keep_zeros();
+    }
+  });
   Outcome outcome = command.run(session);
   session.finish(outcome.failed);
   if (!outcome.summary.is_null() && !session.warnings().empty()) {

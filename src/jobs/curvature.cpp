@@ -156,7 +156,13 @@ class CurvatureCommand final : public Command {
   void take_units(const Description& description, const Header& header, Session& session) {
     refuse_longitudes(description, header);
     const std::optional<PixelSize> size = calibrated_size(description);
+    if (!size && header.contains(io::kUnevenCard)) {
+      throw DataError("the coordinates are not evenly spaced: resample them, or give --spacing");
+    }
     if (!size) return;
+    if (description.unit == "A" && !height_scale_) {
+      throw DataError("the values' unit, A, may be angstroms or amperes: give --height-scale");
+    }
     options_.spacing = {size->width, size->height};
     length_unit_ = size->unit;
     const auto metres_in_value = io::metres_in(io::physical_unit(description.unit));

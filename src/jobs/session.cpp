@@ -39,6 +39,7 @@ Session::~Session() = default;
 
 OpenOptions Session::open_options() {
   return {.planes_are_frames = !as_stored_,
+          .keep_zeros = keep_zeros_,
           .ignore_checksums = flags_.ignore_checksums,
           .memory = execution_.memory,
           .warn = execution_.warn,

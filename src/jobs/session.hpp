@@ -83,6 +83,9 @@ class Session {
   /// For a command that reports on files: their axes need not be frames.
   void take_inputs_as_stored() { as_stored_ = true; }
 
+  /// For a user who says that no value stands for a missing one.
+  void keep_zeros() { keep_zeros_ = true; }
+
   // Inputs stay open for as long as the session.
 
   /// An image to work on, at `part` or else at --hdu. Throws `DataError` if its last two axes
@@ -192,6 +195,7 @@ class Session {
   HeldFiles* held_;
   const Chip* chip_ = nullptr;
   bool as_stored_ = false;
+  bool keep_zeros_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex messages_mutex_;
   std::vector<std::string> warnings_;

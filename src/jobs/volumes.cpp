@@ -6,6 +6,9 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "io/card.hpp"
+#include "io/description.hpp"
+#include "io/tiff/imagej.hpp"
 #include "jobs/lengths.hpp"
 
 namespace etendue::jobs {
@@ -24,6 +27,14 @@ std::optional<gpu::ResidentPixels> picked_on_gpu(const gpu::ResidentPixels* all,
   return part;
 }
 
+// ImageJ leaves out a spacing of 1, whether that was measured or never set. It is believed if a
+// microscope might have such voxels.
+std::optional<double> planes_in_pixel_by_default(const Axis& x) {
+  constexpr double kFewest = 0.02;
+  constexpr double kMost = 2;
+  return x.step >= kFewest && x.step <= kMost && io::metres_in(x.unit) ? x.step : std::nullopt;
+}
+
 }  // namespace
 
 Parameter planes_parameter(bool& planes) {
@@ -38,7 +49,15 @@ Volumes::Volumes(const ImageFile& image, bool volume, bool planes) : count(image
   rows_in_pixel = steps_in_pixel(description, "y");
   if (rows_in_pixel && std::abs(*rows_in_pixel - 1) <= kSquareTolerance) rows_in_pixel.reset();
   const std::vector<FrameAxis> named = description.frame_axes();
+  const std::string text = io::unescape(image.header().text("DESCRIP").value_or(""));
   if (const auto z = std::ranges::find(named, "z", &FrameAxis::name); z != named.end()) {
+    if (!volume && !planes && io::is_plain_imagej_stack(text) &&
+        image.header().text("VOLUME") != "T") {
+      throw DataError(fmt::format(
+          "the {} slices may be depths or times, as ImageJ labels any stack so: give --volume or "
+          "--planes",
+          z->length));
+    }
     if (!planes) along = *z;
   } else if (volume) {
     std::vector<Axis> axes = description.axes;
@@ -52,6 +71,9 @@ Volumes::Volumes(const ImageFile& image, bool volume, bool planes) : count(image
   }
   count /= along.length;
   if (exist() && !along.name.empty()) planes_in_pixel = steps_in_pixel(description, along.name);
+  if (exist() && along.name == "z" && !planes_in_pixel && io::is_imagej(text)) {
+    planes_in_pixel = planes_in_pixel_by_default(description.axes.back());
+  }
 }
 
 std::vector<Index> Volumes::frames_of(Index volume) const {

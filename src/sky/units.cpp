@@ -1,6 +1,7 @@
 #include "sky/units.hpp"
 
 #include <array>
+#include <span>
 
 #include "core/text.hpp"
 #include "core/words.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 struct Spellings {
   std::string_view standard;
-  std::string_view others;  // In lower case. "Mm" is not "mm", so not all list their own.
+  std::string_view others;  // In lower case.
   double degrees = 0;
 };
 
@@ -29,34 +30,54 @@ constexpr auto kUnits = std::to_array<Spellings>({
     {"GHz", "ghz"},
     {"THz", "thz"},
     {"Angstrom", "angstrom angstroms &#197; \\u00c5 \u00c5 \u212b"},
-    {"nm", "nm nanometer nanometre nanometers"},
-    {"um",
-     "um micron microns micrometer micrometre micrometers \\u00b5m \u00b5m \u03bcm \xb5m &#181;m "
-     "&#xb5;m"},
-    {"mm", "millimeter millimetre millimeters"},
-    {"cm", "centimeter centimetre"},
-    {"m", "meter metre meters metres"},
-    {"s", "sec second seconds"},
-    {"ms", "msec millisecond milliseconds"},
+    {"um", "micron microns"},
+    {"ft", "ft foot feet"},
+    {"min", "min mins minute minutes"},
+    {"h", "hr hrs hour hours"},
 });
 
-const Spellings* find_unit(std::string_view unit) {
+// Lengths and times are one of each of these.
+constexpr auto kPrefixes = std::to_array<Spellings>({
+    {"p", "p pico"},
+    {"n", "n nano"},
+    {"u", "u micro \\u00b5 \u00b5 \u03bc \xb5 &#181; &#xb5;"},
+    {"m", "m milli"},
+    {"c", "c centi"},
+    {"k", "k kilo"},
+});
+constexpr auto kBases = std::to_array<Spellings>({
+    {"m", "m meter meters metre metres"},
+    {"s", "s sec secs second seconds"},
+});
+
+const Spellings* find_among(std::span<const Spellings> all, std::string_view word) {
+  const auto found =
+      std::ranges::find_if(all, [&](const Spellings& each) { return is_among(word, each.others); });
+  return found == all.end() ? nullptr : &*found;
+}
+
+std::string folded_unit(std::string_view unit) {
   std::string word = lower_case(trim(unit));
   std::erase(word, ' ');
-  const auto* found = std::ranges::find_if(
-      kUnits, [&](const Spellings& each) { return is_among(word, each.others); });
-  return found == kUnits.end() ? nullptr : found;
+  return word;
 }
 
 }  // namespace
 
 std::string standard_unit(std::string_view unit) {
-  const Spellings* known = find_unit(unit);
-  return std::string(known ? known->standard : trim(unit));
+  const std::string word = folded_unit(unit);
+  if (const Spellings* known = find_among(kUnits, word)) return std::string(known->standard);
+  for (std::size_t cut = 0; cut < word.size() && trim(unit) != "Mm"; ++cut) {
+    const Spellings* prefix = find_among(kPrefixes, std::string_view(word).substr(0, cut));
+    const Spellings* base = find_among(kBases, std::string_view(word).substr(cut));
+    if (base && (prefix || cut == 0))
+      return std::string(prefix ? prefix->standard : "").append(base->standard);
+  }
+  return std::string(trim(unit));
 }
 
 std::optional<double> degrees_in(std::string_view unit) {
-  const Spellings* known = find_unit(unit);
+  const Spellings* known = find_among(kUnits, folded_unit(unit));
   return known && known->degrees > 0 ? std::optional(known->degrees) : std::nullopt;
 }
 

@@ -104,6 +104,31 @@ def test_noise_in_a_volume_is_not_blobs(kind):
     assert len(etendue.blobs(noise, volume=True, max_sigma=4)) <= 2
 
 
+PLANES = np.arange(20)[:, None, None]
+BRIGHTNESS = {
+    "layer": 1 + np.exp(-((PLANES - 8) ** 2) / 6),
+    "bleaching": np.exp(-PLANES / 15),
+    "flicker": np.random.default_rng(0).normal(1, 0.02, PLANES.shape),
+    "blank end": PLANES < 17,
+}
+
+
+@pytest.mark.parametrize("kind", BRIGHTNESS)
+def test_the_brightness_of_planes_is_not_blobs(device, kind):
+    light = 1500 * BRIGHTNESS[kind] * np.ones((160, 160))
+    light = light + spot(light.shape, 20000, (8, 70, 90), (1.3, 1.3, 1.3))
+    counts = np.random.default_rng(4).poisson(light).astype("f4")
+    found = etendue.blobs(counts, volume=True, max_sigma=2, device=device)
+    assert len(found) <= 2 and errors_of(found, [(8, 70, 90)]) < 1
+
+
+def test_faint_spots_that_are_thin_along_z_are_found():
+    rng = np.random.default_rng(6)
+    light, places = field(rng, (12, 90, 90), (1, 1.5, 1.5), 3.2)
+    found = etendue.blobs(light + rng.standard_normal(light.shape), volume=True, max_sigma=2)
+    assert np.mean(errors_of(found, places) < 2) > 0.9
+
+
 @pytest.mark.parametrize("along", [(0, 0.6, 0.8), (0.7, 0.7, 0), (1, 0, 0)])
 def test_a_tube_is_not_blobs(along):
     places = np.moveaxis(np.mgrid[-20:20, -20:20, -20:20], 0, -1)
@@ -154,3 +179,31 @@ def test_the_preview_has_three_projections(cli, tmp_path, hyperstack):
         and ringed[:down, across:].any()
     )
     assert (picture[down:, across:] == 255).all()
+
+
+def save_as_imagej(path, stack, **keys):
+    keys = {"ImageJ": "1.54f", "images": len(stack), "slices": len(stack), "unit": "um"} | keys
+    text = "".join(f"{key}={value}\n" for key, value in keys.items())
+    tifffile.imwrite(path, stack, description=text, metadata=None, resolution=(4, 4))
+
+
+def test_imagejs_slices_may_be_depths_or_times(cli, tmp_path):
+    path, stack = tmp_path / "a.tif", np.random.default_rng(0).poisson(50, (6, 24, 24)).astype("u2")
+    save_as_imagej(path, stack)
+    cli("despeckle", path, "-o", "clean.tif")
+    for command, name in ("blobs", path), ("ridges", "clean.tif"):
+        assert "--volume or --planes" in cli(command, name, status=1).stderr
+    assert "4 pixels apart" in cli("ridges", path, "--volume", "-o", "r.tif").stderr
+    assert "volume" in cli("blobs", "r.tif", "--max-sigma", 2).stderr
+    for keys, volume in [({"spacing": 2}, 1), ({"hyperstack": "true"}, 1), ({"finterval": 3}, 0)]:
+        save_as_imagej(path, stack, **keys)
+        assert etendue.blobs(path, max_sigma=2).summary["volume"] == volume
+
+
+@pytest.mark.parametrize("axes", ["TYX", "CYX", "CTYX"])
+def test_labels_go_by_the_names_of_their_axes(tmp_path, hyperstack, axes):
+    labels = np.arange(1, 1 + 2 ** (len(axes) - 2)).reshape(*[2] * (len(axes) - 2), 1, 1)
+    labels = (labels * np.ones((48, 60))).astype("u2")
+    tifffile.imwrite(tmp_path / "l.ome.tif", labels, metadata={"axes": axes})
+    found = etendue.blobs(tmp_path / "a.tif", max_sigma=4, labels=tmp_path / "l.ome.tif")
+    assert set(found.label) == {labels.max()}

@@ -1,5 +1,6 @@
 """A result keeps what is still true of its input, in terms that other programs read."""
 
+import json
 from itertools import pairwise
 
 import h5py
@@ -186,3 +187,41 @@ def test_lookup_tables_go_with_their_cards(cli, tmp_path):
         assert [row[1] for row in fits.info(path, False)].count("WCSDVARR") == 2
     dropped = through(cli, tmp_path, "a.fits", "d.h5", "e.fits")
     np.testing.assert_allclose(corner(dropped), sky().all_pix2world([[17, 15]], 0), atol=1e-10)
+
+
+@pytest.mark.parametrize("mark", ["labels", "axistags", "element_size_um"])
+def test_hdf5_marks_a_z_stack(cli, tmp_path, mark):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        data = file.create_dataset("a", data=STACK.swapaxes(0, 1))
+        if mark == "labels":
+            for dim, label in zip(data.dims, "CZYX", strict=True):
+                dim.label = label
+        else:
+            tags = json.dumps({"axes": [{"key": key, "typeFlags": 2} for key in "czyx"]})
+            data.attrs[mark] = tags if mark == "axistags" else [0.3, 0.1, 0.1]
+    assert "2 volumes of 5 planes" in cli("ridges", "a.h5", "--sigmas", 1).stderr
+
+
+def save_heights(path, places, unit="um"):
+    with h5py.File(path, "w") as file:
+        file["z"] = np.ones((40, 1)) * (np.arange(40) - 20.0) ** 2
+        file["z"].attrs["units"] = unit
+        for dim, name in zip(file["z"].dims, "yx", strict=True):
+            file[name] = places
+            file[name].attrs["units"] = "micrometres"
+            file[name].make_scale()
+            dim.attach_scale(file[name])
+
+
+@pytest.mark.parametrize(("unit", "size"), [("nanometres", 1e-3), ("picometer", 1e-6), ("MM", 1e3)])
+def test_single_precision_coordinates_on_a_stage(tmp_path, unit, size):
+    save_heights(tmp_path / "a.h5", (60000 + 0.1 * np.arange(40)).astype("f4"), unit)
+    bend = etendue.curvature(tmp_path / "a.h5", "dxx")[20, 20]
+    assert bend == pytest.approx(200 * size, rel=0.003)
+
+
+def test_lengths_that_cannot_be_used(cli, tmp_path):
+    for power, unit, flag in (1.1, "um", "--spacing"), (1, "A", "--height-scale"):
+        save_heights(tmp_path / "a.h5", np.arange(40) ** power, unit)
+        assert flag in cli("curvature", "a.h5", status=1).stderr
+        cli("curvature", "a.h5", flag, 1, "-f")

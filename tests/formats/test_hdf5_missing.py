@@ -177,3 +177,12 @@ def test_a_detector_is_found_by_its_class(cli, tmp_path, path):
             file.attrs["default"], file["s"].attrs["default"] = "s", "plot"
             file["s/plot"].attrs["signal"] = signal
         np.testing.assert_allclose(mean_of(cli, tmp_path, path)[0], STACK[2:5].mean(0), rtol=1e-6)
+
+
+def test_missing_none_keeps_frames_of_zeros(tmp_path):
+    stack = np.random.default_rng(0).poisson(500, (3, 20, 24)) * np.array([1, 1, 0])[:, None, None]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["a"] = stack
+    with pytest.warns(match="first 2 of its 3"):
+        assert np.isnan(etendue.curvature(tmp_path / "a.h5")[2]).all()
+    assert (etendue.curvature(tmp_path / "a.h5", missing="none")[2] == 0).all()

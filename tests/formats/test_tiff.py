@@ -200,22 +200,49 @@ def test_ome_gives_the_axes_and_the_series(path, axes):
     with pytest.raises(OSError, match="several series"):
         etendue.read(path)
     tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('IFD="0"', 'IFD="1"'))
-    with pytest.raises(OSError, match="interleaved"):
-        etendue.read(path, hdu=0)
+    with pytest.warns(match="plain stack"):
+        assert etendue.read(path).ndim == 3
 
 
-def test_shuffled_ome_pages_are_given_no_axes(path):
-    stack = np.arange(6 * 9 * 11, dtype=np.uint16).reshape(2, 3, 9, 11)
-    tifffile.imwrite(path, stack, ome=True, metadata={"axes": "TZYX"}, photometric="minisblack")
-    text, whole = tifffile.tiffcomment(path), '<TiffData IFD="0" PlaneCount="6"/>'
-    assert whole in text
-    for (per_t, per_z), shape in [((3, 1), stack.shape), ((1, 2), (6, 9, 11))]:
-        planes = "".join(
-            f'<TiffData FirstT="{t}" FirstZ="{z}" IFD="{t * per_t + z * per_z}"/>'
-            for t, z in np.ndindex(2, 3)
-        )
-        tifffile.tiffcomment(path, text.replace(whole, planes))
-        np.testing.assert_array_equal(etendue.read(path), stack.reshape(shape), strict=True)
+OME_STACK = np.arange(12 * 9 * 11, dtype=np.uint16).reshape(4, 3, 9, 11)
+TIMES_AND_SLICES = list(np.ndindex(4, 3))
+
+
+def save_ome_set(path, *images):
+    """Each image gives the (t, z) of each page of its files. The file "own" is written."""
+    text = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:own">'
+    for files in images:
+        text += '<Image><Pixels DimensionOrder="XYZCT" SizeZ="3" SizeC="1" SizeT="4">'
+        for name, places in files.items():
+            for page, (t, z) in enumerate(places):
+                text += f'<TiffData FirstT="{t}" FirstZ="{z}" IFD="{page}">'
+                text += f'<UUID FileName="{name}.ome.tif">urn:uuid:{name}</UUID></TiffData>'
+        text += "</Pixels></Image>"
+    pages = [OME_STACK[place] for files in images for place in files.get("own", [])]
+    options = {"description": text + "</OME>", "metadata": None, "photometric": "minisblack"}
+    tifffile.imwrite(path, np.array(pages), **options)
+
+
+@pytest.mark.parametrize(
+    ("images", "part"),
+    [
+        ([{"other": TIMES_AND_SLICES}, {"own": TIMES_AND_SLICES}], np.s_[:]),
+        ([{"own": sorted(TIMES_AND_SLICES, key=lambda place: -place[1])}], np.s_[:]),
+        ([{"other": TIMES_AND_SLICES[:6], "own": TIMES_AND_SLICES[6:]}], np.s_[2:]),
+        ([{"own": TIMES_AND_SLICES[:9]}], np.s_[:3]),
+    ],
+    ids=["positions", "shuffled", "split", "stopped"],
+)
+def test_ome_says_where_each_plane_is(path, images, part):
+    save_ome_set(path, *images)
+    np.testing.assert_array_equal(etendue.read(path), OME_STACK[part], strict=True)
+
+
+def test_an_ome_acquisition_that_stopped_within_a_volume(path):
+    save_ome_set(path, {"own": TIMES_AND_SLICES[:8]})
+    with pytest.warns(match="last 2 pages are left out"):
+        np.testing.assert_array_equal(etendue.read(path), OME_STACK[:2], strict=True)
+    assert len(etendue.read(path, hdu="pages")) == 8
 
 
 def test_a_colour_stack_in_one_page_is_refused(path):

@@ -192,7 +192,7 @@ def test_a_stack_keeps_each_files_place_and_name(cli, tmp_path, output):
     [
         ("p_08 p_09 p_11 p_12", "p_09.npy and raw/p_11"),
         ("a_0_v2 a_10_v2 a_20_v2 a_40_v2", "a_20_v2.npy and raw/a_40_v2"),
-        ("a_0 a_10 a_20 a_30 b_7", None),
+        ("a_0 a_10 a_20 a_30 b_7 b_8 b_9 b_10", None),
         ("t_1003 t_1410 t_1822 t_2301", None),
     ],
 )

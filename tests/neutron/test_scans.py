@@ -191,3 +191,60 @@ def test_frames_that_were_never_reached_are_missing(cli, tmp_path):
     cli("curvature", "mask.h5")
     assert not etendue.read(tmp_path / "mask_curvature.fits").any()
     assert "nan" not in cli("stats", "a.h5").stderr
+
+
+def normalized_scan(cli, tmp_path, *flags):
+    done = cli("normalize", "s.nxs", "-qfo", "t.nxs", *flags)
+    with h5py.File(tmp_path / "t.nxs") as file:
+        return file["data"][:], np.array(file.get("rotation_angle", [])), done.stderr
+
+
+def test_closing_flats_with_the_sample_still_in(cli, tmp_path):
+    levels = LEVELS[:, None] * np.ones(40)
+    levels[-3:, 10:25] = 2100
+    save_scan(tmp_path / "s.nxs", levels)
+    frames, _, told = normalized_scan(cli, tmp_path)
+    assert "3 of the flats" in told
+    assert_allclose(frames.mean((1, 2)), 0.5, atol=0.003)
+
+
+@pytest.mark.parametrize("unit", ["µs", "microsecond", "min", "secs", "Milliseconds"])
+def test_the_units_of_count_time(cli, tmp_path, unit):
+    save_scan(tmp_path / "s.nxs", count_time=np.where(KEYS == 1, 2.0, 4.0))
+    with h5py.File(tmp_path / "s.nxs", "a") as file:
+        file["scan_7/beamline/camera/count_time"].attrs["units"] = unit
+    assert normalized_scan(cli, tmp_path)[0].mean() == pytest.approx(0.25, abs=0.002)
+
+
+def test_frames_for_alignment_are_not_projections(cli, tmp_path):
+    save_scan(tmp_path / "s.nxs", image_key_control=np.where(np.arange(15) == 11, -1, KEYS))
+    assert_allclose(normalized_scan(cli, tmp_path)[1], ANGLES[6:11])
+
+
+@pytest.mark.parametrize(
+    ("stored", "meant"),
+    [
+        (np.arange(6) * np.pi / 6, np.arange(6) * 30),
+        (np.linspace(-np.pi, np.pi, 6), np.linspace(-180, 180, 6)),
+        (np.arange(6), np.arange(6)),
+        (np.arange(8) * 20, []),
+    ],
+)
+def test_angles_without_a_unit_or_of_another_length(cli, tmp_path, stored, meant):
+    save_scan(tmp_path / "s.nxs")
+    with h5py.File(tmp_path / "s.nxs", "a") as file:
+        del file["scan_7/rock/rotation_angle"]
+        file["scan_7/rock/rotation_angle"] = stored
+    _, angles, told = normalized_scan(cli, tmp_path)
+    assert_allclose(angles, meant, atol=1e-9)
+    assert ("8 angles for 15 frames" in told) == (len(meant) == 0)
+
+
+def test_frames_that_the_camera_dropped(cli, tmp_path):
+    for first_lost, status in (6, 0), (9, 1):
+        save_scan(tmp_path / "s.nxs")
+        with h5py.File(tmp_path / "s.nxs", "a") as file:
+            ids = np.delete(np.arange(16), first_lost)
+            file["scan_7/beamline/NDAttributes/NDArrayUniqueId"] = ids
+        done = cli("normalize", "s.nxs", "--angles", "0,180", "-f", status=status)
+    assert_one_line(done, "dropped 1")

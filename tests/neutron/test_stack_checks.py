@@ -124,6 +124,85 @@ def test_exposure_times(cli, save, tmp_path):
     assert_one_line(cli(*command, short, "--dose-roi", "0,0,5,5"), "1 for the darks")
 
 
+def save_timed(save, folder, rate, times, lacking=None, top=None):
+    for i, time in enumerate(times):
+        pixels = frames(rate * time + i, 1)[0].clip(0, top)
+        save(f"{folder}/f{i}.fits", pixels, **{} if i == lacking else {"EXPTIME": time})
+
+
+def transmission(cli, tmp_path, *flags, flat="ob"):
+    cli("normalize", "raw", "--flat", flat, "-fo", "t.npy", *flags)
+    return np.load(tmp_path / "t.npy")
+
+
+@pytest.mark.parametrize("lacking", [(0, None), (None, 1)])
+def test_a_file_without_its_exposure_time(cli, save, tmp_path, lacking):
+    save_timed(save, "raw", 100, [20] * 3, lacking[0])
+    save_timed(save, "ob", 400, [5] * 3, lacking[1])
+    assert_allclose(transmission(cli, tmp_path).mean((1, 2)), 0.25, rtol=0.01)
+    save_timed(save, "more", 100, [20, 10, 20], 2)
+    assert_one_line(cli("stats", "more", "-o", "m.fits"), "wrote")
+    assert "EXPTIME" not in fits.getheader(tmp_path / "m.fits", "MEAN")
+    assert "f2.fits has no exposure" in cli("normalize", "more", "--flat", "ob", status=1).stderr
+
+
+def test_a_mean_of_unlike_exposures_serves_as_a_flat(cli, save, tmp_path):
+    save_timed(save, "raw", 100, [20])
+    save_timed(save, "ob", 400, [5, 5, 20])
+    cli("stats", "ob", "-o", "m.fits")
+    assert transmission(cli, tmp_path, flat="m.fits").mean() == pytest.approx(0.25, rel=0.01)
+
+
+def test_exposure_times_in_tiff_tags(cli, tmp_path):
+    for name, time in ("raw", 40), ("ob", 10):
+        (tmp_path / name).mkdir()
+        tags = [(65027, "s", 0, f"ExposureTime:{time:f}", True)]
+        tifffile.imwrite(tmp_path / name / "a.tif", frames(2000)[0], extratags=tags)
+    assert_allclose(transmission(cli, tmp_path), 0.25)
+
+
+def test_samples_that_saturate_where_the_flats_do_not(cli, save, tmp_path):
+    save_timed(save, "raw", 1020, [4] * 3, top=4095)
+    save_timed(save, "ob", 1020, [2] * 3)
+    assert 0.3 < np.isnan(transmission(cli, tmp_path)).mean() < 0.5
+
+
+def test_a_result_is_not_raw(cli, save):
+    save("s.fits", frames(600))
+    cli("normalize", "s.fits", "--flat", save("ob.fits", frames(1100)), "-o", "t.fits")
+    assert "already" in cli("normalize", "t.fits", "--flat", "ob.fits", status=1).stderr
+    cli("normalize", "t.fits", "--flat", "t.fits")
+
+
+def test_the_sum_beside_an_mcp_detectors_frames(cli, save, tmp_path):
+    for run in "1", "2":
+        save(f"{run}/run_00000.fits", frames(50)[0])
+        save(f"{run}/run_SummedImg.fits", frames(900)[0])
+    assert "1 frame with" in cli("stats", "1").stderr
+    assert "2 frames with" in cli("stats", "*/*Img.fits").stderr
+
+
+@pytest.mark.parametrize("stray", ["p_2 (copy)", "AVG_p"])
+def test_a_stray_does_not_take_an_angle(cli, save, stray):
+    for name in "p_-1", "p_0", "p_0.5", "p_1", "p_2":
+        save(f"raw/{name}.fits", frames(600, 1))
+    assert "named like" not in cli("stats", "raw").stderr
+    save(f"raw/{stray}.fits", frames(600, 1))
+    assert f"{stray}.fits is not named like" in cli("stats", "raw", "-f").stderr
+    assert_one_line(cli("despeckle", "raw", "--angles", "0,180", status=1), stray)
+
+
+def test_names_with_an_angle_and_a_counter(cli, save, tmp_path):
+    taken = [0, 111, 42, 153, 84]
+    for i, angle in enumerate(taken):
+        save(f"raw/p_{angle:03}_{i + 7:04}.fits", np.full((8, 8), angle, "u2"))
+    for listed in taken, sorted(taken):
+        cli("despeckle", "raw", "--angles", ",".join(map(str, listed)), "-fo", "a.nxs")
+        with h5py.File(tmp_path / "a.nxs") as file:
+            assert_array_equal(file["rotation_angle"], file["data"][:, 0, 0])
+    assert_one_line(cli("despeckle", "raw", "--angles", "0,180", status=1), "counter")
+
+
 def test_strays_in_a_folder(cli, save):
     save("raw/a.fits", frames(600))
     cli("despeckle", "raw", "-o", "raw/clean.fits")

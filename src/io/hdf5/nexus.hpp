@@ -29,10 +29,17 @@ std::vector<std::string> nexus_groups(const Hdf5File& file, const std::string& g
 /// did.
 std::string nexus_detector(const Hdf5File& file, const std::string& path);
 
-/// Adds to `image` what the tree around `path` says, and to `files` those that were read for it.
+struct NexusFindings {
+  Description image;
+  Header& cards;                    ///< For what a description does not hold.
+  std::vector<std::string>& files;  ///< Those that were read for it.
+  std::vector<std::string> warnings = {};
+  std::vector<std::string> stack_warnings = {};  ///< For those who take the image as a scan.
+};
+
+/// Adds what the tree around `path` says.
 void read_nexus_description(const Hdf5File& file, const std::string& path,
-                            const std::string& detector, Description& image,
-                            std::vector<std::string>& files);
+                            const std::string& detector, NexusFindings& found);
 
 /// A result's datasets, which lie in the root.
 struct NexusPlot {

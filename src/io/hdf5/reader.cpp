@@ -44,6 +44,7 @@ class Hdf5Image final : public RasterFile {
  public:
   Hdf5Image(Input input, const std::string& part) : RasterFile(std::move(input)) {
     bool is_result = false;
+    std::vector<std::string> warnings;
     std::unique_ptr<Hdf5Stack> mask;
     {
       const Hdf5Lock lock;
@@ -69,15 +70,18 @@ class Hdf5Image final : public RasterFile {
       const std::string detector = nexus_detector(file, path);
       const std::string beside = hdf5_parent(path) + "image_key";
       read_keys(file, detector.empty() || file.has_link(beside) ? beside : detector + "image_key");
-      Description found = description();
-      if (!keys_.empty()) found.frame_keys = keys_;
-      read_nexus_description(file, path, detector, found, linked_);
-      store(found, header_);
+      NexusFindings found{description(), header_, linked_};
+      if (!keys_.empty()) found.image.frame_keys = keys_;
+      read_nexus_description(file, path, detector, found);
+      store(found.image, header_);
+      warnings = std::move(found.warnings);
+      if (options_.as_stack) std::ranges::move(found.stack_warnings, std::back_inserter(warnings));
       if (!detector.empty()) mask = open_mask(file, detector);
     }
     // Pixels are read without the lock, as a reader may wait for one that needs it.
     if (mask) read_mask(*mask);
     if (!is_result) find_blank_end();
+    for (const std::string& warning : warnings) warn(warning);
     report();
     unpacked_ =
         stored_->unwritten_pixels() > 0 || !masked_.empty() || blank_from_ || packing_.matters();
@@ -193,7 +197,7 @@ class Hdf5Image final : public RasterFile {
       while (blank > 0 && sample(blank - 1) == 0 && (!patchy || is_blank(blank - 1))) --blank;
       if (blank == 0 || blank == frames || sample(blank - 1) < kFullShare) return;
       if (!is_blank(blank) || (!keys_.empty() && keys_[blank] == kDarkKey)) return;
-      if (suspect || is_noisy(blank - 1)) blank_from_ = blank;
+      if (suspect || (!options_.keep_zeros && is_noisy(blank - 1))) blank_from_ = blank;
     } catch (const FileError&) {
       return;  // A damaged frame is reported when it is read.
     }

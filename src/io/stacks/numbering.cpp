@@ -173,4 +173,52 @@ std::vector<std::pair<std::string, std::string>> numbering_gaps(
   return gaps;
 }
 
+std::string odd_name(std::span<const std::string> paths) {
+  constexpr std::size_t kLeastSeries = 4;
+  const auto kind_of = [](const std::string& path) {
+    std::string kind = series_of(path);  // Signs and decimals make no other series.
+    std::erase_if(kind, [](char c) { return c == '-' || c == '+' || c == '.'; });
+    kind.erase(std::unique(kind.begin(), kind.end()), kind.end());
+    return kind;
+  };
+  std::map<std::string, std::size_t> counts;
+  std::size_t most = 0;
+  for (const std::string& path : paths) most = std::max(most, ++counts[kind_of(path)]);
+  if (most < kLeastSeries || 2 * most <= paths.size()) return {};
+  const auto odd = std::ranges::find_if(
+      paths, [&](const std::string& path) { return counts[kind_of(path)] < kLeastSeries; });
+  return odd == paths.end() ? "" : *odd;
+}
+
+std::vector<std::size_t> places_by_counter(std::span<const std::string> paths) {
+  constexpr double kMostSpread = 1.2;  // A counter skips few numbers.
+  std::map<std::int64_t, std::size_t> counted;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    // Some extensions have a digit.
+    const auto numbers = numbers_in(std::string_view(paths[i]).substr(0, paths[i].rfind('.')));
+    if (numbers.empty() || series_of(paths[i]) != series_of(paths[0])) return {};
+    if (!counted.emplace(numbers.back(), i).second) return {};
+  }
+  if (paths.empty() || static_cast<double>(counted.rbegin()->first - counted.begin()->first) >
+                           kMostSpread * static_cast<double>(paths.size())) {
+    return {};
+  }
+  std::vector<std::size_t> places(paths.size());
+  std::size_t next = 0;
+  for (const auto& [number, i] : counted) places[i] = next++;
+  return std::ranges::is_sorted(places) ? std::vector<std::size_t>() : places;
+}
+
+bool names_give(std::span<const std::string> paths, std::span<const double> values) {
+  std::map<std::size_t, std::size_t> matches;  // By the number's place in a name.
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const auto numbers = numbers_in(paths[i]);
+    for (std::size_t place = 0; place < numbers.size(); ++place) {
+      const bool near = std::abs(static_cast<double>(numbers[place]) - std::abs(values[i])) < 1;
+      if (near && ++matches[place] == paths.size()) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace etendue::io

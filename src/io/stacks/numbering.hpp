@@ -25,4 +25,15 @@ std::string series_of(std::string_view path);
 /// The paths between which a series skips a number, where most of its steps are the same.
 std::vector<std::pair<std::string, std::string>> numbering_gaps(std::span<const std::string> paths);
 
+/// The first path that is not named like the series which most of them belong to, nor like several
+/// others. Empty if there is none.
+std::string odd_name(std::span<const std::string> paths);
+
+/// Each path's place by the counter that ends the names of one series. Empty if they have none, or
+/// are in its order already.
+std::vector<std::size_t> places_by_counter(std::span<const std::string> paths);
+
+/// Whether one of the numbers in the names is each one's value, but for its sign and decimals.
+bool names_give(std::span<const std::string> paths, std::span<const double> values);
+
 }  // namespace etendue::io

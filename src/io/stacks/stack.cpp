@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "core/cancellation.hpp"
@@ -40,6 +41,18 @@ void add_matches(const std::string& pattern, std::vector<std::string>& paths) {
       paths.push_back(path);
     }
   }
+}
+
+// An MCP detector saves the sum of its frames beside them.
+void drop_sums(std::vector<std::string>& paths) {
+  constexpr std::string_view kSum = "SummedImg.fits";
+  if (std::ranges::none_of(paths, [&](const auto& path) { return path.ends_with(kSum); })) return;
+  std::set<std::string> series;
+  for (const std::string& path : paths) series.insert(series_of(path));
+  std::erase_if(paths, [&](const std::string& path) {
+    return path.ends_with(kSum) &&
+           series.contains(series_of(path.substr(0, path.size() - kSum.size()) + "0.fits"));
+  });
 }
 
 // Of sizes that are equally common, the one that comes first.
@@ -90,6 +103,7 @@ std::vector<std::string> list_images(const std::vector<std::string>& arguments) 
       paths.push_back(argument);
     }
   }
+  drop_sums(paths);
   sort_by_numbers(paths);
   return paths;
 }
@@ -276,8 +290,9 @@ void FileStack::describe_frames(Index first, Index end, Description& image) cons
   image.frame_angles = joined(&Description::frame_angles, nothing);
   image.frame_times = joined(&Description::frame_times, nothing);
   std::vector<double>& times = image.frame_exposures;
-  times =
-      joined(&Description::frame_exposures, [](const Member& m) { return m.description.exposure; });
+  times = joined(&Description::frame_exposures, [](const Member& member) {
+    return std::optional(member.description.exposure.value_or(0));
+  });
   if (times.empty() || std::ranges::count(times, times[0]) < std::ssize(times)) return;
   if (times[0] > 0) image.exposure = times[0];
   times.clear();

@@ -88,6 +88,7 @@ class FileStack final : public Source {
   std::shared_ptr<const ImageFile> open(Index member) const;
 
   /// Gives `image` the keys, angles, times and exposures of the frames of members [first, end).
+  /// An exposure that only some files lack is 0.
   void describe_frames(Index first, Index end, Description& image) const;
 
   /// In place of the files' own, for each frame.

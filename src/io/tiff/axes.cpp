@@ -45,6 +45,8 @@ std::vector<Axis> imagej_axes(const Header& header, std::string_view text) {
     axis.unit = unit_or(own.unit, own.name == "t" ? "s" : length);
     if (!axis.unit.empty()) axis.step = parse_number<double>(imagej_text(text, own.step));
   }
+  // Slices that are apart in time, and not in space.
+  if (axes[0].step && is_plain_imagej_stack(text)) std::swap(axes[0].length, axes[1].length);
   const bool sized = !length.empty();
   axes.push_back(
       {"y", 0, sized ? step_from(header, "YRESOL") : std::nullopt, unit_or("yunit", length)});
@@ -139,7 +141,8 @@ void store_tiff_axes(Header& header, const Axes& axes, const OmeImage* ome) {
   Description image = describe(header, axes);
   const std::string text = unescape(header.text("DESCRIP").value_or(""));
   // Version 1 of a result has only its input's description.
-  const std::vector<OmeImage> described = ome ? std::vector<OmeImage>() : ome_images(text, 1);
+  const std::vector<OmeImage> described =
+      ome ? std::vector<OmeImage>() : ome_images(text, {{}, listed_frames(axes)});
   if (described.size() == 1) ome = described.data();
   if (ome) {
     take_axes(ome->axes, image.axes);

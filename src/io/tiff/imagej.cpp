@@ -90,6 +90,13 @@ Index imagej_count(std::string_view description, std::string_view key) {
   return parse_number<Index>(imagej_text(description, key)).value_or(1);
 }
 
+bool is_plain_imagej_stack(std::string_view description) {
+  const Index slices = imagej_count(description, "slices");
+  return slices > 1 && slices == imagej_count(description, "images") &&
+         imagej_text(description, "spacing").empty() &&
+         imagej_text(description, "hyperstack") != "true";
+}
+
 std::string imagej_without(std::string_view description, std::string_view keys) {
   std::string text;
   for (const std::string_view line : split(trim(description), '\n')) {

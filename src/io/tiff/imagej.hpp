@@ -18,6 +18,9 @@ std::string_view imagej_text(std::string_view description, std::string_view key)
 /// The same as a number, or 1.
 Index imagej_count(std::string_view description, std::string_view key);
 
+/// Whether it has slices with no spacing, and no other axis. ImageJ labels any stack so.
+bool is_plain_imagej_stack(std::string_view description);
+
 /// Without the lines for `keys`, which has blanks between them.
 std::string imagej_without(std::string_view description, std::string_view keys);
 

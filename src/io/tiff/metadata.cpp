@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -72,6 +73,12 @@ Header TiffCursor::metadata() const {
     const std::uint32_t tag = TIFFGetTagListEntry(tiff_.get(), i);
     const std::string value = tag >= kFirstPrivateTag ? text(tag) : "";
     if (!value.empty()) header.set(fmt::format("TAG{}", tag), value);
+    // areaDetector gives each of a frame's attributes a tag.
+    const std::vector<std::string_view> words = split(value, ':');
+    if (words.size() != 2 || words[0] != "ExposureTime") continue;
+    if (const auto time = parse_number<double>(words[1]); time > 0 && std::isfinite(*time)) {
+      header.set("EXPTIME", *time, "Exposure in seconds");
+    }
   }
   return header;
 }

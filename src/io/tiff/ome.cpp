@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
+#include <set>
 #include <string>
 
 #include "core/text.hpp"
@@ -14,11 +17,22 @@ namespace {
 
 // The text from the next opening tag of that name, with or without a namespace. Empty if none.
 std::string_view from_xml_tag(std::string_view text, const std::string& name) {
-  for (std::size_t at = text.find(name + ' ', 1); at != text.npos;
-       at = text.find(name + ' ', at + 1)) {
-    if (text[at - 1] == '<' || text[at - 1] == ':') return text.substr(at);
+  for (std::size_t at = text.find(name, 1); at != text.npos; at = text.find(name, at + 1)) {
+    std::size_t start = at - 1;
+    if (text[start] == ':' && start > 0) start = text.find_last_of("<>/ \":", start - 1);
+    const bool ends = text.substr(at + name.size(), 1).find_first_of(" \t\r\n/>") == 0;
+    if (ends && start != text.npos && text[start] == '<') return text.substr(at);
   }
   return {};
+}
+
+// Each such tag, with what follows it up to the next.
+std::vector<std::string_view> xml_elements(std::string_view text, const std::string& name) {
+  std::vector<std::string_view> all;
+  for (text = from_xml_tag(text, name); !text.empty(); text.remove_prefix(all.back().size())) {
+    all.push_back(text.substr(0, text.size() - from_xml_tag(text, name).size()));
+  }
+  return all;
 }
 
 std::string_view xml_attribute(std::string_view from_tag, const std::string& name) {
@@ -29,27 +43,96 @@ std::string_view xml_attribute(std::string_view from_tag, const std::string& nam
   return value.substr(0, value.find_first_of("\"'"));
 }
 
-Index axis_length(std::string_view pixels, char axis, Index samples) {
-  const int size = parse_number<int>(xml_attribute(pixels, std::string("Size") + axis)).value_or(1);
-  return axis == 'C' ? size / samples : size;
+std::optional<Index> xml_count(std::string_view from_tag, const std::string& name) {
+  const auto count = parse_number<int>(xml_attribute(from_tag, name));
+  return count >= 0 ? std::optional<Index>(count) : std::nullopt;
 }
 
-// Whether each TiffData tag puts its plane on the page that DimensionOrder implies.
-bool pages_are_in_order(std::string_view pixels, Index samples, Index first_page) {
-  for (std::string_view data = from_xml_tag(pixels, "TiffData"); !data.empty();
-       data = from_xml_tag(data, "TiffData")) {
-    auto page = static_cast<double>(first_page);
-    double stride = 1;
-    for (const char axis : xml_attribute(pixels, "DimensionOrder")) {
-      if (axis == 'X' || axis == 'Y') continue;
-      page +=
-          stride * parse_number<int>(xml_attribute(data, std::string("First") + axis)).value_or(0);
-      stride *= static_cast<double>(axis_length(pixels, axis, samples));
-    }
-    const auto stated = parse_number<int>(xml_attribute(data, "IFD"));
-    if (stated && *stated != page) return false;
+// Of the file that a TiffData tag's planes are in. Empty for the description's own.
+std::string_view file_of(std::string_view data) {
+  const std::string_view uuid = from_xml_tag(data, "UUID");
+  const std::string_view name = xml_attribute(uuid, "FileName");
+  return name.empty() ? uuid.substr(0, uuid.find('<')) : name;
+}
+
+// What the description calls the file: by its UUID, or its name. One that has been renamed is
+// taken to be laid out as the first of its set that has as many pages.
+std::string_view own_file(std::string_view description, const OmeFile& file) {
+  const std::string_view uuid = xml_attribute(from_xml_tag(description, "OME"), "UUID");
+  const std::vector<std::string_view> all = xml_elements(description, "TiffData");
+  std::map<std::string_view, Index> pages;
+  for (const std::string_view data : all) {
+    const std::string_view element = from_xml_tag(data, "UUID");
+    if (!uuid.empty() && element.substr(0, element.find('<')).find(uuid) != element.npos)
+      return file_of(data);
+    pages[file_of(data)] +=
+        xml_count(data, "PlaneCount").value_or(xml_count(data, "IFD") ? 1 : file.pages);
   }
-  return true;
+  if (const auto named = pages.find(file.name); named != pages.end()) return named->first;
+  const auto alike =
+      std::ranges::find_if(all, [&](auto data) { return pages[file_of(data)] == file.pages; });
+  return all.empty() ? "" : file_of(alike == all.end() ? all.front() : *alike);
+}
+
+// Along the three axes that count planes, slowest first.
+using OmePlace = std::array<Index, 3>;
+using OmePlanes = std::map<OmePlace, Index>;  // The page of each.
+
+// Those of an image that are in the file called `own`. Pages that no tag numbers are taken in
+// turn, and `taken` counts them. It stops soon after there are more than the file has.
+OmePlanes planes_of(std::string_view pixels, std::string_view letters, std::string_view own,
+                    const OmeFile& file, Index& taken) {
+  OmePlace lengths{};
+  for (int i = 0; i < 3; ++i) {
+    const Index size = xml_count(pixels, std::string("Size") + letters[i]).value_or(1);
+    lengths[i] = std::max<Index>(letters[i] == 'C' ? size / file.samples : size, 1);
+  }
+  std::vector<std::string_view> all = xml_elements(pixels, "TiffData");
+  if (all.empty()) all.emplace_back();
+  OmePlanes planes;
+  for (const std::string_view data : all) {
+    if (!file_of(data).empty() && file_of(data) != own) continue;
+    OmePlace place{};
+    for (int i = 0; i < 3; ++i)
+      place[i] = xml_count(data, std::string("First") + letters[i]).value_or(0);
+    const auto stated = xml_count(data, "IFD");
+    const Index first = stated.value_or(taken);
+    const Index count =
+        xml_count(data, "PlaneCount").value_or(stated && all.size() > 1 ? 1 : file.pages - first);
+    for (Index i = 0; i < count && place[0] < lengths[0] && taken <= file.pages; ++i, ++taken) {
+      planes[place] = first + i;
+      for (int axis = 2; ++place[axis] >= lengths[axis] && axis > 0; --axis) place[axis] = 0;
+    }
+  }
+  return planes;
+}
+
+// The lengths of the box that the planes fill. Empty if they leave gaps.
+std::optional<OmePlace> box_of(const OmePlanes& planes) {
+  OmePlace lengths{};
+  double volume = 1;
+  for (int i = 0; i < 3; ++i) {
+    std::set<Index> places;
+    for (const auto& [place, page] : planes) places.insert(place[i]);
+    lengths[i] = std::ssize(places);
+    volume *= static_cast<double>(lengths[i]);
+  }
+  if (planes.empty() || volume != static_cast<double>(planes.size())) return {};
+  return lengths;
+}
+
+// An acquisition that stopped early has only a part of its last step along one axis.
+OmePlanes finished_part(const OmePlanes& planes) {
+  if (box_of(planes)) return planes;
+  OmePlanes best;
+  for (int i = 0; i < 3; ++i) {
+    Index last = 0;
+    for (const auto& [place, page] : planes) last = std::max(last, place[i]);
+    OmePlanes rest = planes;
+    std::erase_if(rest, [&](const auto& plane) { return plane.first[i] == last; });
+    if (rest.size() > best.size() && box_of(rest)) best = std::move(rest);
+  }
+  return best;
 }
 
 // The attribute that has an axis's step. Its unit is in the same with "Unit" after it.
@@ -149,31 +232,34 @@ bool is_ome(std::string_view description) {
   return description.find("openmicroscopy.org") != description.npos;
 }
 
-std::vector<OmeImage> ome_images(std::string_view description, Index samples) {
-  constexpr Index kMostPages = Index{1} << 31;
+std::vector<OmeImage> ome_images(std::string_view description, const OmeFile& file) {
   std::vector<OmeImage> images;
   if (!is_ome(description)) return images;
-  for (std::string_view rest = from_xml_tag(description, "Pixels"); !rest.empty();) {
-    const std::string_view next = from_xml_tag(rest, "Pixels");
+  const std::string_view own = own_file(description, file);
+  Index taken = 0;
+  for (const std::string_view pixels : xml_elements(description, "Pixels")) {
+    const std::string_view order = xml_attribute(pixels, "DimensionOrder");
+    const std::string letters =
+        order.size() == 5 ? std::string(order.rbegin(), order.rend() - 2) : "TCZ";
+    const OmePlanes all = planes_of(pixels, letters, own, file, taken);
+    if (all.empty()) continue;
+    const OmePlanes planes = finished_part(all);
+    const OmePlace lengths = box_of(planes).value_or(OmePlace{});
     OmeImage& image = images.emplace_back();
-    for (const char axis : xml_attribute(rest, "DimensionOrder")) {
-      const Index length = axis_length(rest, axis, samples);
-      if (axis == 'X' || axis == 'Y' || length <= 1) continue;
-      image.axes.insert(image.axes.begin(), ome_axis(rest, axis, length));
-      image.stack.insert(image.stack.begin(), length);
-      image.pages = std::min(image.pages * length, kMostPages);
+    for (const auto& [place, page] : planes) image.pages.push_back(page);
+    image.spare_pages = std::ssize(all) - std::ssize(planes);
+    for (int i = 0; i < 3; ++i) {
+      if (lengths[i] <= 1) continue;
+      image.axes.push_back(ome_axis(pixels, letters[i], lengths[i]));
+      image.stack.push_back(lengths[i]);
     }
-    const std::string_view pixels = rest.substr(0, rest.size() - next.size());
-    const std::string_view data = from_xml_tag(pixels, "TiffData");
-    image.first_page = parse_number<int>(xml_attribute(data, "IFD")).value_or(-1);
-    if (!pages_are_in_order(pixels, samples, std::max<Index>(image.first_page, 0))) {
-      image.stack.clear();
-      image.axes.clear();
-    }
-    image.axes.insert(image.axes.end(), {ome_axis(rest, 'C', samples), ome_axis(rest, 'Y', 0),
-                                         ome_axis(rest, 'X', 0)});
-    rest = next;
+    image.axes.insert(image.axes.end(), {ome_axis(pixels, 'C', file.samples),
+                                         ome_axis(pixels, 'Y', 0), ome_axis(pixels, 'X', 0)});
   }
+  if (taken == file.pages) return images;
+  // The description is of other pages, and only their size may still be true.
+  for (OmeImage& image : images)
+    image = {.stack = {}, .pages = {}, .axes = {image.axes.end() - 2, image.axes.end()}};
   return images;
 }
 

@@ -8,19 +8,25 @@
 
 namespace etendue::io {
 
+/// What one file has of an image.
 struct OmeImage {
-  /// Its times, slices and channels in the pages' order, less those of length 1. Empty if the
-  /// pages are shuffled.
-  Axes stack;
+  Axes stack;                ///< Its times, slices and channels, less those of length 1.
+  std::vector<Index> pages;  ///< Of the file, in that order. Empty if they make no such stack.
+  Index spare_pages = 0;     ///< Those of a last time, slice or channel that was not finished.
+  std::vector<Axis> axes;    ///< Those of `stack`, a page's samples, y and x.
+};
+
+/// The file that a description is from. A page holds `samples` channels.
+struct OmeFile {
+  std::string name;
   Index pages = 1;
-  Index first_page = -1;   ///< -1 if the description does not say.
-  std::vector<Axis> axes;  ///< Those of `stack`, a page's samples, y and x.
+  Index samples = 1;
 };
 
 bool is_ome(std::string_view description);
 
-/// Empty if `description` is not OME-XML. A page holds `samples` channels.
-std::vector<OmeImage> ome_images(std::string_view description, Index samples);
+/// Those that have planes in the file. Empty if `description` is not OME-XML.
+std::vector<OmeImage> ome_images(std::string_view description, const OmeFile& file);
 
 /// An image of a file that is being written.
 struct OmePart {

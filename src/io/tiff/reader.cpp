@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "io/description.hpp"
 #include "io/formats.hpp"
 #include "io/tiff/axes.hpp"
 #include "io/tiff/imagej.hpp"
@@ -19,6 +20,9 @@ namespace {
 // In place of a series, these say what RGB samples are.
 constexpr std::string_view kAsFrames = "frames";
 constexpr std::string_view kAsColour = "colour";
+
+// In place of a series: all the pages as they are stored, whatever OME says of them.
+constexpr std::string_view kAsPages = "pages";
 
 // Consecutive pages of one size and type.
 struct TiffSeries {
@@ -84,10 +88,18 @@ class TiffImage final : public RasterFile {
     TiffCursor cursor(*file_);
     big_endian_ = cursor.big_endian();
     const std::string description = cursor.text(TIFFTAG_IMAGEDESCRIPTION);
-    const bool by_name = part == kAsFrames || part == kAsColour;
+    const bool by_name = part == kAsFrames || part == kAsColour || part == kAsPages;
     const TiffReading reading = choose_reading(cursor, description, part);
-    TiffSeries series =
-        choose(follow_ome(list_series(cursor, reading), description), by_name ? "" : part);
+    std::vector<TiffSeries> all = list_series(cursor, reading);
+    if (part != kAsPages) all = follow_ome(std::move(all), description);
+    TiffSeries series = choose(std::move(all), by_name ? "" : part);
+    if (series.ome && series.ome->spare_pages > 0) {
+      warn(fmt::format(
+          "the acquisition stopped early, so its last {} left out: --hdu {} gives them all",
+          series.ome->spare_pages == 1 ? "page is"
+                                       : fmt::format("{} pages are", series.ome->spare_pages),
+          kAsPages));
+    }
     if (by_name) part_ = part;
     pages_ = std::move(series.pages);
     cursor.move_to(pages_.front());
@@ -135,6 +147,10 @@ class TiffImage final : public RasterFile {
 
   void calibrate(const std::string& description) {
     const TiffPage& page = pages_.front();
+    if (const auto unit = imagej_text(description, "vunit");
+        page.type == PixelType::float32 && metres_in(physical_unit(unit))) {
+      header_.set("BUNIT", physical_unit(unit));
+    }
     if (page.colour != TiffPage::Colour::grey || size_of(page.type) > 2) return;
     calibration_ = imagej_calibration(description, page.type, file_->name());
     if (!calibration_) return;
@@ -143,31 +159,38 @@ class TiffImage final : public RasterFile {
     if (!calibration_->unit.empty()) header_.set("BUNIT", calibration_->unit);
   }
 
-  // A series for each of the description's images, if this file holds just those.
+  // A series for each of the description's images that this file has planes of.
   std::vector<TiffSeries> follow_ome(std::vector<TiffSeries> found,
                                      const std::string& description) const {
     std::vector<TiffPage> pages;
     for (const TiffSeries& each : found)
       pages.insert(pages.end(), each.pages.begin(), each.pages.end());
-    const std::vector<OmeImage> images = ome_images(description, pages.front().samples);
-    Index described = 0;
-    for (const OmeImage& image : images) described += image.pages;
-    if (described != std::ssize(pages)) return found;
+    const std::vector<OmeImage> images = ome_images(
+        description, {file_->name().filename().string(), std::ssize(pages), pages.front().samples});
+    if (images.empty()) return found;
     if (found.front().deliberate) {
-      found.front().ome = images.front();  // The others have descriptions of their own.
+      // The others have descriptions of their own.
+      if (images.front().pages.size() == found.front().pages.size())
+        found.front().ome = images.front();
       return found;
     }
     std::vector<TiffSeries> all;
-    auto first = pages.begin();
+    std::vector<bool> used(pages.size());
     for (const OmeImage& image : images) {
-      if (images.size() > 1 && image.first_page >= 0 && image.first_page != first - pages.begin()) {
-        fail("the pages of its OME images are interleaved: export each image to a file");
+      TiffSeries& series = all.emplace_back(
+          TiffSeries{{}, images.size() == 1 ? found.front().name : "", false, image});
+      for (const Index page : image.pages) {
+        if (page >= std::ssize(pages) || used[page] ||
+            !stack_together(pages[image.pages[0]], pages[page]))
+          break;
+        used[page] = true;
+        series.pages.push_back(pages[page]);
       }
-      const auto end = first + image.pages;
-      if (!std::all_of(first, end, [&](auto& page) { return stack_together(*first, page); }))
-        return found;
-      all.push_back({{first, end}, images.size() == 1 ? found.front().name : "", false, image});
-      first = end;
+      if (!image.pages.empty() && series.pages.size() == image.pages.size()) continue;
+      if (found.size() == 1 && pages.size() > 1) {
+        warn("its OME description does not fit its pages, which are taken as a plain stack");
+      }
+      return found;
     }
     return all;
   }

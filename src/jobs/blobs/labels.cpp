@@ -31,8 +31,23 @@ CellLabels::CellLabels(const ImageFile& labels, const ImageFile& image, const Vo
   const Shape all = image.shape();
   const std::vector<FrameAxis> axes = image.description().frame_axes();
   const auto channels = std::ranges::find(axes, "c", &FrameAxis::name);
-  if (own.frames == all.frames || own.frames == 1) {
-    frame_for_ = [own](Index frame) { return frame % own.frames; };
+  // Each named axis of the labels, and the image's of that name.
+  std::vector<std::pair<FrameAxis, FrameAxis>> shared;
+  Index named_frames = 1;
+  for (const FrameAxis& axis : labels.description().frame_axes()) {
+    const auto same = std::ranges::find(axes, axis.name, &FrameAxis::name);
+    if (same == axes.end() || same->length != axis.length) continue;
+    shared.emplace_back(axis, *same);
+    named_frames *= axis.length;
+  }
+  if (named_frames == own.frames) {
+    frame_for_ = [shared](Index frame) {
+      Index place = 0;
+      for (const auto& [axis, of_image] : shared) place += of_image.place_of(frame) * axis.stride;
+      return place;
+    };
+  } else if (own.frames == all.frames) {
+    frame_for_ = std::identity();
   } else if (channels != axes.end() && own.frames * channels->length == all.frames) {
     frame_for_ = [c = *channels](Index frame) {
       return frame / (c.stride * c.length) * c.stride + frame % c.stride;
@@ -51,7 +66,8 @@ CellLabels::Found CellLabels::look_up(std::span<const Blob> blobs,
   constexpr Index kRowsAtOnce = 64;
   const Shape shape = labels_.shape();
   // One frame of labels serves every plane, and its pixels count once.
-  const Index planes = shape.frames == 1 ? 1 : std::ssize(frames);
+  const Index planes =
+      frame_for_(frames.front()) == frame_for_(frames.back()) ? 1 : std::ssize(frames);
   const auto row_of = [&](Index i) { return std::pair(blobs[i].z % planes, blobs[i].y); };
   std::vector<Index> order(blobs.size());
   std::iota(order.begin(), order.end(), 0);

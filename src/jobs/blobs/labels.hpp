@@ -17,8 +17,8 @@ struct CellCount {
 
 class CellLabels {
  public:
-  /// Throws `DataError` unless `labels` has one frame, or those of `image`, of one of its channels
-  /// or of one of its volumes.
+  /// Throws `DataError` unless `labels` has one frame, some of the named axes of `image`, or the
+  /// frames of all of it, of one of its channels or of one of its volumes.
   CellLabels(const ImageFile& labels, const ImageFile& image, const Volumes& volumes);
 
   struct Found {

@@ -4,12 +4,14 @@
 #include <atomic>
 #include <cmath>
 
+#include "core/adapters/frame_subset.hpp"
 #include "core/rows.hpp"
 #include "filters/robust.hpp"
 #include "io/provenance.hpp"
 #include "jobs/neutron/frames.hpp"
 #include "jobs/neutron/scans.hpp"
 #include "jobs/neutron/stack_checks.hpp"
+#include "neutron/calibration/saturation.hpp"
 #include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"
 #include "neutron/stripes/stripes.hpp"
@@ -168,20 +170,56 @@ class NormalizeCommand final : public FrameCommand {
                                   count, flats_->shape().frames));
     }
     interleaved_ = !options_.pair_flats && are_interleaved(samples, *flats_);
-    const std::vector<double> times = scan_of(samples).exposures;
+    const std::vector<double> times = timed(scan_of(samples)).exposures;
     if (!times.empty()) sample_exposure_ = filters::quantile(times, 0.5);
+    if (session.only_checks()) return;
 
     // A dose rectangle, or their exposure times, make up for whatever the flats do.
     const bool explained = options_.pair_flats || !options_.dose_roi.empty() ||
                            std::ranges::adjacent_find(times, std::not_equal_to()) != times.end();
     const bool same = !interleaved_ && samples.members()[0].path == flats_->members()[0].path &&
                       samples.members()[0].part == flats_->members()[0].part;
-    if (explained || same || watch_ || session.only_checks()) return;
     try {
-      neutron::refuse_flats_in_step(Job(session.execution()), samples, *flats_);
+      const Job job(session.execution());
+      refuse_results(job, samples);
+      const bool on_disk = !session.path_of(samples.members()[0].path).empty();
+      if (on_disk) look_for_saturation(job, samples, times);
+      if (!explained && !same && !watch_) neutron::refuse_flats_in_step(job, samples, *flats_);
     } catch (const io::FrameError&) {
       return;  // It is reported when its turn comes.
     }
+  }
+
+  Scan timed(Scan scan) const {
+    if (const auto lacking = complete_exposures(scan); lacking && options_.dose_roi.empty()) {
+      throw DataError(fmt::format(
+          "{} has no exposure time, and those of the other frames differ: give --dose-roi",
+          *lacking));
+    }
+    return scan;
+  }
+
+  // Transmission may be divided by that of a container, but not by counts again.
+  void refuse_results(const Job& job, const io::FileStack& samples) const {
+    constexpr double kLeastCounts = 10;
+    const auto kind = samples.open(0)->header().text("BTYPE");
+    if (kind != "transmission" && kind != "attenuation") return;
+    if (!(neutron::Probe(job, FrameSubset(*flats_, {0})).levels[0] > kLeastCounts)) return;
+    throw DataError(fmt::format("{} is {} already, but the flats are counts: give the raw frames",
+                                samples.members()[0].path, *kind));
+  }
+
+  // Samples that had more beam than the flats may reach a ceiling that those do not show.
+  void look_for_saturation(const Job& job, const io::FileStack& samples,
+                           const std::vector<double>& times) {
+    const std::vector<double> of_flats = timed(scan_of(*flats_)).exposures;
+    const Index longest = std::ranges::max_element(times) - times.begin();
+    const bool longer = !times.empty() && !of_flats.empty() &&
+                        times[longest] > (1 + kSameExposure) * std::ranges::min(of_flats);
+    if (!longer && options_.dose_roi.empty()) return;
+    const std::set<Index> some = {longest, samples.shape().frames / 2, samples.shape().frames - 1};
+    const auto top = neutron::find_summit(job, FrameSubset(samples, {some.begin(), some.end()}));
+    if (top.clipped) sample_ceiling_ = top.value;
   }
 
   // Before calibrating, these are as many as were given.
@@ -203,7 +241,7 @@ class NormalizeCommand final : public FrameCommand {
   }
 
   CalibrationContext context(StackInputs& inputs) const {
-    CalibrationContext known{scan_of(*flats_), darks_ ? scan_of(*darks_) : Scan{},
+    CalibrationContext known{timed(scan_of(*flats_)), darks_ ? scan_of(*darks_) : Scan{},
                              sample_exposure_};
     if (!interleaved_) known.flats.places.clear();
     if (bodies_[kMask]) {
@@ -251,7 +289,11 @@ class NormalizeCommand final : public FrameCommand {
   FrameSummary process(const Source& frames, const FrameOutputs& outputs,
                        const Execution& execution, Scan scan) override {
     if (!interleaved_) scan.places.clear();
-    return normalize(frames, calibration_, outputs, execution, scan);
+    if (scan.exposures.empty() && sample_exposure_) {  // A watch takes a few files at a time.
+      scan.exposures.assign(frames.shape().frames, *sample_exposure_);
+    }
+    if (!scan.saturation) scan.saturation = sample_ceiling_;
+    return normalize(frames, calibration_, outputs, execution, timed(std::move(scan)));
   }
 
   void add_to_summary(Json& summary) const override {
@@ -265,6 +307,7 @@ class NormalizeCommand final : public FrameCommand {
   std::array<std::unique_ptr<io::FileStack>, 3> bodies_;
   bool interleaved_ = false;
   std::optional<double> sample_exposure_;
+  std::optional<double> sample_ceiling_;
   std::vector<std::string> flat_names_;
   std::vector<std::string> dark_names_;
   NormalizeOptions options_;

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "io/description.hpp"
+
 namespace etendue::jobs {
 namespace {
 
@@ -33,6 +35,42 @@ std::vector<Index> series_in(const io::FileStack& stack) {
   return numbers.size() > 1 ? series : std::vector<Index>();
 }
 
+// A frame too few or too many would shift every later angle.
+void require_even_steps(const io::FileStack& stack, const std::vector<std::string>& paths) {
+  const auto refuse = [](const std::string& cause) {
+    throw DataError(cause + ", so --angles must list each one's angle");
+  };
+  if (const auto gaps = io::numbering_gaps(paths); !gaps.empty()) {
+    refuse(fmt::format("a projection is missing between {} and {}", gaps[0].first, gaps[0].second));
+  }
+  for (Index i = 0; i < std::ssize(paths); ++i) {
+    if (stack.members()[i].shape.frames == 1) continue;
+    if (const auto count = stack.open(i)->header().number(io::kDroppedCard)) {
+      refuse(fmt::format("the camera dropped {} of the frames of {}", *count, paths[i]));
+    }
+  }
+  if (const std::string odd = io::odd_name(paths); !odd.empty()) {
+    throw DataError(fmt::format(
+        "{} is not named like the other projections: leave it out with a pattern, or list each "
+        "one's angle in --angles",
+        odd));
+  }
+}
+
+// Files go by the first number in their names, which may be the angle, while a later one counts
+// them as they were taken. `listed` says that the user gave each angle.
+void follow_counter(const std::vector<std::string>& paths, bool listed,
+                    std::vector<double>& angles) {
+  const std::vector<std::size_t> places = io::places_by_counter(paths);
+  if (places.size() != angles.size() || io::names_give(paths, angles)) return;
+  const std::vector<double> as_taken = angles;
+  for (std::size_t i = 0; i < places.size(); ++i) angles[i] = as_taken[places[i]];
+  if (listed || io::names_give(paths, angles)) return;
+  throw DataError(
+      "the files' names and the counter at their ends give different orders, so --angles must list "
+      "each one's angle, in the counter's order");
+}
+
 }  // namespace
 
 Scan scan_of(const io::FileStack& stack) {
@@ -55,6 +93,19 @@ Scan scan_of(const io::FileStack& stack) {
   return scan;
 }
 
+std::optional<std::string> complete_exposures(Scan& scan) {
+  std::vector<double>& times = scan.exposures;
+  const auto lacking = std::ranges::find(times, 0);
+  if (lacking == times.end()) return {};
+  const double longest = std::ranges::max(times);
+  const auto agrees = [&](double time) {
+    return time == 0 || time >= (1 - kSameExposure) * longest;
+  };
+  if (!std::ranges::all_of(times, agrees)) return scan.names.at(lacking - times.begin());
+  std::ranges::replace(times, 0.0, longest);
+  return {};
+}
+
 bool are_interleaved(const io::FileStack& samples, const io::FileStack& flats) {
   if (samples.members().size() != 1 || flats.members().size() != 1) return false;
   const io::FileStack::Member& sample = samples.members().front();
@@ -73,14 +124,9 @@ void assign_angles(io::FileStack& stack, const std::vector<double>& given) {
     throw ArgumentError(fmt::format(
         "--angles must be the first and the last, or one for each of the {} projections", count));
   }
-  // A missing file would shift every later angle.
   std::vector<std::string> paths;
   for (const auto& member : stack.members()) paths.push_back(member.path);
-  if (const auto gaps = io::numbering_gaps(paths); !gaps.empty() && std::ssize(given) != count) {
-    throw DataError(fmt::format(
-        "a projection is missing between {} and {}, so --angles must list each one's angle",
-        gaps.front().first, gaps.front().second));
-  }
+  if (std::ssize(given) != count) require_even_steps(stack, paths);
   std::vector<double> angles;
   Index next = 0;
   for (const int key : all.frame_keys) {
@@ -90,6 +136,7 @@ void assign_angles(io::FileStack& stack, const std::vector<double>& given) {
                                                   : given[0] + share * (given[1] - given[0]));
     next += key == kProjectionKey ? 1 : 0;
   }
+  follow_counter(paths, std::ssize(given) == count, angles);
   stack.set_angles(angles);
 }
 

@@ -53,7 +53,19 @@ void warn_of_other_chips(Session& session, const io::FileStack& stack) {
   if (first.part.empty()) session.warn_of_other_chips(first.path, *stack.open(0));
 }
 
+void warn_of_odd_name(Session& session, const io::FileStack& stack) {
+  std::vector<std::string> paths;
+  for (const auto& member : stack.members()) {
+    if (member.made_by == stack.members().front().made_by) paths.push_back(member.path);
+  }
+  if (const std::string odd = io::odd_name(paths); !odd.empty()) {
+    session.warn(
+        odd + " is not named like the others, but counts as a frame: a pattern can leave it out");
+  }
+}
+
 void warn_of_order(Session& session, const io::FileStack& stack) {
+  warn_of_odd_name(session, stack);
   std::vector<std::string> paths;
   for (const auto& member : stack.members()) paths.push_back(member.path);
   for (const auto& named_already : stack.rejections()) paths.push_back(named_already.path);
@@ -117,8 +129,7 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
   if (times.empty() || own.empty()) return;
   const double time = times[times.size() / 2];
   const double nearest = std::ranges::min(own, {}, [&](double t) { return std::abs(t - time); });
-  constexpr double kSameExposure = 0.01;
-  if (nearest == 0 || std::abs(nearest - time) <= kSameExposure * time) return;
+  if (nearest == 0 || time == 0 || std::abs(nearest - time) <= kSameExposure * time) return;
   session.warn(fmt::format(
       "the exposure time is {:g} for the samples but {:g} for the darks: their dark current is not "
       "scaled",

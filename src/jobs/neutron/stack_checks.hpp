@@ -9,6 +9,9 @@ namespace etendue::jobs {
 /// Files that are unlike the first: of another type, or results among raw frames.
 void warn_of_strays(Session& session, const io::FileStack& stack);
 
+/// For frames that go into one result: a file that seems not to be of their series.
+void warn_of_odd_name(Session& session, const io::FileStack& stack);
+
 /// For a stack that becomes one file: names whose numbers may have meant another order,
 /// and numbers that are skipped.
 void warn_of_order(Session& session, const io::FileStack& stack);

@@ -1,16 +1,19 @@
 // The command stats, once or as frames arrive.
 #include <fmt/format.h>
 
+#include <cmath>
+#include <numeric>
+
 #include "core/text.hpp"
 #include "etendue/neutron.hpp"
 #include "io/names.hpp"
 #include "io/pictures/thumbnail.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/watch.hpp"
+#include "jobs/neutron/scans.hpp"
 #include "jobs/neutron/stack_checks.hpp"
 #include "jobs/neutron/stacks.hpp"
 
-#include <cmath>
 namespace etendue::jobs {
 namespace {
 
@@ -109,6 +112,7 @@ class StatsCommand final : public Command {
                          const Execution& execution,
                          const std::function<void(const io::FrameError&)>& leave_out) const {
     warn_of_mixed_axes(session, stack);
+    warn_of_odd_name(session, stack);
     warn_of_other_chips(session, stack);
     const auto table = inputs.create(table_);
     session.start_preview();
@@ -156,7 +160,21 @@ class StatsCommand final : public Command {
     header.set("NCOMBINE", stack.shape().frames, "Frames in the stack");
     const Index side = session.preview_side(5);
     std::deque<io::Thumbnail> thumbnails;
-    const auto map = [&](const char* name) {
+    Scan scan = scan_of(stack);
+    const bool timed = !complete_exposures(scan) && !scan.exposures.empty();
+    const std::vector<double>& times = scan.exposures;
+    const bool alike = timed && std::ranges::count(times, times[0]) == std::ssize(times);
+    const auto map = [&](const std::string& name) {
+      // Of unlike exposures, only the mean has a time.
+      Description image = describe(header, {});
+      image.exposure.reset();
+      if (alike) {
+        image.exposure = times[0];
+      } else if (timed && name == "MEAN") {
+        image.exposure =
+            std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+      }
+      store(image, header);
       Sink* sink = &file.add_image(name, {size.height, size.width}, PixelType::float32, header);
       return session.previews_now() ? &thumbnails.emplace_back(size, side, sink) : sink;
     };
