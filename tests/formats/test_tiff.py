@@ -243,6 +243,9 @@ def test_an_ome_acquisition_that_stopped_within_a_volume(path):
     with pytest.warns(match="last 2 pages are left out"):
         np.testing.assert_array_equal(etendue.read(path), OME_STACK[:2], strict=True)
     assert len(etendue.read(path, hdu="pages")) == 8
+    save_ome_set(path, {"own": TIMES_AND_SLICES[:5] + TIMES_AND_SLICES[6:]})
+    with pytest.warns(match="plain stack"):
+        assert len(etendue.read(path)) == 11
 
 
 def test_a_colour_stack_in_one_page_is_refused(path):

@@ -124,13 +124,16 @@ std::optional<OmePlace> box_of(const OmePlanes& planes) {
 // An acquisition that stopped early has only a part of its last step along one axis.
 OmePlanes finished_part(const OmePlanes& planes) {
   if (box_of(planes)) return planes;
+  const auto by_page = &OmePlanes::value_type::second;
+  const OmePlace last = std::ranges::max_element(planes, {}, by_page)->first;
   OmePlanes best;
   for (int i = 0; i < 3; ++i) {
-    Index last = 0;
-    for (const auto& [place, page] : planes) last = std::max(last, place[i]);
     OmePlanes rest = planes;
-    std::erase_if(rest, [&](const auto& plane) { return plane.first[i] == last; });
-    if (rest.size() > best.size() && box_of(rest)) best = std::move(rest);
+    std::erase_if(rest, [&](const auto& plane) { return plane.first[i] == last[i]; });
+    if (rest.size() <= best.size() || !box_of(rest)) continue;
+    const Index end = std::ranges::max_element(rest, {}, by_page)->second;
+    const auto before = [&](const auto& plane) { return plane.second <= end; };
+    if (std::ranges::count_if(planes, before) == std::ssize(rest)) best = std::move(rest);
   }
   return best;
 }

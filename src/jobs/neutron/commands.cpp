@@ -247,7 +247,7 @@ class NormalizeCommand final : public FrameCommand {
     if (bodies_[kMask]) {
       known.black_bodies = {&inputs.pixels_of(*bodies_[kSample]),
                             &inputs.pixels_of(*bodies_[kFlat]), &inputs.pixels_of(*bodies_[kMask]),
-                            scan_of(*bodies_[kSample]), scan_of(*bodies_[kFlat])};
+                            timed(scan_of(*bodies_[kSample])), timed(scan_of(*bodies_[kFlat]))};
     }
     return known;
   }

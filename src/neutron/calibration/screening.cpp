@@ -108,7 +108,7 @@ double roughness_of(const std::vector<double>& cells) {
 std::vector<bool> find_added_shadows(const Probe& flats, std::vector<std::vector<double>> cells,
                                      const Frames& lit, const std::vector<float>& scales,
                                      double dark_level) {
-  constexpr double kPedestal = 0.1;  // Of the beam. It calms the logarithms of unlit cells.
+  constexpr double kPedestal = 0.5;  // Of the beam, so that its restless flanks count for little.
   constexpr double kOuterCells = 1.5 / (kCells * kCells);  // As a quantile: all but one.
   constexpr double kLeastAdded = 0.5;                      // Of the difference's roughness.
   std::vector<bool> shaded(flats.frames.size());
