@@ -1,5 +1,7 @@
 #include "align/landmarks.hpp"
 
+#include <numbers>
+
 #include "etendue/error.hpp"
 #include "filters/exposure/pair.hpp"
 #include "filters/stars/stars.hpp"
@@ -37,6 +39,48 @@ void centre_stars(const Job& job, const Exposure& exposure, const ExposureModel&
                [](const BrightStar& star) { return star.flux > 0; });
 }
 
+// Hot pixels that were debayered or smeared pass for sharp stars. But stars fall anywhere on a
+// pixel, and those all in one place on theirs.
+std::vector<BrightStar> without_hot_pixels(const std::vector<BrightStar>& stars) {
+  constexpr double kWidestHotPixel = 1.15;  // A flat square of 3 x 3 has 1.07.
+  constexpr double kLeastReach = 0.06;
+  constexpr double kReachInErrors = 2.5;
+  constexpr double kLeastExcess = 2.5;
+  constexpr double kExcessInDeviations = 4;
+  constexpr Index kMostTried = 32;
+  constexpr Index kFewestStars = 5;  // Simulations may centre all of theirs.
+  const auto reach = [](const Landmark& star) {
+    return star.width < kWidestHotPixel ? kLeastReach + kReachInErrors * star.error : 0;
+  };
+  const auto placed_like = [&](Point model) {
+    return [&reach, model](const BrightStar& star) {
+      const double dx = star.landmark.at.x - model.x;
+      const double dy = star.landmark.at.y - model.y;
+      return std::pow(dx - std::rint(dx), 2) + std::pow(dy - std::rint(dy), 2) <
+             std::pow(reach(star.landmark), 2);
+    };
+  };
+  double by_chance = 0;
+  double variance = 0;
+  std::vector<Point> models;
+  for (const BrightStar& star : stars) {
+    const double chance = std::min(std::numbers::pi * std::pow(reach(star.landmark), 2), 1.0);
+    by_chance += chance;
+    variance += chance * (1 - chance);
+    if (chance > 0 && std::ssize(models) < kMostTried) models.push_back(star.landmark.at);
+  }
+  const auto count = [&](Point model) { return std::ranges::count_if(stars, placed_like(model)); };
+  const auto best = std::ranges::max_element(models, {}, count);
+  if (best == models.end() ||
+      static_cast<double>(count(*best)) <
+          by_chance + kLeastExcess + kExcessInDeviations * std::sqrt(variance)) {
+    return stars;
+  }
+  std::vector<BrightStar> rest = stars;
+  std::erase_if(rest, placed_like(*best));
+  return std::ssize(rest) < kFewestStars ? stars : rest;
+}
+
 }  // namespace
 
 Survey survey(const Job& job, const Exposure& exposure, std::string_view name) {
@@ -49,14 +93,16 @@ Survey survey(const Job& job, const Exposure& exposure, std::string_view name) {
   // Where bad pixels spoil most of the brightest stars, fainter ones take their place.
   const Index batch = std::clamp<Index>(job.memory() / (64 << 10), 16, kMostLandmarks);
   const Index most = std::min(8 * kMostLandmarks, std::ssize(peaks));
+  std::vector<BrightStar> all;
   std::vector<BrightStar> stars;
   for (Index round = 0; round < most && 2 * std::ssize(stars) < kMostLandmarks;
        round += kMostLandmarks) {
     const Index end = std::min(round + kMostLandmarks, most);
     for (Index first = round; first < end; first += batch) {
       centre_stars(job, exposure, found.model,
-                   std::span(peaks).subspan(first, std::min(batch, end - first)), stars);
+                   std::span(peaks).subspan(first, std::min(batch, end - first)), all);
     }
+    stars = without_hot_pixels(all);
   }
   std::stable_sort(stars.begin(), stars.end(), [](auto& a, auto& b) { return a.flux > b.flux; });
   for (Index i = 0; i < std::ssize(stars); ++i) {
