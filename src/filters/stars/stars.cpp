@@ -13,7 +13,8 @@ constexpr Index kRegions = 6;  // Each way, over which stars are spread.
 
 // Of a square that holds a star.
 struct StarTop {
-  double level = 0;   // Of the pixels near the top.
+  double level = 0;  // Of the pixels near the top.
+  double peak = 0;
   double height = 0;  // Of the highest, above the surroundings.
   bool flat = false;
 };
@@ -24,7 +25,8 @@ StarTop top_of(const Cutout& cutout) {
   constexpr double kFlatShare = 0.4;
   constexpr Index kFewestPixels = 9;
   const double base = quantile(cutout.pixels, 0.1);
-  const double height = quantile(cutout.pixels, 1) - base;
+  const double peak = quantile(cutout.pixels, 1);
+  const double height = peak - base;
   std::vector<float> top;
   Index upper = 0;
   for (const float pixel : cutout.pixels) {
@@ -32,9 +34,15 @@ StarTop top_of(const Cutout& cutout) {
     upper += pixel - base > height / 2 ? 1 : 0;
   }
   const Index count = std::ssize(top);
-  return {median(std::move(top)), height,
+  return {median(std::move(top)), peak, height,
           count >= kFewestPixels &&
               static_cast<double>(count) > kFlatShare * static_cast<double>(upper)};
+}
+
+// The largest value of a converter of 8 to 16 bits, also where those are the upper ones of 16.
+bool is_full_scale(double value) {
+  constexpr std::array kFullScales = {255, 4095, 16383, 32767, 65520, 65532, 65535};
+  return std::ranges::count(kFullScales, value) > 0;
 }
 
 // After a flat field, saturated stars are level only to a few per cent. They are the highest, and
@@ -49,8 +57,13 @@ double uneven_saturation(const Job& job, const Exposure& exposure, std::span<con
   std::vector<StarTop> tops(cutouts.size());
   job.parallel_for(std::ssize(tops), [&](Index i, int) { tops[i] = top_of(cutouts[i]); });
   double highest = 0;
-  for (const StarTop& top : tops) highest = std::max(highest, top.height);
-  double level = std::numeric_limits<double>::infinity();
+  double peak = 0;
+  for (const StarTop& top : tops) {
+    highest = std::max(highest, top.height);
+    peak = std::max(peak, top.peak);
+  }
+  const double ceiling = is_full_scale(peak) ? peak : std::numeric_limits<double>::infinity();
+  double level = ceiling;
   Index fainter = 0;
   Index flat = 0;
   for (const StarTop& top : tops) {
@@ -60,7 +73,7 @@ double uneven_saturation(const Job& job, const Exposure& exposure, std::span<con
     ++fainter;
     flat += top.flat ? 1 : 0;
   }
-  return 3 * flat < fainter ? level : std::numeric_limits<double>::infinity();
+  return 3 * flat < fainter ? level : ceiling;
 }
 
 }  // namespace
