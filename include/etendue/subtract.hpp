@@ -39,6 +39,10 @@ struct SubtractOptions {
   std::optional<double> missing = {};  ///< See missing.hpp.
   int fill = kDefaultFill;
   bool decorrelate = false;  ///< Filter the difference so that its noise is white.
+
+  /// The reference may be a coadd that holds the science image, so no warning is given if the
+  /// difference's noise is not what their variances imply.
+  bool shared_noise = false;
 };
 
 /// A place in an image, in zero-based pixels.

@@ -93,8 +93,8 @@ class Fitter {
       best = attempt(best.kernel.radius);
       require_success(best);
     }
-    const NoiseFactors factors =
-        calibrate_noise(job_, pair(radius), given_gains(), best.as_fitted, best.sky_factor);
+    const NoiseFactors factors = calibrate_noise(job_, pair(radius), given_gains(), best.as_fitted,
+                                                 best.sky_factor, options_.shared_noise);
     fit_.quality = judge(job_, best.on_stars, factors).quality;
     fit_.kernel_error = kernel_error_of(job_, best.as_fitted, best.selection, factors);
     warn_if_poor(best);

@@ -53,7 +53,8 @@ bool gains_overstate_noise(const Job& job, const Pairing& pairing, const GivenGa
 }
 
 NoiseFactors calibrate_noise(const Job& job, const Pairing& pairing, const GivenGains& given,
-                             std::span<const StampResiduals> stars, double sky_factor) {
+                             std::span<const StampResiduals> stars, double sky_factor,
+                             bool shared_noise) {
   constexpr double kMisfit = 1.25;
   constexpr double kMostLightFactor = 100;
   const bool source_mapped = pairing.source.exposure.variance != nullptr;
@@ -62,7 +63,7 @@ NoiseFactors calibrate_noise(const Job& job, const Pairing& pairing, const Given
   NoiseFactors factors;
   if (!mapped) factors.sky = std::clamp(sky_factor, 1 / kMostSkyFactor, kMostSkyFactor);
   const double misfit = std::sqrt(sky_factor / factors.sky);
-  if (misfit > kMisfit || (misfit < 1 / kMisfit && mapped)) {
+  if (!shared_noise && (misfit > kMisfit || (misfit < 1 / kMisfit && mapped))) {
     job.warn(
         fmt::format("the difference's noise on the sky is {:.3g} times what the variance implies{}",
                     misfit, mapped ? ": check the variance maps" : ""));

@@ -19,6 +19,7 @@ bool gains_overstate_noise(const Job& job, const Pairing& pairing, const GivenGa
 
 /// Scales the pairing's models to the residuals, and returns by what.
 NoiseFactors calibrate_noise(const Job& job, const Pairing& pairing, const GivenGains& given,
-                             std::span<const StampResiduals> stars, double sky_factor);
+                             std::span<const StampResiduals> stars, double sky_factor,
+                             bool shared_noise);
 
 }  // namespace etendue::subtraction

@@ -45,13 +45,8 @@ Night::Night(const FrameList& list, Frame& frame, const Reference& reference,
     std::vector<Point> avoided;
     if (can_avoid(std::ssize(reference.targets), frame.shape))
       avoided = in_frame(reference.targets);
-    // A frame shares its noise with a template that it is part of, whose variance is not the
-    // user's.
-    Execution fitting = execution;
-    fitting.warn = [&](const std::string& message) {
-      if (reference.members.empty() || !message.ends_with("variance maps")) execution.warn(message);
-    };
-    fit->kernel = fit_kernel(science, aligned_->exposure(), options, fitting, {}, avoided);
+    options.shared_noise = !reference.members.empty();
+    fit->kernel = fit_kernel(science, aligned_->exposure(), options, execution, {}, avoided);
   }
   difference_.emplace(frame.shape, PixelType::float32,
                       engine::Room::part_of(Job(execution), list.context(), 6), "the difference");
