@@ -122,7 +122,7 @@ class Subcommand final : public jobs::Arguments, public batch::Invocation {
 
   void reads_masks() override {
     shared_option("--mask-hdu", "N|NAME", flags_.mask_hdu,
-                  "The HDU of a mask (default: that of its image)");
+                  "The HDU of a mask's file, or without one of the image's own");
   }
 
   void uses_cores() override {

@@ -5,13 +5,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/adapters/derived_source.hpp"
 #include "core/job.hpp"
 #include "core/text.hpp"
+#include "core/words.hpp"
+#include "io/card.hpp"
+#include "io/fits/parts.hpp"
+#include "io/linear_light.hpp"
 #include "io/names.hpp"
 #include "io/raster.hpp"
 #include "sky/geometry.hpp"
 
 namespace etendue::jobs {
+namespace {
+
+constexpr std::string_view kNoPart = "none";
+
+}  // namespace
 
 Execution execution_of(const SharedFlags& flags) {
   Execution execution;
@@ -58,7 +68,11 @@ const ImageFile& Session::open_part(const std::string& name, const std::string& 
 std::unique_ptr<ImageFile> Session::open_anew(const std::string& name, const std::string& part,
                                               const OpenOptions& options) const {
   const std::string path = path_of(name);
-  return is_held(name) && path.empty() ? held_->open(name, part) : open_image(path, part, options);
+  const bool in_memory = is_held(name) && path.empty();
+  auto image = in_memory ? held_->open(name, part) : open_image(path, part, options);
+  if (only_checks()) return image;
+  if (in_memory) image = io::without_asinh(std::move(image));
+  return as_exposures_ ? io::without_colours(std::move(image), options) : std::move(image);
 }
 
 const ImageFile* Session::find_part(const std::string& name, const std::string& part) {
@@ -136,7 +150,8 @@ std::string Session::same_detector(const std::string& name, const std::string& p
 const ImageFile* Session::open_companion(const std::string& name, const std::string& part,
                                          const std::string& image_part) {
   if (name.empty()) return nullptr;
-  if (is_held(name)) return &open_part(name, held_->part_of(name, part));
+  if (is_held(name) && !own_files_.contains(name))
+    return &open_part(name, held_->part_of(name, part));
   if (!part.empty()) return &open_part(name, same_detector(name, part, image_part));
   if (image_part.empty()) return &open_part(name, {});
   try {
@@ -146,6 +161,51 @@ const ImageFile* Session::open_companion(const std::string& name, const std::str
     warn(fmt::format("{}; its first image is used", error.what()));
     return &first;
   }
+}
+
+void Session::default_to_own_files(const std::string& part, std::initializer_list<MapFile> files) {
+  const auto is_given = [](const MapFile& file) { return !file.map.empty(); };
+  if (part.empty() || part == kNoPart || std::ranges::any_of(files, is_given)) return;
+  for (const auto& [image, map] : files) {
+    own_files_.insert(image);
+    if (find_part(image, part)) map = image;
+  }
+  if (std::ranges::none_of(files, is_given)) {
+    files.begin()->map = files.begin()->image;
+    return;
+  }
+  for (const auto& [image, map] : files) {
+    if (map.empty()) note(fmt::format("{} has no HDU {}, and is taken without", image, part));
+  }
+}
+
+// Other parts called MASK, such as Rubin's and our own, have cards that explain their bits.
+std::string Session::mask_part(const std::string& name, const ImageFile& image) const {
+  if (!flags_.mask_hdu.empty()) return flags_.mask_hdu == kNoPart ? "" : flags_.mask_hdu;
+  if (image.part() != "PRIMARY" || !image.header().contains("BUNIT") ||
+      io::fits_parts(image).hdus.size() == 1) {
+    return {};
+  }
+  try {
+    const auto mask = open_anew(name, "MASK", {});
+    const bool plain = mask->type() == PixelType::uint8 && mask->header().cards().empty();
+    return plain && mask->shape() == image.shape() ? "MASK" : "";
+  } catch (const FileError&) {
+    return {};
+  }
+}
+
+const Source* Session::as_variance(const ImageFile* map) {
+  if (!map) return nullptr;
+  const std::string part = map->part();
+  std::string kind = io::word_of(map->header(), "UTYPE");  // CCDData's.
+  if (kind.empty()) kind = lower_case(part.substr(0, part.find(',')));
+  const bool deviations = is_among(kind, "err error sigma rms uncert stddevuncertainty");
+  if (!deviations && !is_among(kind, "ivar invvar wht weight inversevariance")) return map;
+  note(fmt::format("the HDU {} is taken to hold {}", part,
+                   deviations ? "standard deviations" : "inverse variances"));
+  const auto convert = [deviations](double x) { return deviations ? x * std::abs(x) : 1 / x; };
+  return variances_.emplace_back(each_pixel<double>(*map, convert)).get();
 }
 
 std::string Session::output_path(std::string_view extension) const {
@@ -215,7 +275,12 @@ void Session::draw(Drawing drawing) {
     drawing_now_ = false;
     preview_->commit();
   } else if (held_ && stays_in_memory(output_path())) {
-    drawing_ = std::move(drawing);
+    drawing_ = [drawing = std::move(drawing), as_exposures = as_exposures_,
+                own_files = own_files_](Session& now) {
+      now.as_exposures_ = as_exposures;
+      now.own_files_ = own_files;
+      return drawing(now);
+    };
   }
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -85,6 +86,24 @@ class Session {
 
   /// For a user who says that no value stands for a missing one.
   void keep_zeros() { keep_zeros_ = true; }
+
+  /// For a command that measures stars: an image in colour is opened as its luminance.
+  void take_inputs_as_exposures() { as_exposures_ = true; }
+
+  /// `part` is a flag such as --mask-hdu. If it comes without any file for the maps, each image's
+  /// own becomes that, provided that it has the part. If none has, opening the first one's fails.
+  struct MapFile {
+    const std::string& image;
+    std::string& map;
+  };
+  void default_to_own_files(const std::string& part, std::initializer_list<MapFile> files);
+
+  /// The part of an exposure's own file that marks its bad pixels: --mask-hdu, or else the mask
+  /// that astropy's CCDData saved. Empty if there is none. From any thread.
+  std::string mask_part(const std::string& name, const ImageFile& image) const;
+
+  /// A map as variances, if the name of its part says that it holds deviations or weights.
+  const Source* as_variance(const ImageFile* map);
 
   // Inputs stay open for as long as the session.
 
@@ -196,12 +215,15 @@ class Session {
   const Chip* chip_ = nullptr;
   bool as_stored_ = false;
   bool keep_zeros_ = false;
+  bool as_exposures_ = false;
+  std::set<std::string> own_files_;  // Those of images that hold their maps too.
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex messages_mutex_;
   std::vector<std::string> warnings_;
   std::vector<std::string> last_notes_;
   RunFiles files_{flags_.history};
   std::map<std::pair<std::string, std::string>, std::unique_ptr<ImageFile>> opened_;
+  std::vector<std::unique_ptr<Source>> variances_;
   std::unique_ptr<io::Draft> preview_;
   Drawing drawing_;
   std::atomic<bool> drawing_now_ = false;

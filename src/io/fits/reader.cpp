@@ -15,8 +15,10 @@
 #include "io/fits/lookup_tables.hpp"
 #include "io/fits/metadata.hpp"
 #include "io/fits/parts.hpp"
+#include "io/fits/table.hpp"
 #include "io/fits/tiles.hpp"
 #include "io/formats.hpp"
+#include "io/linear_light.hpp"
 
 namespace etendue::io {
 namespace {
@@ -79,6 +81,7 @@ class FitsImage final : public RasterFile {
       if (hdu.tiled) header_.erase(keyword);
     }
     if (needs_lookup_tables(header_)) header_.set_extensions(lookup_tables());
+    if (header_.text("CASAMBM") == "T" && !header_.contains("BMAJ")) read_beams();
     rows_run_upward_ = true;
   }
 
@@ -123,14 +126,45 @@ class FitsImage final : public RasterFile {
     return tables;
   }
 
+  // CASA lists a beam for each plane, in arcseconds. The one of middle width stands for all.
+  void read_beams() {
+    constexpr double kUsualSpread = 1.1;
+    constexpr double kArcsec = 1.0 / 3600;
+    std::vector<Beam> beams;
+    for (const FitsHdu& hdu : hdus_up_to(kLastHdu)) {
+      if (hdu.name() != "BEAMS") continue;
+      require_bytes(contents(), hdu.data_start, hdu.data_bytes);
+      const FitsTable table(contents(), hdu);
+      for (Index row = 0; table.has("BMAJ") && row < table.rows(); ++row) {
+        const auto cell = [&](const char* name) { return table.number(row, name).value_or(0); };
+        const Beam beam{kArcsec * cell("BMAJ"), kArcsec * cell("BMIN"), cell("BPA")};
+        if (beam.major > 0 && std::isfinite(beam.major + beam.minor + beam.angle))
+          beams.push_back(beam);
+      }
+    }
+    if (beams.empty()) return;
+    std::ranges::sort(beams, {}, &Beam::major);
+    Description stated = description();
+    stated.beam = beams[beams.size() / 2];
+    store(stated, header_);
+    header_.erase("CASAMBM");
+    if (const double spread = beams.back().major / beams.front().major; spread > kUsualSpread)
+      warn(
+          fmt::format("its planes' beams differ by a factor of {:.3g}: the median counts", spread));
+  }
+
   FitsHdu find(FitsHdu hdu, const std::string& wanted) const {
     std::string known;
+    bool on_sphere = false;
     while (wanted.empty() ? hdu.axes.empty() : !hdu.is_called(wanted)) {
       if (hdu.index <= 20) {
         const std::string name = hdu.name().empty() ? "" : " (" + hdu.name() + ')';
         known += hdu.index < 20 ? fmt::format(" {}{}", hdu.index, name) : " ...";
       }
       std::optional<FitsHdu> next = hdu.next(contents());
+      on_sphere |= word_of(hdu.cards, "PIXTYPE") == "healpix";
+      if (!next && on_sphere && wanted.empty())
+        fail("it is a HEALPix map, which only rht takes: project it on a flat grid first");
       if (!next) {
         fail(wanted.empty() ? "none of its HDUs holds an image"
                             : fmt::format("it has no HDU '{}', only{}", wanted, known));
@@ -187,7 +221,7 @@ FitsParts fits_parts(const ImageFile& image) {
 }
 
 std::unique_ptr<ImageFile> open_fits(Input input, const std::string& hdu) {
-  return std::make_unique<FitsImage>(std::move(input), hdu);
+  return without_asinh(std::make_unique<FitsImage>(std::move(input), hdu));
 }
 
 }  // namespace etendue::io

@@ -80,6 +80,8 @@ HogInputs HogFiles::open(Session& session) {
   if (angle_ && holds_filaments(image(1))) {
     images_[1] = keep(sides_[1].path, &session.open_part(sides_[1].path, "ANGLE"));
   }
+  session.default_to_own_files(session.flags().mask_hdu, {{sides_[0].path, sides_[0].mask},
+                                                          {sides_[1].path, sides_[1].mask}});
   HogInputs inputs{open_side(session, 0), open_side(session, 1)};
   if (const auto weight = parse_number<double>(weights_)) {
     inputs.weight = *weight;

@@ -126,6 +126,11 @@ void HogMatching::choose_beam() {
   if (!beam_ || files_.keeps_beams() || files_.ignores_wcs()) return;
   const auto& [one, two] = sides_;
   if (one.field == HogField::image && two.field == HogField::image) {
+    if ((!one.beam || !two.beam) && !one.moves && !two.moves) {
+      session_.warn(fmt::format(
+          "{} states no beam, so the beams are not matched: give it BMAJ, or give --keep-beams",
+          files_.name(one.beam ? 1 : 0)));
+    }
     if (!one.beam || !two.beam) return;
     if (same_beams(*one.beam, *two.beam) && !one.moves && !two.moves) return;
   }

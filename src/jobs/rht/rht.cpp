@@ -80,6 +80,8 @@ class RhtCommand final : public Command {
     validate(flags_.options);
     std::unique_ptr<ImageFile> table;
     const ImageFile& map = open_map(session, flags_.input, {}, flags_.column, table);
+    if (flags_.signal_mask.empty())
+      session.default_to_own_files(session.flags().mask_hdu, {{flags_.input, flags_.mask}});
     return is_on_sphere(flags_, map) ? transform_sphere(session, flags_, map)
                                      : transform_flat_map(session, flags_, map);
   }

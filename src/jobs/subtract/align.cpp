@@ -4,7 +4,11 @@
 
 #include <cmath>
 
+#include "core/adapters/derived_source.hpp"
 #include "core/adapters/scaled_source.hpp"
+#include "core/text.hpp"
+#include "core/words.hpp"
+#include "engine/scratch.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/exposure/tiles.hpp"
 #include "io/exposure_cards.hpp"
@@ -33,6 +37,36 @@ double typical_variance(const Source& variance) {
   return *middle;
 }
 
+// Whether the unit is a temperature or is per solid angle, as "K km/s", "MJy/sr" and "Jy beam-1"
+// are.
+bool is_surface_brightness(const std::string& unit) {
+  std::string words = lower_case(unit);
+  std::ranges::replace_if(
+      words, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
+  return std::ranges::any_of(split(words, ' '), [](std::string_view word) {
+    return is_among(word, "sr ster steradian beam arcsec arcmin deg k mk uk kelvin kcmb rayleigh");
+  });
+}
+
+// Undoes the ratio of areas by which resampling multiplies each pixel, `power` times.
+class PerAreaSink final : public Sink {
+ public:
+  PerAreaSink(Sink& sink, const Source& areas, int power)
+      : sink_(sink), areas_(areas), power_(power) {}
+
+  void write(Index frame, Index first_row, ConstAnyView rows) override {
+    Image<double> values = rows_as<double>(MemorySource(rows), 0, {0, rows.height});
+    const Image<double> areas = rows_as<double>(areas_, 0, {first_row, rows.height});
+    for (Index i = 0; i < values.size(); ++i) values.data()[i] /= std::pow(areas.data()[i], power_);
+    sink_.write(frame, first_row, values.view());
+  }
+
+ private:
+  Sink& sink_;
+  const Source& areas_;
+  int power_;
+};
+
 class AlignCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -58,9 +92,10 @@ class AlignCommand final : public Command {
     if (no_variance_ && !variance_.empty()) {
       throw ArgumentError("give --variance or --no-variance, not both");
     }
+    session.take_inputs_as_exposures();
     const ImageFile& reference = session.open(reference_, reference_hdu_);  // It names the output.
     const ImageFile& science = session.open(science_);
-    const ImageFile* variance = open_variance(session, reference);
+    const Source* variance = session.as_variance(open_variance(session, reference));
     std::vector<Point> points = open_positions(session, points_, science.header());
     const auto file = session.create_output();
 
@@ -79,11 +114,21 @@ class AlignCommand final : public Command {
     filters::Mended filled(job, reference,
                            filters::filling_sky(rule_.missing, rule_.fill, sky.noise));
     const Source& pixels = filled.source_for_cutouts();
+    std::optional<engine::Scratch> areas;
+    std::optional<PerAreaSink> per_area;
+    if (is_surface_brightness(reference.description().unit)) {
+      areas.emplace(science.shape(), PixelType::float32, engine::Room::part_of(job, nullptr, 6),
+                    "the pixels' areas");
+      const DerivedSource<float> ones(
+          reference.shape(), [](Index, Rows, std::span<float> all) { std::ranges::fill(all, 1); });
+      resample(ones, alignment.to_reference, science.shape(), *areas, Resampling::flux, execution);
+      image = &per_area.emplace(*image, *areas, 1);
+    }
     const Device device = resample(pixels, alignment.to_reference, science.shape(), *image,
                                    Resampling::flux, execution);
     if (!no_variance_) {
       add_variance(session, reference, {pixels, nullptr, variance, &sky}, alignment,
-                   {*file, axes, header});
+                   {*file, axes, header, areas ? &*areas : nullptr});
     }
     pair.report_science();
     pair.report_reference();
@@ -108,6 +153,7 @@ class AlignCommand final : public Command {
     OutputFile& file;
     const Axes& axes;
     Header header;
+    const Source* areas;  // If the unit is a surface brightness.
   };
 
   const ImageFile* open_variance(Session& session, const ImageFile& reference) const {
@@ -120,7 +166,9 @@ class AlignCommand final : public Command {
                                  : nullptr;
       return own && own->shape() == reference.shape() ? own : nullptr;
     }
-    const std::string& name = variance_.empty() ? reference_ : variance_;
+    std::string name = variance_;
+    session.default_to_own_files(variance_hdu_, {{reference_, name}});
+    if (name.empty()) return nullptr;
     const ImageFile* variance = session.open_companion(name, variance_hdu_, part);
     if (variance == &reference) {
       throw ArgumentError(
@@ -137,7 +185,13 @@ class AlignCommand final : public Command {
                     const Alignment& alignment) {
     Header header = sky::with_wcs_of(io::result_header(science), reference.header());
     Description description = describe(header, {});
-    if (description.saturation) *description.saturation *= alignment.scale * alignment.scale;
+    const double area = alignment.scale * alignment.scale;
+    auto& changed =
+        is_surface_brightness(description.unit) ? description.gain : description.saturation;
+    if (changed) *changed *= area;
+    for (const char* keyword : {"PIXAR_SR", "PIXAR_A2"}) {
+      if (const auto own = header.number(keyword)) header.set(keyword, *own * area);
+    }
     store(description, header);
     io::record(header, "align", parameters_of(rule_));
     record_alignment(alignment, header);
@@ -163,8 +217,10 @@ class AlignCommand final : public Command {
     if (const auto name = target.header.text("BUNIT"); name && !name->empty()) {
       target.header.set("BUNIT", fmt::format("({})**2", *name));
     }
-    Sink& sink = target.file.add_image(
+    Sink& part = target.file.add_image(
         "VARIANCE", target.axes, plain ? PixelType::float32 : PixelType::float64, target.header);
+    std::optional<PerAreaSink> per_area;
+    Sink& sink = target.areas ? per_area.emplace(part, *target.areas, 2) : part;
     const auto resample_into = [&](const Source& from, Sink& to) {
       resample(from, alignment.to_reference, io::shape_of(target.axes), to, Resampling::variance,
                session.execution());

@@ -48,8 +48,12 @@ struct ExposureFiles {
     };
     image = &session.open(image_path, hdu);
     mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
+    if (!mask && session.flags().mask_hdu.empty()) {
+      const std::string saved = session.mask_part(image_path, *image);
+      if (!saved.empty()) mask = &session.open_part(image_path, saved);
+    }
     variance = companion(variance_path, variance_hdu, "--variance-hdu");
-    return {*image, mask, variance};
+    return {*image, mask, session.as_variance(variance)};
   }
 };
 
@@ -110,7 +114,12 @@ class SubtractCommand final : public Command {
     validate(options_);
     const std::string& science = science_.image_path;
     const std::string& reference = reference_.image_path;
+    session.take_inputs_as_exposures();
     std::vector<ChipPair> chips = pair_chips(session, science, reference, reference_hdu_);
+    session.default_to_own_files(session.flags().mask_hdu, {{science, science_.mask_path},
+                                                            {reference, reference_.mask_path}});
+    session.default_to_own_files(
+        variance_hdu_, {{science, science_.variance_path}, {reference, reference_.variance_path}});
     const auto subtract_pair = [&](ChipPair& chip) {
       return SubtractCommand(*this).run_pair(session, chip);  // Each has its own headers.
     };
