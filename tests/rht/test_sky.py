@@ -123,3 +123,19 @@ def test_a_range_of_binned_channels_and_a_smoothed_template(cli, tmp_path, cube)
         assert_allclose(file["TEMPLATE_Q"].data, sums / weights + 0 * sharp, atol=1e-4)
         assert file["TEMPLATE_Q"].header["BUNIT"] == "K km/s"
     assert_valid_fits(tmp_path / "c_rht.fits")
+
+
+@pytest.mark.parametrize(("kind", "step"), [("VELOCITY", 500.0), ("VELO-LSR", 0.5)])
+def test_a_velocity_without_a_unit_is_judged_by_its_step(kind, step):
+    cube = np.random.default_rng(0).normal(5, 1, (3, 40, 40))
+    header = fits.Header({"CTYPE3": kind, "CDELT3": step, "CRPIX3": 1.0})
+    with pytest.warns(UserWarning, match="no CUNIT"):
+        found = etendue.rht(cube, header=header, dust_template=True, **SMALL)
+    assert_allclose(found.template_i, 0.5 * cube.sum(0), rtol=1e-5)
+
+
+def test_stokes_planes_are_not_summed_as_channels():
+    cubes = np.random.default_rng(0).normal(5, 1, (4, 3, 40, 40))
+    header = fits.Header(VELOCITY | {"CTYPE4": "STOKES"})
+    with pytest.raises(etendue.DataError, match="Stokes I alone"):
+        etendue.rht(fits.PrimaryHDU(cubes, header), dust_template=True, **SMALL)

@@ -217,3 +217,10 @@ def test_a_table_may_have_the_whole_map_in_one_row(tmp_path):
     table.writeto(tmp_path / "a.fits")
     sizes = {"wlen": 9, "fwhm": 4, "angles": 2}
     assert_array_equal(rht(tmp_path / "a.fits", **sizes).angle, rht(sky, **sizes).angle)
+
+
+def test_a_mask_must_be_in_the_maps_frame_and_hog_needs_a_flat_map(cli, tmp_path):
+    healpy.write_map(tmp_path / "m.fits", waves(), coord="G")
+    healpy.write_map(tmp_path / "k.fits", np.ones_like(waves()), coord="C")
+    assert_one_line(cli("rht", "m.fits", "--mask", "k.fits", status=1), "COORDSYS C")
+    assert_one_line(cli("hog", "m.fits", "m.fits", status=1), "HEALPix")

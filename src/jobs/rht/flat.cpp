@@ -75,6 +75,7 @@ class FlatRht {
     set_size("smr", flags_.smr, [](double pixels) { return std::round(pixels); });
     validate(options_);
     choose_channels();
+    if (flags_.dust_template) refuse_stokes_planes();
   }
 
   Outcome run() {
@@ -154,6 +155,17 @@ class FlatRht {
     *std::ranges::find(axes_, frames) = bins_->count;
   }
 
+  void refuse_stokes_planes() const {
+    if (bins_ && bins_->count * bins_->bin == 1) return;
+    for (const FrameAxis& axis : image_.description().frame_axes()) {
+      if (axis.name != "stokes") continue;
+      throw DataError(
+          fmt::format("{} has {} Stokes planes, which a dust template would sum as channels: give "
+                      "Stokes I alone",
+                      flags_.input, axis.length));
+    }
+  }
+
   const Source* companion(const std::string& name, std::string_view role) {
     const ImageFile* file = open_rht_mask(session_, name, flags_.input);
     if (!file) return nullptr;
@@ -170,7 +182,19 @@ class FlatRht {
   // With its unit. Velocities are in km/s, as column densities are reckoned from them.
   std::pair<double, std::string> channel_width() const {
     if (!flags_.dust_template || image_.shape().frames == 1) return {1, {}};
-    const sky::ChannelAxis axis = sky::in_kilometres(sky::channel_axis(image_));
+    // The standard's unit is m/s, but many cubes that state none are in km/s.
+    constexpr double kWidestInKilometres = 30;
+    sky::ChannelAxis axis = sky::channel_axis(image_);
+    for (const Axis& stated : image_.description().axes) {
+      if (stated.length != image_.shape().frames || !stated.name.starts_with('v') || !stated.step ||
+          !stated.unit.empty()) {
+        continue;
+      }
+      axis.unit = std::abs(axis.step) > kWidestInKilometres ? "m/s" : "km/s";
+      session_.warn(fmt::format("the velocities have no CUNIT: a channel is taken to be {:g} {}",
+                                std::abs(axis.step), axis.unit));
+    }
+    axis = sky::in_kilometres(axis);
     return {std::abs(axis.step) * static_cast<double>(bins_ ? bins_->bin : 1), axis.unit};
   }
 

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "core/text.hpp"
+#include "core/words.hpp"
 #include "filters/missing/mended.hpp"
 #include "io/card.hpp"
 #include "io/description.hpp"
@@ -33,6 +34,13 @@ HealpixOrder healpix_order_of(const ImageFile& map, const std::string& name,
   }
   throw ArgumentError(
       fmt::format("the order of {} must be stated: give --healpix ring or nested", name));
+}
+
+// As healpy's letter, of which files have several spellings. Empty if it is not stated.
+std::string frame_letter_of(const ImageFile& map) {
+  const std::string word = io::word_of(map.header(), "COORDSYS");
+  if (is_among(word, "c q celestial equatorial icrs fk5")) return "C";
+  return is_among(word, "g galactic e ecliptic") ? upper_case(word.substr(0, 1)) : "";
 }
 
 Index pixel_count_of(const Source& map) {
@@ -192,6 +200,12 @@ Outcome transform_sphere(Session& session, const RhtFlags& flags, const ImageFil
   const auto companion = [&](const std::string& name, std::unique_ptr<ImageFile>& table) {
     if (name.empty()) return HealpixMap{};
     const ImageFile& own = open_map(session, name, session.flags().mask_hdu, {}, table);
+    const std::string ours = frame_letter_of(map);
+    if (const std::string its = frame_letter_of(own);
+        !its.empty() && !ours.empty() && its != ours) {
+      throw DataError(fmt::format(
+          "{} has COORDSYS {}, and the map {}: rotate it to the map's frame", name, its, ours));
+    }
     return HealpixMap{
         &own, healpix_order_of(own, name, order == HealpixOrder::nested ? "nested" : "ring")};
   };
