@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "core/words.hpp"
 #include "io/card.hpp"
+#include "io/observation.hpp"
 #include "io/raster.hpp"
 #include "sky/units.hpp"
 
@@ -201,6 +202,8 @@ Description describe(const Header& header, const Axes& axes) {
   if (const auto major = positive_card(header, "BMAJ")) {
     found.beam = Beam{*major, positive_card(header, "BMIN").value_or(*major),
                       header.number("BPA").value_or(0)};
+  } else {
+    found.beam = io::beam_in_history(header);
   }
   if (header.contains("ANGZERO")) {
     found.angles = AngleConvention{lower_case(card_text(header, "ANGZERO")),

@@ -1,9 +1,11 @@
 #include "io/observation.hpp"
 
+#include <array>
 #include <chrono>
-#include <cmath>
 
 #include "core/text.hpp"
+#include "core/words.hpp"
+#include "io/card.hpp"
 
 namespace etendue::io {
 namespace {
@@ -11,9 +13,17 @@ namespace {
 constexpr double kJulianDateOfMjdZero = 2400000.5;
 constexpr double kMjdOfUnixEpoch = 40587;
 
-// "2013-08-09". NaN for anything else.
+std::string text_under(const Header& header, std::string_view keyword) {
+  return std::string(trim(header.text(keyword).value_or("")));
+}
+
+// "2013-08-09", "2013/08/09" or the last century's "09/08/98". NaN for anything else.
 double mjd_of_day(std::string_view text) {
-  const auto parts = split(text, '-');
+  auto parts = split(text, text.find('/') == text.npos ? '-' : '/');
+  const std::string year = "19" + std::string(parts.back());
+  // That form was given up in 1999, and later years have been written first or last.
+  if (parts.size() == 3 && text.find('/') <= 2 && year.size() == 4 && year > "1931")
+    parts = {year, parts[1], parts[0]};
   if (parts.size() != 3 || parts[0].size() != 4) return NAN;
   const auto number = [&](std::size_t i) { return parse_number<unsigned>(parts[i]).value_or(0); };
   if (parts[1].size() > 2 || parts[2].size() > 2) return NAN;
@@ -24,9 +34,14 @@ double mjd_of_day(std::string_view text) {
          kMjdOfUnixEpoch;
 }
 
-// "19:08:13.6" as a part of a day. NaN for anything else.
+// "19:08:13.6", perhaps with a zone as in "+02:00", as a part of a day. NaN for anything else.
 double part_of_day(std::string_view text) {
   if (text.ends_with('Z')) text.remove_suffix(1);
+  if (const std::size_t sign = text.find_first_of("+-"); sign != text.npos) {
+    std::string zone(text.substr(sign + 1));
+    if (zone.size() >= 2 && zone.find(':') == zone.npos) zone.insert(2, ":0");
+    return part_of_day(text.substr(0, sign)) + (text[sign] == '+' ? -1 : 1) * part_of_day(zone);
+  }
   const auto parts = split(text, ':');
   if (parts.size() < 2 || parts.size() > 3) return NAN;
   double days = 0;
@@ -38,40 +53,131 @@ double part_of_day(std::string_view text) {
   return days;
 }
 
+// The same from a card, which may also count hours or seconds.
+double time_under(const Header& header, std::string_view keyword) {
+  constexpr double kHours = 24;
+  constexpr double kSeconds = 86400;
+  const auto count = header.number(keyword);
+  if (!count) return part_of_day(text_under(header, keyword));
+  return *count < 0 || *count > kSeconds ? NAN : *count / (*count < kHours ? kHours : kSeconds);
+}
+
 // Either kind of date may stand under either kind of keyword.
-double mjd_under(const Header& header, std::initializer_list<const char*> keywords) {
-  for (const char* keyword : keywords) {
-    const double date = header.number(keyword).value_or(0);
-    if (date > 0) return date > kJulianDateOfMjdZero ? date - kJulianDateOfMjdZero : date;
-  }
-  return NAN;
+double mjd_under(const Header& header, std::string_view keyword) {
+  const double date = header.number(keyword).value_or(0);
+  return date > kJulianDateOfMjdZero ? date - kJulianDateOfMjdZero : date > 0 ? date : NAN;
+}
+
+// Each line has the cards of one kind of instrument's wheels. The first that a header has counts.
+constexpr std::array<std::string_view, 9> kFilterWheels = {
+    "FILTER,PUPIL",
+    "FILTNAM",
+    "FILTNAME",
+    "FPA.FILTER",
+    "BAND",
+    "FILTNAM1,FILTNAM2",
+    "FILTER1,FILTER2,FILTER3",
+    "FILTER01,FILTER02,FILTER03",
+    "ESO INS FILT NAME,ESO INS FILT1 NAME,ESO INS FILT2 NAME,ESO INS FILT3 NAME"};
+
+bool is_empty_slot(const std::string& name) {
+  const std::string word = lower_case(name);
+  return word.starts_with("clear") || word.starts_with("open") ||
+         is_among(word, "air empty free none n/a");
 }
 
 }  // namespace
 
-double mjd_of(const Header& header) {
-  const auto text = [&](const char* keyword) {
-    return std::string(trim(header.text(keyword).value_or("")));
-  };
-  double mjd = mjd_under(header, {"MJD-OBS", "MJD-BEG", "MJD_OBS", "OBSMJD", "MJD", "EXPSTART"});
-  if (std::isfinite(mjd)) return mjd;
-  const std::string date = text(header.contains("DATE-OBS") ? "DATE-OBS" : "DATE-BEG");
+// Cards often hold the day alone, so the first that has a time of that day counts.
+Date date_of(const Header& header) {
+  double whole = NAN;
+  for (const char* keyword : {"MJD-OBS", "MJD-BEG", "MJD_OBS", "OBSMJD", "MJD", "EXPSTART"}) {
+    const double mjd = mjd_under(header, keyword);
+    if (mjd > std::floor(mjd) && !(std::abs(mjd - whole) >= 1)) return {mjd};
+    if (std::isnan(whole)) whole = mjd;
+  }
+  std::string date;
+  for (const char* keyword : {"DATE-OBS", "DATE-BEG", "DATE_OBS"}) {
+    if (date.empty()) date = text_under(header, keyword);
+  }
   const std::size_t parting = date.find_first_of("T ");
   const double day = mjd_of_day(date.substr(0, parting));
-  if (parting != date.npos) mjd = day + part_of_day(date.substr(parting + 1));
-  for (const char* keyword : {"TIME-OBS", "UTSTART", "UTC-OBS", "UT", "UTC"}) {
-    if (std::isnan(mjd)) mjd = day + part_of_day(text(keyword));
+  std::vector<double> times;
+  if (parting != date.npos) times.push_back(day + part_of_day(date.substr(parting + 1)));
+  for (const std::string_view keyword :
+       split("TIME-OBS TIME_OBS UTSTART UT-START UT-STR UTC-OBS UT UTC TAIHMS", ' ')) {
+    times.push_back(day + time_under(header, keyword));
   }
-  if (std::isnan(mjd)) mjd = mjd_under(header, {"JD", "JD-OBS", "OBSJD", "MJD-AVG"});
-  return std::isnan(mjd) ? day : mjd;
+  times.push_back(day + part_of_day(text_under(header, "EXPSTART")));
+  for (const char* keyword : {"JD", "JD-OBS", "OBSJD", "MJD-AVG"})
+    times.push_back(mjd_under(header, keyword));
+  const double known = std::isnan(whole) ? day : whole;
+  for (const std::string& card : header.cards()) {
+    const std::string_view keyword = keyword_of(card);
+    if (keyword.find("JD") == keyword.npos || keyword.find("END") != keyword.npos) continue;
+    const double mjd = mjd_under(header, keyword);
+    if (mjd > known && mjd < known + 1) times.push_back(mjd);
+  }
+  std::erase_if(times, [&](double mjd) { return std::isnan(mjd) || std::abs(mjd - whole) >= 1; });
+  const auto timed = std::ranges::find_if(times, [](double mjd) { return mjd > std::floor(mjd); });
+  if (!times.empty()) return {timed == times.end() ? times.front() : *timed};
+  if (std::isfinite(whole) || date.empty()) return {whole};
+  return {day, std::isnan(day) ? "DATE-OBS is not as in 2020-05-31T18:00:00, so mjd is NaN"
+                               : "the header gives no time of day, so mjd is that of midnight"};
 }
 
 std::string filter_of(const Header& header) {
-  for (const char* keyword : {"FILTER", "FILTNAM", "FILTNAME", "FPA.FILTER", "BAND", "FILTER1"}) {
-    std::string name(trim(header.text(keyword).value_or("")));
-    if (!name.empty()) return name;
+  for (const std::string_view wheels : kFilterWheels) {
+    std::string first;
+    std::string all;
+    for (const std::string_view keyword : split(wheels, ',')) {
+      const std::string name = text_under(header, keyword);
+      // Webb's pupil wheels hold filters, such as F470N.
+      if (name.empty() || (keyword == "PUPIL" && !name.starts_with('F'))) continue;
+      if (first.empty()) first = name;
+      if (is_empty_slot(name) || std::ranges::count(split(all, '+'), name) > 0) continue;
+      all += (all.empty() ? "" : "+") + name;
+    }
+    if (!first.empty()) return all.empty() ? first : all;
   }
   return {};
+}
+
+void set_filter(Header& header, const std::string& name) {
+  if (filter_of(header) != name) {
+    for (const std::string_view wheels : kFilterWheels) {
+      for (const std::string_view keyword : split(wheels, ',')) header.erase(keyword);
+    }
+  }
+  header.set("FILTER", name);
+}
+
+std::string band_of(std::string filter) {
+  std::ranges::replace_if(
+      filter, [](unsigned char c) { return std::isalnum(c) == 0; }, ' ');
+  std::string band = filter;
+  for (std::string_view word : split(filter, ' ')) {
+    if (is_among(word, "zg zr zi")) word.remove_prefix(1);
+    if (word.size() == 2 && is_among(word.substr(1), "p s c 2")) word.remove_suffix(1);
+    if (is_among(lower_case(word), "u b g v r i z y j h k")) band = word;
+  }
+  return band;
+}
+
+// "HISTORY AIPS   CLEAN BMAJ=  1.3889E-03 BMIN=  1.3889E-03 BPA=   0.00", in degrees.
+std::optional<Beam> beam_in_history(const Header& header) {
+  std::optional<Beam> last;
+  for (const std::string_view card : header.cards()) {
+    if (!card.starts_with("HISTORY AIPS") || card.find("CLEAN BMAJ=") == card.npos) continue;
+    const auto after = [&](std::string_view name) {
+      const std::size_t at = card.find(name);
+      const std::string_view rest = at == card.npos ? "" : trim(card.substr(at + name.size()));
+      return parse_card_number(rest.substr(0, rest.find(' '))).value_or(0);
+    };
+    const Beam beam{after("BMAJ="), after("BMIN="), after("BPA=")};
+    if (beam.major > 0 && beam.minor > 0) last = beam;
+  }
+  return last;
 }
 
 }  // namespace etendue::io

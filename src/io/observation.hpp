@@ -1,14 +1,30 @@
-// What a header says of when an exposure was taken, and through which filter.
+// What a header says of when an exposure was taken, and through which filter or beam.
 #pragma once
 
-#include "etendue/header.hpp"
+#include <cmath>
+
+#include "etendue/description.hpp"
 
 namespace etendue::io {
 
-/// The modified Julian date, as the header has it: usually the exposure's start. NaN without one.
-double mjd_of(const Header& header);
+struct Date {
+  double mjd = NAN;        ///< As the header has it: usually the exposure's start.
+  std::string doubt = {};  ///< For the user, if it has a date that is unreadable or lacks the time.
+};
 
-/// Empty if none is named.
+Date date_of(const Header& header);
+
+/// What is in the light's way, as "F814W" or, with several wheels, "F444W+F470N". Empty if none is
+/// named.
 std::string filter_of(const Header& header);
+
+/// Sets FILTER, and erases the cards that say otherwise.
+void set_filter(Header& header, const std::string& name);
+
+/// The letter of a broad band, as in "ZTF_r", "r.00000", "rp" or "HSC-R2"; or else the whole name.
+std::string band_of(std::string filter);
+
+/// The last restoring beam that AIPS recorded.
+std::optional<Beam> beam_in_history(const Header& header);
 
 }  // namespace etendue::io

@@ -30,6 +30,37 @@ void require_stars_present(std::span<const filters::CoreFlux> fluxes) {
 
 }  // namespace
 
+std::optional<Point> offset_from_list(const StarField& field, std::span<const Point> listed) {
+  constexpr std::size_t kMostStars = 200;
+  constexpr Index kFewestStars = 5;
+  constexpr double kReachInFwhm = 2;
+  constexpr double kLeastInFwhm = 0.05;  // Which costs a flux 0.4%.
+  constexpr double kMostScatterInFwhm = 0.25;
+  constexpr double kLeastInErrors = 5;
+  const double fwhm = field.model.fwhm;
+  std::vector<double> across;
+  std::vector<double> down;
+  for (const Star& star : std::span(field.stars).first(std::min(field.stars.size(), kMostStars))) {
+    const auto square = [&](Point place) {
+      return std::fmin(std::pow(star.at.x - place.x, 2) + std::pow(star.at.y - place.y, 2),
+                       HUGE_VAL);
+    };
+    const auto nearest = std::ranges::min_element(listed, {}, square);
+    if (nearest == listed.end() || square(*nearest) > std::pow(kReachInFwhm * fwhm, 2)) continue;
+    across.push_back(star.at.x - nearest->x);
+    down.push_back(star.at.y - nearest->y);
+  }
+  if (std::ssize(across) < kFewestStars) return std::nullopt;
+  const Point offset{filters::median(across), filters::median(down)};
+  const double scatter =
+      std::max(filters::robust_sigma(across, offset.x), filters::robust_sigma(down, offset.y));
+  const double least = std::max(
+      kLeastInFwhm * fwhm, kLeastInErrors * scatter / std::sqrt(static_cast<double>(down.size())));
+  if (scatter > kMostScatterInFwhm * fwhm || std::hypot(offset.x, offset.y) < least)
+    return std::nullopt;
+  return offset;
+}
+
 filters::Estimate find_zero_point(const Exposure& reference, const StarField& field,
                                   std::vector<StandardStar> stars, const Execution& execution) {
   const Job job(execution);

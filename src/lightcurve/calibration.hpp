@@ -17,6 +17,9 @@ struct StandardStar {
   double error = 0;
 };
 
+/// From where a list has the field's stars to where they are, if that is sure and enough to matter.
+std::optional<Point> offset_from_list(const StarField& field, std::span<const Point> listed);
+
 /// Throws `DataError` if the stars are not where the list has them, or none can be measured.
 filters::Estimate find_zero_point(const Exposure& reference, const StarField& field,
                                   std::vector<StandardStar> stars, const Execution& execution);

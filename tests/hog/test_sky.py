@@ -216,3 +216,22 @@ def test_the_smoothing_compiles_for_cuda():
         etendue.hog(*(hdu(image, header_of(40), **beam(each)) for each in (1, 2)), device=device)
 
     assert_kernels_compile_with_nvrtc("filters/smoothing/", exercise)
+
+
+def test_a_beam_may_be_in_the_history_or_in_a_table(tmp_path):
+    pixels = np.random.default_rng(0).normal(size=(SIDE, SIDE))
+    plain = header_of(**next(iter(GRIDS.values())))
+    sharp = fits.PrimaryHDU(pixels, plain + fits.Header(beam(1)))
+    major, minor = beam(3, 2)["BMAJ"], beam(3, 2)["BMIN"]
+    aips = fits.PrimaryHDU(pixels, plain)
+    for scale in 0.5, 1:
+        widths = f"BMAJ={scale * major:12.4E} BMIN={minor:12.4E}"
+        aips.header["HISTORY"] = f"AIPS   CLEAN {widths} BPA= -20.00"
+    rows = np.rec.array([(3600 * major, 3600 * minor, -20.0)], names="BMAJ,BMIN,BPA")
+    casa = fits.PrimaryHDU(pixels, plain + fits.Header({"CASAMBM": True}))
+    fits.HDUList([casa, fits.BinTableHDU(rows, name="BEAMS")]).writeto(tmp_path / "casa.fits")
+    expected = etendue.hog(fits.PrimaryHDU(pixels, plain + fits.Header(beam(3, 2, -20))), sharp)
+    for wide in aips, tmp_path / "casa.fits":
+        assert pytest.approx(expected.V, rel=1e-3) == etendue.hog(wide, sharp).V
+    with pytest.warns(UserWarning, match="states no beam"):
+        etendue.hog(fits.PrimaryHDU(pixels, plain), sharp)

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 import etendue
-from tests.subtract.scenes import star_pair
+from tests.subtract.scenes import render, star_pair
 from tests.support import assert_one_line, assert_valid_fits, peak_memory
-from tests.survey.scenes import GAIN, SHAPE, night, sky_cards
+from tests.survey.scenes import GAIN, SHAPE, night, sky_cards, stars
 
 
 def save(folder, count, **cards):
@@ -100,15 +101,64 @@ def test_many_frames_stay_within_memory(tmp_path):
     tall = np.pad(night(1).pixels, ((0, 500), (0, 300)), constant_values=np.nan)
     tall[np.isnan(tall)] = np.random.default_rng(0).normal(600, 17, np.isnan(tall).sum())
     (tmp_path / "in").mkdir()
-    fits.writeto(tmp_path / "in/0.fits", tall)
-    for i in range(1, 70):
-        (tmp_path / f"in/{i}.fits").symlink_to("0.fits")
+    for i in range(70):
+        fits.writeto(tmp_path / f"in/{i}.fits", tall, fits.Header({"MJD-OBS": 60000.5 + i}))
     line = "coadd in --grid in/0.fits -o c.fits --memory 64M --device cpu"
     assert peak_memory(*line.split(), cwd=tmp_path) < 64 << 20 < 70 * tall.nbytes
     assert fits.getdata(tmp_path / "c.fits", "COUNT").max() == 70
 
 
-def test_a_filter_may_have_a_long_keyword(cli, tmp_path):
-    for i, name in enumerate("gr"):
-        night(i).hdu(**{"HIERARCH FPA.FILTER": name}).writeto(tmp_path / f"n{i}.fits")
-    assert_one_line(cli("coadd", "n*.fits", status=1), "'g', 'r'", "--filter")
+@pytest.mark.parametrize(
+    ("keyword", "others", "names"),
+    [
+        ("HIERARCH FPA.FILTER", {}, "'F090W', 'F115W'"),
+        (
+            "HIERARCH ESO INS FILT2 NAME",
+            {"HIERARCH ESO INS FILT1 NAME": "OPEN"},
+            "'F090W', 'F115W'",
+        ),
+        ("FILTER01", {}, "'F090W', 'F115W'"),
+        ("FILTER2", {"FILTER1": "CLEAR1S"}, "'F090W', 'F115W'"),
+        ("PUPIL", {"FILTER": "CLEAR"}, "'F090W', 'F115W'"),
+        ("PUPIL", {"FILTER": "F150W2"}, "'F150W2+F090W', 'F150W2+F115W'"),
+    ],
+)
+def test_a_filter_may_be_in_any_wheel(cli, tmp_path, keyword, others, names):
+    for i, name in enumerate(["F090W", "F115W"]):
+        night(i).hdu(**{keyword: name}, **others).writeto(tmp_path / f"n{i}.fits")
+    assert_one_line(cli("coadd", "n*.fits", status=1), names, "--filter")
+    cli("coadd", "n*.fits", "--filter", "any", "-o", "c.fits", "--device", "cpu")
+    header = fits.getheader(tmp_path / "c.fits")
+    assert header["FILTER"] == "mixed"
+    assert keyword not in header
+
+
+@pytest.mark.parametrize("smear", [[0.5, 1, 0.5], [1, 1, 1], [0, 1, 1]])
+def test_smeared_hot_pixels_are_not_taken_for_stars(smear):
+    rng = np.random.default_rng(5)
+    hot = np.zeros(SHAPE)
+    hot[tuple(rng.integers(0, SHAPE, (90, 2)).T)] = 10 ** rng.uniform(3, 4.2, 90)
+    hot = ndimage.convolve(hot, np.outer(smear, smear))
+    clean = etendue.coadd([night(i).pixels for i in range(4)]).frames
+    found = etendue.coadd([night(i).pixels + hot for i in range(4)]).frames
+    assert_allclose(found["fwhm"], clean["fwhm"], rtol=0.1)
+    assert_allclose(found["scale"], clean["scale"], rtol=0.05)
+
+
+def test_copies_and_maps_beside_the_frames_add_no_depth(tmp_path):
+    save(tmp_path, 3)
+    alone = etendue.coadd(tmp_path)
+    for i in range(3):
+        pixels, header = fits.getdata(tmp_path / f"n{i}.fits", header=True)
+        fits.CompImageHDU(2 * pixels, header, quantize_level=4).writeto(tmp_path / f"p{i}.fits.fz")
+        fits.writeto(tmp_path / f"n{i}_rms.fits", np.sqrt(pixels / GAIN))
+    with pytest.warns(UserWarning, match="the same exposure as"):
+        found = etendue.coadd(tmp_path)
+    assert len(found.left_out) == 3
+    assert_array_equal(found.variance, alone.variance)
+
+
+def test_undithered_frames_of_one_date_are_no_copies():
+    rng = np.random.default_rng(2)
+    light = render(SHAPE, stars(), 3) + 500
+    assert len(etendue.coadd(rng.poisson(light, (12, *SHAPE))).frames) == 12

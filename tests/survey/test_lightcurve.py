@@ -138,6 +138,7 @@ def test_each_filter_has_its_own_template_and_magnitudes():
         ("R", ["rmag"], "Rmag", None),
         ("SDSS i'", ["I_MAG"], "i_MAG", None),
         ("clear", ["Rmag"], "rmag", "rmag"),
+        ("ip", ["mag"], "imag", None),
         ("B", ["l", "b"], "mag", None),
     ],
 )
@@ -173,6 +174,13 @@ def test_other_filters_and_the_reference_itself_are_flagged(tmp_path):
         ({"DATE-OBS": "2023-02-25", "TIME-OBS": "06:00:00"}, 60000.25),
         ({"DATE-OBS": "2023-02-25", "OBSJD": 2460000.75}, 60000.25),
         ({"DATE-OBS": "25/02/23"}, np.nan),
+        ({"DATE-OBS": "25/02/96", "UT": 6.0}, 50138.25),
+        ({"DATE-OBS": "2023/02/25", "UTC": 21600.0}, 60000.25),
+        ({"DATE-OBS": "2023-02-24T22:30:00-07:30"}, 60000.25),
+        ({"DATE-OBS": "2023-02-25T07:00:00+0100"}, 60000.25),
+        ({"DATE-OBS": "2023-02-25T06:00:00", "MJD": 60000}, 60000.25),
+        ({"DATE-OBS": "2019-01-01T06:00:00", "MJD-OBS": 60000.0}, 60000),
+        ({"DATE-OBS": "2023-02-25", "MJD-END": 60000.3, "MJD-STR": 60000.25}, 60000.25),
     ],
 )
 def test_dates_are_read_in_their_usual_forms(cards, mjd):
@@ -182,6 +190,43 @@ def test_dates_are_read_in_their_usual_forms(cards, mjd):
             [blank, NIGHTS[0].hdu()], reference=template(), positions=[PLACE]
         )
     assert_array_equal(found.table["mjd"][0], mjd)
+
+
+def test_a_date_without_its_time_is_pointed_out():
+    frame = fits.PrimaryHDU(NIGHTS[0].pixels, fits.Header({"DATE-OBS": "2023-02-25"}))
+    with pytest.warns(UserWarning, match="no time of day"):
+        found = etendue.lightcurve([frame], reference=template(), positions=[PLACE])
+    assert found.table["mjd"][0] == 60000
+
+
+def test_one_pixel_at_full_scale_is_saturated():
+    pixels = night(1, 1e6).pixels
+    frames = [np.minimum(pixels * top / pixels.max(), 65535).astype("u2") for top in (6e4, 6.6e4)]
+    assert 0 < (frames[1] == 65535).sum() < 4
+    found = etendue.lightcurve(frames, reference=template(), positions=[PLACE])
+    assert_array_equal(found.table["flags"] != 0, [False, True])
+
+
+def test_the_calibration_stars_correct_a_shifted_wcs():
+    sky = WCS(fits.Header(sky_cards())).pixel_to_world_values
+    x, y, mag = magnitudes().T
+    place = dict(zip(("ra", "dec"), sky([PLACE[0]], [PLACE[1]]), strict=True))
+    listed = dict(zip(("ra", "dec", "mag"), (*sky(x, y), mag), strict=True))
+    reference = night(0).hdu(**sky_cards((0.9, -1.3)))
+    with pytest.warns(UserWarning, match="WCS of .* was moved"):
+        rows = etendue.lightcurve(
+            [NIGHTS[4].hdu()], reference=reference, positions=place, calibration=listed
+        ).table
+    assert_allclose([rows["x"][0], rows["y"][0]], PLACE, atol=0.03)
+    assert_allclose(rows["ra"], place["ra"], atol=1e-7, rtol=0)
+    assert_allclose(rows["flux"], UNIT * FLUXES[4], rtol=0.03)
+
+
+@pytest.mark.parametrize(("band", "column"), [("R", "rmag"), ("Ic", "mag_i"), ("g", "Gmag")])
+def test_magnitudes_of_another_system_must_be_named(band, column):
+    listed = dict(zip(("x", "y", column), magnitudes().T, strict=True))
+    with pytest.raises(etendue.DataError, match=f"another system.*{column}"):
+        etendue.lightcurve([NIGHTS[0].hdu(FILTER=band)], reference=template(), calibration=listed)
 
 
 def test_wrong_lists_are_refused_before_the_work(cli, tmp_path):

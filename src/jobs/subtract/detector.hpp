@@ -14,7 +14,7 @@ struct ExposureWithHeader {
 
 /// Fills in the gains, read noises and saturation levels that are unset. A header's saturation
 /// level that stars rise far above is from before the image was rescaled: it is left out, with a
-/// warning.
+/// warning. Unlike filters get one too.
 void read_detector_cards(const Job& job, const ExposureWithHeader& science,
                          const ExposureWithHeader& reference, SubtractOptions& options);
 

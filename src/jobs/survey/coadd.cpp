@@ -59,6 +59,7 @@ class CoaddCommand final : public Command {
 
     const auto count = static_cast<double>(list.usable().size());
     list.expect(count * (kCostOfStacking + (grid ? 0 : kCostOfMeasuring)));
+    leave_out_copies(list);
     if (!grid) {
       measure_frames(list, list.usable());
       const std::vector<Frame*> sharpest = by_seeing(list.usable());

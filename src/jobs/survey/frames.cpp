@@ -2,8 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "coadd/options.hpp"
 #include "core/text.hpp"
+#include "core/words.hpp"
 #include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/pair.hpp"
@@ -34,6 +37,34 @@ bool is_same_file(const std::string& one, const std::string& other) {
 bool is_picture_name(const std::string& path) {
   const std::string extension = lower_case(fs::path(path).extension().string());
   return extension == ".png" || extension == ".jpg" || extension == ".jpeg";
+}
+
+// The files that go with another, as a.weight.fits does with a.fits, and a_rms.fits with
+// a_sci.fits.
+std::vector<std::string> maps_among(const std::vector<std::string>& names) {
+  constexpr std::string_view kOfMaps =
+      "weight weights wt wht var variance ivar invvar rms sigma err unc mask msk dq flag flags";
+  std::set<std::string> images;
+  std::vector<std::pair<std::string, std::string>> maps;
+  for (const std::string& name : names) {
+    std::string words = lower_case(fs::path(name).filename().string());
+    std::ranges::replace_if(
+        words, [](char c) { return c == '_' || c == '-'; }, '.');
+    std::string stem;
+    bool is_map = false;
+    for (const std::string_view word : split(words, '.')) {
+      is_map |= is_among(word, kOfMaps);
+      if (!is_among(word, kOfMaps) && !is_among(word, "sci image img fits fit fts fz gz"))
+        stem.append(word) += '.';
+    }
+    if (is_map) maps.emplace_back(name, stem);
+    if (!is_map) images.insert(stem);
+  }
+  std::vector<std::string> found;
+  for (const auto& [name, stem] : maps) {
+    if (images.contains(stem)) found.push_back(name);
+  }
+  return found;
 }
 
 // A camera's file has a mask for each detector: "SCI,2" goes with "DQ,2".
@@ -69,6 +100,7 @@ void FrameFlags::declare(Arguments& arguments) {
 FrameList::FrameList(Session& session, const FrameFlags& flags, double seconds_per_pixel,
                      const std::string& reference)
     : session_(session), flags_(flags), job_(session.execution()), execution_(session.execution()) {
+  session.take_inputs_as_exposures();
   const std::vector<std::string> names = names_of_inputs(reference);
   std::vector<std::vector<Frame>> found(names.size());
   job_.parallel_for(std::ssize(names), [&](Index i, int /*worker*/) {
@@ -106,6 +138,11 @@ std::vector<std::string> FrameList::names_of_inputs(const std::string& reference
     return std::ranges::count(inputs, name) == 0 &&
            ((is_picture_name(name) && !only_pictures) || is_result(name));
   });
+  if (const std::vector<std::string> maps = maps_among(names); !maps.empty()) {
+    session_.note(
+        fmt::format("passed over as maps of weight, noise or flags: {}", some_names(maps)));
+    std::erase_if(names, [&](const std::string& name) { return std::ranges::count(maps, name); });
+  }
   if (names.empty()) throw DataError(fmt::format("{} has no exposures", inputs.front()));
   for (const std::string& name : names) {
     const std::string path = session_.path_of(name);
@@ -134,17 +171,21 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   const Shape shape = image->shape();
   const std::vector<double> times = image->description().frame_times;
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
-  frame.mask_part =
-      mask_part_for(session_.flags().mask_hdu, parse_number<int>(part) ? image->part() : part);
+  frame.mask_part = mask_part_for(session_.mask_part(name, *image),
+                                  parse_number<int>(part) ? image->part() : part);
   frame.filter = io::filter_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
   if (const std::size_t chips = part.empty() ? image->chips().size() : 0; chips > 0) {
     frame.warnings = {
         fmt::format("of {} chips only {} is taken: --hdu chooses another", chips, image->part())};
   }
+  if (shape.frames == 3 && !session_.is_held(name) && times.empty() &&
+      image->description().frame_axes().empty()) {
+    frame.warnings.emplace_back("3 planes are taken for exposures: colours need CTYPE3 = 'RGB'");
+  }
   for (; frame.plane < shape.frames; ++frame.plane) {
     constexpr double kDay = 86400;
-    frame.mjd = io::mjd_of(frame.header);
+    frame.mjd = io::date_of(frame.header).mjd;
     if (shape.frames > 1) {
       frame.name = fmt::format("{}[{}]", name, frame.plane);
       frame.mjd += times.empty() ? NAN : (times[frame.plane] - times.front()) / kDay;

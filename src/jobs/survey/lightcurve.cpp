@@ -78,6 +78,10 @@ class LightCurveCommand final : public Command {
     const auto cutout_file =
         cutout_paths_.empty() ? nullptr : session.create(cutout_paths_.front());
 
+    for (Frame& frame : list.frames()) {
+      if (const io::Date date = io::date_of(frame.header); !date.doubt.empty() && &frame != given)
+        frame.warnings.push_back(date.doubt);
+    }
     list.expect(static_cast<double>(list.usable().size()) *
                 ((positions ? 1 : 2) * kCostOfNight +
                  (given ? 0 : kCostOfMeasuring + kCostOfStacking / 2)));
@@ -87,6 +91,8 @@ class LightCurveCommand final : public Command {
         positions ? places_on(*grid, *positions, session) : std::vector<Point>();
     std::vector<Reference> references =
         given ? std::vector{open_reference(session, list, *given)} : build_references(list, *grid);
+    if (standards && correct_wcs(session, references, *grid, *standards) && positions)
+      places = positions->pixels_in(grid->header);
     settle_zero_points(session, list, references, standards, *grid);
 
     std::vector<Frame*> frames = list.usable();

@@ -107,6 +107,25 @@ Frame& grid_for_lists(Session& session, FrameList& list, std::span<const StarLis
   return first;
 }
 
+bool correct_wcs(Session& session, std::span<Reference> references, Frame& grid,
+                 const StarList& stars) {
+  if (!stars.has_sky() || !has_wcs(&grid) || !grid.header.contains("CRPIX1")) return false;
+  const auto offset =
+      light_curves::offset_from_list(references.front().field, stars.pixels_in(grid.header));
+  if (!offset) return false;
+  const auto shift = [&](Header& header) {
+    header.set("CRPIX1", header.number("CRPIX1").value_or(0) + offset->x);
+    header.set("CRPIX2", header.number("CRPIX2").value_or(0) + offset->y);
+  };
+  shift(grid.header);
+  for (Reference& reference : references) shift(reference.header);
+  session.warn(fmt::format(
+      "the WCS of {} was moved by ({:.2f}, {:.2f}) pixels to fit the stars of {}: give positions "
+      "that were read from it as x and y",
+      grid.name, offset->x, offset->y, stars.name()));
+  return true;
+}
+
 void calibrate(Session& session, std::span<Reference> references, const StarList& stars,
                const std::string& column, const Execution& execution) {
   std::set<std::string> used;

@@ -20,4 +20,9 @@ Frame& grid_for_lists(Session& session, FrameList& list, std::span<const StarLis
 void calibrate(Session& session, std::span<Reference> references, const StarList& stars,
                const std::string& column, const Execution& execution);
 
+/// Shifts the WCS of the grid and its references if the listed stars show that it is off, and
+/// returns whether it did.
+bool correct_wcs(Session& session, std::span<Reference> references, Frame& grid,
+                 const StarList& stars);
+
 }  // namespace etendue::jobs

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "core/text.hpp"
+#include "core/words.hpp"
+#include "io/observation.hpp"
 #include "jobs/subtract/catalog.hpp"
 
 namespace etendue::jobs {
@@ -41,7 +43,7 @@ std::vector<std::string> bands_of(const std::string& filter) {
   if (filter.empty()) return {};
   const std::string_view marks = " _-./";
   return {filter, filter.substr(filter.find_last_of(marks) + 1),
-          filter.substr(0, filter.find_first_of(marks))};
+          filter.substr(0, filter.find_first_of(marks)), io::band_of(filter)};
 }
 
 // Its letters and digits, without a unit in brackets.
@@ -68,6 +70,19 @@ const io::PositionList::Column* column_like(const io::PositionList& list, const 
   return best;
 }
 
+// Sloan's u, g, r and i are not Johnson's U, Gaia's G, or Cousins's R and I. Capitals do not tell
+// in a heading that has no others, or after a survey's name.
+bool is_of_other_system(const std::string& filter, const std::string& heading) {
+  const std::string band = io::band_of(filter);
+  const std::string start = lower_case(filter.substr(0, 4));
+  const bool telling = filter.size() <= 2 || is_among(start, "bess cous john");
+  if (!telling || !is_among(lower_case(band), "u g r i") || heading == upper_case(heading))
+    return false;
+  std::string own = letters_of(heading);
+  if (lower_case(own).starts_with("mag")) own.erase(0, 3);
+  return !own.starts_with(band) && lower_case(own).starts_with(lower_case(band));
+}
+
 }  // namespace
 
 StarList::StarList(Session& session, std::string name)
@@ -92,8 +107,18 @@ std::string StarList::magnitude_column(const std::string& filter, const std::str
   }
   wanted.insert(wanted.end(), {"mag", "magnitude"});
   if (!chosen.empty()) wanted = {chosen};
+  std::string doubtful;
   for (const std::string& name : wanted) {
-    if (const auto* column = column_like(list_, name)) return column->heading;
+    const auto* column = column_like(list_, name);
+    if (!column) continue;
+    if (!chosen.empty() || !is_of_other_system(filter, column->heading)) return column->heading;
+    if (doubtful.empty()) doubtful = column->heading;
+  }
+  if (!doubtful.empty()) {
+    throw DataError(fmt::format(
+        "the column {0} of {1} may be of another system than the filter {2}: if it will do, give "
+        "--mag-column {0}",
+        doubtful, name_, filter));
   }
   if (!chosen.empty()) throw DataError(fmt::format("{} has no column {}", name_, chosen));
   throw DataError(fmt::format("{} has no column headed mag{}: name one with --mag-column", name_,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "io/description.hpp"
+#include "io/observation.hpp"
 #include "sky/grid.hpp"
 
 namespace etendue::jobs {
@@ -37,7 +38,45 @@ double merit_for_template(const FrameList& list, const Frame& grid, const Frame&
   }
 }
 
+// In two exposures, noise moves each star by about its error. A copy has the same noise.
+bool has_same_noise(const StarField& one, const StarField& other) {
+  constexpr std::size_t kCompared = 15;
+  constexpr Index kFewest = 3;
+  constexpr double kPartOfError = 0.3;
+  constexpr double kSameSeeing = 0.01;
+  if (std::abs(one.model.fwhm / other.model.fwhm - 1) > kSameSeeing) return false;
+  const auto brightest = [&](const StarField& field) {
+    return std::span(field.stars).first(std::min(field.stars.size(), kCompared));
+  };
+  const Index same = std::ranges::count_if(brightest(one), [&](const Star& a) {
+    return std::ranges::any_of(brightest(other), [&](const Star& b) {
+      return std::pow(a.at.x - b.at.x, 2) + std::pow(a.at.y - b.at.y, 2) <=
+             std::pow(kPartOfError * a.error, 2);
+    });
+  });
+  return same >= kFewest && 2 * same > std::ssize(brightest(one));
+}
+
 }  // namespace
+
+void leave_out_copies(FrameList& list) {
+  const auto alike = [](const Frame* a, const Frame* b) {
+    return a != b && a->shape == b->shape && !(std::abs(a->mjd - b->mjd) > 0);
+  };
+  const std::vector<Frame*> all = list.usable();
+  std::vector<Frame*> suspects;
+  std::ranges::copy_if(all, std::back_inserter(suspects), [&](const Frame* frame) {
+    return std::ranges::any_of(all, std::bind_front(alike, frame));
+  });
+  measure_frames(list, suspects);
+  std::erase_if(suspects, [](const Frame* frame) { return !frame->field; });
+  for (auto frame = suspects.begin(); frame != suspects.end(); ++frame) {
+    const auto original = std::find_if(suspects.begin(), frame, [&](const Frame* other) {
+      return alike(*frame, other) && has_same_noise(*(*frame)->field, *other->field);
+    });
+    if (original != frame) (*frame)->problem = "it is the same exposure as " + (*original)->name;
+  }
+}
 
 void measure_frames(const FrameList& list, std::vector<Frame*> frames) {
   std::erase_if(frames, [](const Frame* frame) { return frame->field.has_value(); });
@@ -133,13 +172,16 @@ Header coadd_header(const FrameList& list, const Frame& grid, const CoaddSummary
   header.set("NCOMBINE", std::ssize(summary.frames), "Frames in the coadd");
   double mjd = 0;
   Index listed = 0;
+  std::string filter;
   for (const auto& [number, used] : summary.frames) {
     const Frame& frame = list.frames()[number];
     mjd += used.weight * frame.mjd;
-    if (!frame.filter.empty()) header.set("FILTER", frame.filter);
+    if (const std::string own = io::filter_of(frame.header); !own.empty())
+      filter = filter.empty() || filter == own ? own : "mixed";
     if (++listed > kMostListed) continue;
     header.set(fmt::format("IMCMB{:03}", listed), fs::path(frame.name).filename().string());
   }
+  if (!filter.empty()) io::set_filter(header, filter);
   if (std::isfinite(mjd)) header.set("MJD-AVG", mjd, "Weighted mean of the frames' dates");
   return header;
 }

@@ -10,6 +10,9 @@ namespace etendue::jobs {
 inline constexpr double kCostOfMeasuring = 1;
 inline constexpr double kCostOfStacking = 2;
 
+/// Gives a problem to each frame that repeats an earlier one, even if compressed or rescaled.
+void leave_out_copies(FrameList& list);
+
 /// Those that have been measured already are passed over.
 void measure_frames(const FrameList& list, std::vector<Frame*> frames);
 

@@ -1,0 +1,115 @@
+"""Exposures as cameras and archives write them: in colour, rescaled, or with their maps."""
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.nddata import CCDData
+from numpy.testing import assert_allclose, assert_array_equal
+
+import etendue
+from tests.subtract.scenes import render
+from tests.support import assert_one_line, assert_valid_fits
+from tests.survey.scenes import GAIN, PLACE, SHAPE, night, stars
+
+CPU = ("--device", "cpu", "-f")
+
+
+def in_colour(seed, flux=0):
+    """Red, green and blue planes of stars that differ in colour. The transient is white."""
+    rng = np.random.default_rng(seed)
+    colours = np.random.default_rng(0).normal(0, 0.2, len(stars()))
+    shift = np.r_[rng.uniform(0, 0.9, 2) * (seed > 0), 0]
+    planes = []
+    for slope, sky in (1, 450), (0, 800), (-1, 300):
+        rows = stars() * np.c_[np.ones((len(colours), 2)), np.exp(slope * colours)]
+        rows = np.r_[rows[(rows[:, :2] < np.subtract(SHAPE[::-1], 1)).all(1)], [[*PLACE, flux]]]
+        planes.append(rng.poisson(render(SHAPE, rows + shift, 4 + 0.3 * seed) + sky))
+    return np.array(planes, "f4")
+
+
+def as_mosaic(planes):
+    y, x = np.indices(SHAPE)
+    return np.choose(y % 2 + x % 2, planes)
+
+
+@pytest.mark.parametrize(
+    ("store", "cards"),
+    [(np.asarray, {"CTYPE3": "RGB"}), (as_mosaic, {"BAYERPAT": "RGGB"})],
+)
+def test_colour_is_taken_as_luminance(tmp_path, store, cards):
+    header = fits.Header(cards | {"EGAIN": 1.0})
+    for i in range(3):
+        fits.writeto(tmp_path / f"n{i}.fits", store(in_colour(i)), header)
+    with pytest.warns(UserWarning, match="luminance"):
+        deep = etendue.coadd(tmp_path, grid=tmp_path / "n0.fits")
+    assert len(deep.frames) == 3
+    deep.write(tmp_path / "deep.fits")
+    assert_valid_fits(tmp_path / "deep.fits")
+    assert not set(cards) & set(fits.getheader(tmp_path / "deep.fits"))
+    science = fits.PrimaryHDU(store(in_colour(3, 2e4)), header)
+    with pytest.warns(UserWarning, match="luminance"):
+        found = etendue.subtract(science, deep, align=True, catalog=True)
+    assert found.difference.shape == SHAPE
+    assert_allclose(found.catalog["flux"][found.catalog["flags"] == 0], [2e4], rtol=0.06)
+    found.preview(tmp_path / "p.png")
+
+
+def test_a_stale_bayer_card_changes_nothing():
+    found = etendue.coadd([night(i).hdu(BAYERPAT="GBRG") for i in range(2)])
+    assert_array_equal(found.image, etendue.coadd([night(i).hdu() for i in range(2)]).image)
+
+
+def test_asinh_scaling_is_undone_once(tmp_path):
+    linear = night(0).pixels - night(0).sky
+    header = fits.Header({"BSOFTEN": 19.0, "BOFFSET": 1.5})
+    scaled = 2.5 * np.log10(np.e) * np.arcsinh((linear - 1.5) / 38)
+    for name, pixels in ("scaled.fits", scaled), ("stale.fits", linear):
+        fits.writeto(tmp_path / name, pixels, header)
+        assert_allclose(etendue.read(tmp_path / name), linear, rtol=1e-5, atol=1e-3)
+        assert "BSOFTEN" not in etendue.open(tmp_path / name).header
+    found = etendue.align(night(1).pixels, fits.PrimaryHDU(scaled, header), variance=linear**2)
+    expected = etendue.align(night(1).pixels, linear)
+    assert_allclose(found.reference, expected.reference, rtol=1e-3, atol=0.5)
+
+
+def test_maps_are_taken_from_the_images_own_file(cli, tmp_path):
+    science = night(0).pixels
+    reference = render(SHAPE, stars(), 2.2) + np.random.default_rng(1).normal(100, 5, SHAPE)
+    bad = np.zeros(SHAPE, "u1")
+    bad[80:95, 95:110] = 1
+    maps = {"DQ": 4 * bad, "VAR": science / GAIN, "ERR": np.sqrt(science / GAIN)}
+    maps["IVAR"] = GAIN / science
+    parts = [fits.ImageHDU(pixels, name=name) for name, pixels in maps.items()]
+    fits.HDUList([night(0).hdu(), *parts]).writeto(tmp_path / "s.fits")
+    fits.writeto(tmp_path / "r.fits", reference)
+    variances = []
+    for name in "VAR", "ERR", "IVAR":
+        cli(*f"subtract s.fits r.fits -o d.fits --mask-hdu DQ --variance-hdu {name}".split(), *CPU)
+        assert_array_equal(fits.getdata(tmp_path / "d.fits", "MASK") & 1, bad)
+        variances.append(fits.getdata(tmp_path / "d.fits", "VARIANCE"))
+    assert_allclose(variances[1:], [variances[0]] * 2, rtol=1e-3)
+    for line in "subtract s.fits r.fits", "hog s.fits r.fits", "rht s.fits":
+        assert_one_line(cli(*line.split(), "--mask-hdu", "BPM", status=1), "no HDU 'BPM'")
+
+    CCDData(science, unit="adu", mask=bad).write(tmp_path / "ccd.fits")
+    for flags, expected in ([], bad), (["--mask-hdu", "none"], 0):
+        cli("subtract", "ccd.fits", "r.fits", "-o", "d.fits", *flags, *CPU)
+        assert_array_equal(fits.getdata(tmp_path / "d.fits", "MASK") & 1, expected)
+    assert etendue.coadd([tmp_path / "ccd.fits"]).count[87, 102] == 0
+
+
+def test_subtracting_another_filter_is_pointed_out():
+    def subtract(ours, theirs):
+        etendue.subtract(night(1).hdu(FILTER=ours), night(0).hdu(FILTER=theirs), align=True)
+
+    subtract("ZTF_r", "r.00000")
+    with pytest.warns(UserWarning, match="filter 'ZTF_g', and the reference 'ZTF_r'"):
+        subtract("ZTF_g", "ZTF_r")
+
+
+@pytest.mark.parametrize(("unit", "area"), [("MJy/sr", 1), ("Jy beam-1", 1), ("K", 1), ("nJy", 4)])
+def test_aligning_keeps_a_surface_brightness(unit, area):
+    coarse = night(1).pixels[:, :-1].reshape(95, 2, -1, 2).sum((1, 3))
+    found = etendue.align(coarse, night(0).hdu(BUNIT=unit), variance=np.full(SHAPE, 8.0))
+    assert np.nanmedian(found.reference) == pytest.approx(area * np.median(night(0).pixels), 0.02)
+    assert np.nanmedian(found.variance) == pytest.approx(8 * area**2 / 4, rel=0.01)
