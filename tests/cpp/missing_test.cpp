@@ -112,36 +112,49 @@ TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
 }
 
 TEST_P(MendingOnGpu, KernelsVouchForNoFrameWithAFlaw) {
-  constexpr Shape kFrame{204, 40};
+  constexpr Index kWidth = 204;
+  constexpr Index kHeight = 80;
   const Job job(execution_);
   std::mt19937 random(2);
-  std::vector<float> clean(kFrame.width * kFrame.height);
-  std::ranges::generate(clean, [&] { return static_cast<float>(1e7 + random() % 50); });
+  std::vector<float> clean(kWidth * kHeight);
   const auto view_of = [&](std::vector<float>& pixels) {
-    return View<float>{pixels.data(), kFrame.width, kFrame.height};
+    return View<float>{pixels.data(), kWidth, kHeight};
+  };
+  const auto resident = [&](const std::vector<float>& pixels, const Shape& shape) {
+    return gpu::ResidentSource(
+        {*context_, gpu::Queue(*context_, job).upload(pixels), PixelType::float32, shape});
   };
   const auto results = [&](const Source& image, std::optional<double> missing) {
     std::vector<float> map(clean.size());
-    MemorySink sink(view_of(map));
+    MemorySink sink(view_of(map), image.shape().frames);
     CurvatureOptions options;
     options.missing = missing;
-    curvature(image, {{CurvatureKind::dx, &sink}}, options, execution_);
+    std::vector<Index> blanks;
+    for (const double sigma : {0, 1}) {
+      options.sigma = sigma;
+      curvature(image, {{CurvatureKind::dx, &sink}}, options, execution_);
+      blanks.push_back(std::ranges::count_if(map, [](float each) { return std::isnan(each); }));
+    }
     HogOptions how;
     how.missing = missing;
-    const gpu::ResidentSource other(
-        {*context_, gpu::Queue(*context_, job).upload(clean), PixelType::float32, kFrame});
-    const HogResult pair = hog({{&image}, {&other}}, {}, how, execution_);
-    return std::tuple(std::ranges::count_if(map, [](float each) { return std::isnan(each); }),
-                      pair.at("ngood"), static_cast<float>(pair.at("pearsonr")));
+    const gpu::ResidentSource other = resident(clean, image.shape());
+    const HogResult pairs = hog({{&image}, {&other}}, {}, how, execution_);
+    return std::tuple(blanks, pairs.at("ngood"), pairs.at("ngood", image.shape().frames - 1),
+                      static_cast<float>(pairs.at("pearsonr")));
   };
-  for (const float flaw : {1e7F, 0.0F, -999.0F, INFINITY, 7.0F}) {
-    for (const Index first : {Index{0}, 20 * kFrame.width + 100, std::ssize(clean) - 6}) {
-      std::vector<float> pixels = clean;
-      std::fill_n(&pixels[first], flaw == INFINITY ? 1 : 6, flaw);
-      const gpu::ResidentSource resident(
-          {*context_, gpu::Queue(*context_, job).upload(pixels), PixelType::float32, kFrame});
-      const auto missing = flaw == 7 ? std::optional(7.0) : std::nullopt;
-      EXPECT_EQ(results(resident, missing), results(MemorySource(view_of(pixels)), missing));
+  // A pair's high level is taken off only after a first try. Cubes with one are copied.
+  for (const auto& [frames, level] : {std::pair<Index, float>{1, 1e7F}, {2, 10}}) {
+    std::ranges::generate(clean,
+                          [&, from = level] { return from + static_cast<float>(random() % 50); });
+    for (const float flaw : {level, 0.0F, -999.0F, INFINITY, 7.0F, 8.0F}) {
+      const Index length = flaw == INFINITY ? 1 : flaw == 8 ? 12 * kWidth : 6;
+      for (const Index first : {Index{0}, 20 * kWidth + 100, std::ssize(clean) - length}) {
+        std::vector<float> pixels = clean;
+        std::fill_n(&pixels[first], length, flaw);
+        const MemorySource host(view_of(pixels), frames);
+        const auto missing = flaw == 7 ? std::optional(7.0) : std::nullopt;
+        EXPECT_EQ(results(resident(pixels, host.shape()), missing), results(host, missing));
+      }
     }
   }
 }
