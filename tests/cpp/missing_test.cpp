@@ -114,6 +114,7 @@ TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
 TEST_P(MendingOnGpu, KernelsVouchForNoFrameWithAFlaw) {
   constexpr Index kWidth = 204;
   constexpr Index kHeight = 80;
+  execution_.warn = [](const std::string& /*message*/) {};
   const Job job(execution_);
   std::mt19937 random(2);
   std::vector<float> clean(kWidth * kHeight);
