@@ -126,16 +126,20 @@ class GpuCubes final : public engine::Worker {
     const bool with_cells = !reduced && work_.pass.detail != Detail::none;
     Totals totals = work_.new_totals(with_cells ? rows : Rows{});
     totals.scatter.resize(reduced ? kScatters * pairs() : 0);
-    const auto fetch = [&](std::vector<double>& to, const gpu::Buffer& from, Index first_plane) {
-      queue_.download(to.data(), from, 8 * std::ssize(to), 8 * first_plane * pairs());
+    const auto fetch = [&]<class T>(std::vector<T>& to, const gpu::Buffer& from,
+                                    Index first_plane) {
+      queue_.download(to.data(), from, std::ssize(to) * Index{sizeof(T)},
+                      8 * first_plane * pairs());
     };
-    fetch(totals.sums, sums_, 0);
-    fetch(totals.scatter, sums_, setup_.slots());
-    fetch(totals.cells, cells_, 2 * totals.first_cell);
-    for (int side = 0; side < 2 && work_.wants_moments(); ++side) {
-      std::vector<Moments>& to = totals.moments.at(side);
-      queue_.download(to.data(), moments_.at(side), std::ssize(to) * Index{sizeof(Moments)});
-    }
+    const std::array<std::function<void()>, 5> transfers = {
+        [&] { fetch(totals.sums, sums_, 0); },
+        [&] { fetch(totals.scatter, sums_, setup_.slots()); },
+        [&] { fetch(totals.cells, cells_, 2 * totals.first_cell); },
+        [&] { fetch(totals.moments[0], moments_[0], 0); },
+        [&] { fetch(totals.moments[1], moments_[1], 0); }};
+    queue_.finish();
+    queue_.job().parallel_for(std::ssize(transfers),
+                              [&](Index i, int /*worker*/) { transfers.at(i)(); });
     return totals;
   }
 

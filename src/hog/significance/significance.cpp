@@ -77,34 +77,44 @@ Significance::Significance(const Setup& setup, const Pass& pass, const Totals& t
     cell_area_ += setup.cells.area_of(cell);
   }
   cell_area_ /= static_cast<double>(inner_.size());
+  if (!totals.scatter.empty()) return;
+  own_scatter_.resize(kScatters * totals.pairs);
+  setup.job.parallel_for(counts_[0], [&](Index first, int /*worker*/) { find_scatter(first); });
 }
 
-// kernels/products.cl does the same.
-Significance::Scatters Significance::scatter_of(Index pair) const {
-  Scatters s{};
-  if (!totals_.scatter.empty()) {
-    for (int i = 0; i < kScatters; ++i) s.at(i) = totals_.scatter[i * totals_.pairs + pair];
-    return s;
-  }
+// Of one channel of the first input with each of the second. kernels/products.cl does the same.
+void Significance::find_scatter(Index first) {
   const bool centred = !setup_.plan.has_vectors();
-  const Block channels = {pair / counts_[1], pair % counts_[1]};
-  double squares = 0;
-  double products = 0;
+  const Index row = first * counts_[1];
+  std::vector<Scatters> all(counts_[1]);
+  std::vector<double> products(counts_[1]);
   for (const Index cell : inner_) {
-    const double cosine = totals_.cell(cell, kCos, pair);
-    const double weight = totals_.cell(cell, kWeight, pair);
-    const double agreement =
-        centred ? moments(0, cell, channels[0]).agreement(moments(1, cell, channels[1])) : 0;
-    const double excess = cosine - weight * agreement;
-    s[kInnerCos] += cosine;
-    s[kInnerWeight] += weight;
-    s[kExcess] += excess;
-    s[kWeightSquares] += weight * weight;
-    squares += excess * excess;
-    products += excess * weight;
+    for (Index i = 0; i < counts_[1]; ++i) {
+      const double cosine = totals_.cell(cell, kCos, row + i);
+      const double weight = totals_.cell(cell, kWeight, row + i);
+      const double agreement = centred ? moments(0, cell, first).agreement(moments(1, cell, i)) : 0;
+      const double excess = cosine - weight * agreement;
+      Scatters& s = all[i];
+      s[kInnerCos] += cosine;
+      s[kInnerWeight] += weight;
+      s[kExcess] += excess;
+      s[kResidualSquares] += excess * excess;
+      s[kWeightSquares] += weight * weight;
+      products[i] += excess * weight;
+    }
   }
-  const double mean = s[kExcess] / s[kInnerWeight];
-  s[kResidualSquares] = squares - mean * (2 * products - mean * s[kWeightSquares]);
+  for (Index i = 0; i < counts_[1]; ++i) {
+    Scatters& s = all[i];
+    const double mean = s[kExcess] / s[kInnerWeight];
+    s[kResidualSquares] -= mean * (2 * products[i] - mean * s[kWeightSquares]);
+    for (int k = 0; k < kScatters; ++k) own_scatter_[k * totals_.pairs + row + i] = s.at(k);
+  }
+}
+
+Significance::Scatters Significance::scatter_of(Index pair) const {
+  const std::vector<double>& planes = own_scatter_.empty() ? totals_.scatter : own_scatter_;
+  Scatters s{};
+  for (int k = 0; k < kScatters; ++k) s.at(k) = planes[k * totals_.pairs + pair];
   return s;
 }
 

@@ -36,6 +36,7 @@ class Significance {
   const Moments& moments(int side, Index cell, Index channel) const {
     return totals_.moments.at(side)[cell * counts_.at(side) + channel];
   }
+  void find_scatter(Index first);
   Scatters scatter_of(Index pair) const;
   Evidence by_textures(Index pair, const Sums& sums, const Scatters& scatter) const;
 
@@ -45,6 +46,7 @@ class Significance {
   Block counts_;
   std::vector<Index> inner_;  // The cells inside the rim.
   double cell_area_ = 0;
+  std::vector<double> own_scatter_;  // If the totals have only cells.
   std::vector<char> needs_textures_;
   std::array<std::vector<Texture>, 2> textures_;
 };

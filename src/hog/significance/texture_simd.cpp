@@ -18,6 +18,7 @@ using namespace floats;
 template <int kLags>
 HWY_INLINE void sum_some_lags(const OrientationPlanes& planes, Rows columns, Rows rows, Index step,
                               const Lag* lags, LagSums* totals) {
+  const auto last = hn::FirstN(kFloats, static_cast<std::size_t>(columns.count % kLanes));
   Floats sums[kLags][4];
   for (auto& each : sums) each[0] = each[1] = each[2] = each[3] = all(0);
   for (Index y = rows.first; y < rows.end(); y += step) {
@@ -26,12 +27,10 @@ HWY_INLINE void sum_some_lags(const OrientationPlanes& planes, Rows columns, Row
       offsets[i] = std::min(lags[i].y, planes[0].height - 1 - y) * planes[0].stride + lags[i].x;
     }
     const auto [cos, sin, w] = std::array{planes[0].row(y), planes[1].row(y), planes[2].row(y)};
-    for (Index x = columns.first; x < columns.end(); x += kLanes) {
-      const auto own =
-          hn::FirstN(kFloats, static_cast<std::size_t>(std::min(columns.end() - x, kLanes)));
-      const Floats cos_here = hn::IfThenElseZero(own, load(cos + x));
-      const Floats sin_here = hn::IfThenElseZero(own, load(sin + x));
-      const Floats w_here = hn::IfThenElseZero(own, load(w + x));
+    const auto add = [&](Index x, const auto& own) HWY_ATTR {
+      const Floats cos_here = own(load(cos + x));
+      const Floats sin_here = own(load(sin + x));
+      const Floats w_here = own(load(w + x));
 #pragma GCC unroll 4
       for (int i = 0; i < kLags; ++i) {
         const Floats cos_there = load(cos + x + offsets[i]);
@@ -41,7 +40,12 @@ HWY_INLINE void sum_some_lags(const OrientationPlanes& planes, Rows columns, Row
         sums[i][2] = hn::MulAdd(cos_here + sin_here, cos_there + sin_there, sums[i][2]);
         sums[i][3] = hn::MulAdd(w_here, load(w + x + offsets[i]), sums[i][3]);
       }
-    }
+    };
+    Index x = columns.first;
+    for (; x + kLanes <= columns.end(); x += kLanes)
+      add(x, [](Floats each) HWY_ATTR { return each; });
+    if (x < columns.end())
+      add(x, [&](Floats each) HWY_ATTR { return hn::IfThenElseZero(last, each); });
   }
 #pragma GCC unroll 4
   for (int i = 0; i < kLags; ++i) {
