@@ -58,6 +58,10 @@ int open_nameless(const fs::path& folder, mode_t mode) {
   return ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
 }
 
+bool set_aside(int descriptor, Index offset, Index bytes) {
+  return fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, bytes) == 0;
+}
+
 fs::path path_of_descriptor(int descriptor) {
   return "/proc/self/fd/" + std::to_string(descriptor);
 }

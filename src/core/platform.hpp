@@ -27,6 +27,9 @@ void prefer_huge_pages(void* start, Index bytes);
 /// files.
 int open_nameless(const fs::path& folder, mode_t mode);
 
+/// Has the disk find room for these bytes of a file, if it can do so without writing them.
+bool set_aside(int descriptor, Index offset, Index bytes);
+
 fs::path path_of_descriptor(int descriptor);
 
 /// Access control lists. `copy_access_list` is false if `from` has one that `to` would not take.

@@ -1,6 +1,9 @@
 // An output while it is being written.
 #pragma once
 
+#include <thread>
+#include <vector>
+
 #include "core/file.hpp"
 #include "etendue/io.hpp"
 
@@ -28,12 +31,17 @@ class Draft {
   /// A nameless scratch file on the same disk.
   std::unique_ptr<File> make_spool() const;
 
+  /// These bytes will be written. A RAM disk, which takes one writer at a time, then finds its
+  /// pages while the result is still being worked out.
+  void expect(Index offset, Index bytes);
+
   /// Gives it its name or, if this thread had a ledger when it began, hands it to that.
   void commit();
 
  private:
   OutputLedger* ledger_;
   std::unique_ptr<PendingFile> pending_;
+  std::vector<std::jthread> setting_aside_;
 };
 
 }  // namespace etendue::io

@@ -325,6 +325,7 @@ class FitsOutput final : public OutputFile {
   Kind& add(std::unique_ptr<Kind> hdu) {
     Kind& added = *hdu;
     added.place(draft_, contents(), next_start_);
+    if (next_start_ && !unpacked_) draft_.expect(*next_start_, added.end() - *next_start_);
     if (next_start_) next_start_ = added.grows() ? std::nullopt : std::optional(added.end());
     hdus_.push_back(std::move(hdu));
     return added;

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "core/adapters/tee_sink.hpp"
 #include "detect/options.hpp"
 #include "detect/score.hpp"
 #include "engine/scratch.hpp"
@@ -269,11 +270,13 @@ class SubtractCommand final : public Command {
     const Index side = session.preview_side(3);
     const Session::Miniature miniature = session.miniature(maps.outputs.difference, shape, side);
     Sink& written = *maps.outputs.difference;
+    std::optional<TeeSink> both;  // On the CPU, the file is written while other rows are worked on.
     if (!difference && (maps.score || !catalog_paths_.empty())) {
       const auto kept = std::make_shared<engine::Scratch>(
           shape, PixelType::float32, engine::Room::part_of(job, copies.context(), 6),
           "the difference");
       maps.outputs.difference = kept.get();
+      if (!copies.context()) maps.outputs.difference = &both.emplace(written, *kept);
       difference = [kept](Session& /*now*/) -> const Source& { return *kept; };
     }
     auto [summary, candidates, flux_scale] =
@@ -281,7 +284,7 @@ class SubtractCommand final : public Command {
             ? apply_in_patches(session, science, first, maps, chip, unread)
             : apply(session.execution(), science, first, maps,
                     [&]() -> const Source& { return difference(session); });
-    if (maps.outputs.difference != &written)
+    if (maps.outputs.difference != &written && !both)
       subtraction::copy_image(job, difference(session), written);
 
     for (const auto& catalog : catalogs) {
