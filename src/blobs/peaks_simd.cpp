@@ -41,8 +41,10 @@ void find_signed_summits(float least, View<const float> plane, std::vector<Peak>
   for (int y = 0; y < plane.height; ++y) {
     for (int x = 0; x < plane.width; x += kFilterStep) {
       auto any = hn::FirstN(kFloats, 0);
-      for (int i = x; i < x + kFilterStep; i += kLanes) {
-        any = hn::Or(any, hn::Gt(signed_at(plane.row(y) + i), level));
+      const float* step = plane.row(y) + x;
+#pragma GCC unroll 16
+      for (Index i = 0; i < kFilterStep; i += kLanes) {
+        any = hn::Or(any, hn::Gt(signed_at(step + i), level));
       }
       if (hn::AllFalse(kFloats, any)) continue;
       for (int i = x; i < std::min<Index>(x + kFilterStep, plane.width); i += kLanes)

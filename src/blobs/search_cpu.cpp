@@ -4,6 +4,7 @@
 #include "blobs/search.hpp"
 #include "core/cancellation.hpp"
 #include "core/math.hpp"
+#include "filters/missing/suspects_simd.hpp"
 #include "filters/separable/volume.hpp"
 
 namespace etendue::spots {
@@ -23,12 +24,11 @@ Index threads_for(const Search& search, const Job& job) {
 }
 
 bool has_missing(View<const float> pixels) {
-  int missing = 0;
+  const filters::Suspects gaps{NAN, true, -INFINITY};
   for (Index y = 0; y < pixels.height; ++y) {
-    const float* row = pixels.row(y);
-    for (Index x = 0; x < pixels.width; ++x) missing |= std::isfinite(row[x]) ? 0 : 1;
+    if (filters::next_suspect(gaps, pixels.row(y), 0, pixels.width) < pixels.width) return true;
   }
-  return missing != 0;
+  return false;
 }
 
 // Some pixels of one plane, at one scale.

@@ -84,33 +84,28 @@ struct Folded {
   Floats pairs[4];
 };
 
-// The response, for the patch and `ring` pixels round it. Going down a column of vectors keeps the
-// last nine rows, filtered along x both ways, in registers.
+// The response, for the patch and `ring` pixels round it. Each column of vectors is first filtered
+// along x both ways.
 void respond(const Plan& plan, int ring, Patch& patch) {
   const Taps smooth = plan.smooth;  // smooth[0] is 1.
   const Taps curve = plan.curve;
   const Patch::Span rows = patch.rows(ring);
+  const int count = rows.end - rows.first;
+  Floats smoothed[kPatchHeight + 2 * kHalo];
+  Floats curved[kPatchHeight + 2 * kHalo];
   for (int x = ring > 0 ? -kHalo : 0; x < patch.width + ring; x += kLanes) {
-    Floats smoothed[9];
-    Floats curved[9];
-    for (int i = 0; i < 9; ++i) smoothed[i] = curved[i] = all(0);
     const float* in = patch.pixels.at(x, rows.first - 4);
-    float* out = patch.response.at(x, rows.first);
-    for (int y = rows.first - 8; y < rows.end; ++y, in += kPatchPitch) {
+    for (int y = 0; y < count + 8; ++y, in += kPatchPitch) {
       if (y % (kPatchWidth / kLanes) == 0) patch.look_ahead();
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) {
-        smoothed[i] = smoothed[i + 1];
-        curved[i] = curved[i + 1];
-      }
       const Folded row([in](int i) HWY_ATTR { return load(in + i); });
-      smoothed[8] = row.smoothed(smooth);
-      curved[8] = row.curved(curve);
-      if (y < rows.first) continue;
-      const Folded first([&](int i) HWY_ATTR { return smoothed[4 + i]; });
-      const Folded second([&](int i) HWY_ATTR { return curved[4 + i]; });
+      smoothed[y] = row.smoothed(smooth);
+      curved[y] = row.curved(curve);
+    }
+    float* out = patch.response.at(x, rows.first);
+    for (int y = 4; y < count + 4; ++y, out += kPatchPitch) {
+      const Folded first([&](int i) HWY_ATTR { return smoothed[y + i]; });
+      const Folded second([&](int i) HWY_ATTR { return curved[y + i]; });
       hn::StoreU(hn::Add(first.curved(curve), second.smoothed(smooth)), kFloats, out);
-      out += kPatchPitch;
     }
   }
 }
