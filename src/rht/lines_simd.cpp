@@ -130,18 +130,19 @@ template <int kBits>
 HWY_INLINE void note_line(const Plan& plan, int k, Words (&count)[kBits + 1], Words usable,
                           Word* excess, Hits& hits) {
   const Words reached = hn::And(count[kBits], usable);
-  Words any = hn::Zero(kWords);
-  for (int bit = 0; bit < kBits; ++bit) {
-    count[bit] = hn::And(count[bit], reached);
-    any = hn::Or(any, count[bit]);
-  }
+  Words any = count[0];
+  for (int bit = 1; bit < kBits; ++bit) any = hn::Or(any, count[bit]);
+  any = hn::And(any, reached);
+  const bool is_hit = !hn::AllTrue(kWords, hn::Eq(any, hn::Zero(kWords)));
+  if (!is_hit && !excess) return;
+  for (int bit = 0; bit < kBits; ++bit) count[bit] = hn::And(count[bit], reached);
   if (excess) {
     for (int bit = 0; bit < kBits; ++bit) {
       if (bit >= plan.excess_bits) continue;
       hn::StoreU(count[bit], kWords, excess + (k * plan.excess_bits + bit) * kExcessColumns);
     }
   }
-  if (hn::AllTrue(kWords, hn::Eq(any, hn::Zero(kWords)))) return;
+  if (!is_hit) return;
   hits.listed = hn::Or(hits.listed, any);
   Word* bytes = hits.bytes + hits.count * kWordsPerHit<kBits>;
   store_as_bytes<std::min(kBits, 8)>(count, bytes);

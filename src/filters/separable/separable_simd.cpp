@@ -105,7 +105,8 @@ HWY_INLINE void filter_down(const Separable& filter, const float* first, Index p
   Floats seconds[kBatchRows];
   // The processor does not foresee the next cache line of so many rows. Each run fetches a share.
   const float* ahead = first - filter.radius * pitch + 16;
-  const Index share = (rows + 2 * Index{filter.radius}) / ceil_div(rows, kRunDown);
+  const bool new_line = reinterpret_cast<std::uintptr_t>(first) % 64 == 0;
+  const Index share = new_line ? (rows + 2 * Index{filter.radius}) / ceil_div(rows, kRunDown) : 0;
   Index y = 0;
   for (; y < rows; y += kRunDown) {
     Floats run[2][kRunDown];
