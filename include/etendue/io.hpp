@@ -49,6 +49,10 @@ struct OpenOptions {
   /// unless interleaved in 8 bits, and blank frames that end an HDF5 stack count as never written.
   bool as_stack = false;
 
+  /// The caller wants volumes and channels, so an OME-TIFF's unfinished last one is left out. For
+  /// others, such a file is a plain stack of all its pages.
+  bool as_volumes = false;
+
   /// Frames of zeros that end an HDF5 stack are values, though a noisy frame comes before them.
   bool keep_zeros = false;
 

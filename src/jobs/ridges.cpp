@@ -34,6 +34,7 @@ class RidgesCommand final : public Command {
     if (only_response_ && session.previews_now()) {
       throw ArgumentError("the preview shows angles, so leave out --only-response");
     }
+    session.take_inputs_as_volumes();
     const ImageFile& image = session.open(input_);
     if (!fwhm_.empty()) {
       options_.sigmas = {sky::length_in_pixels("fwhm", fwhm_, image.header(), image.shape()) /

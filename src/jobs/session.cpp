@@ -49,6 +49,7 @@ Session::~Session() = default;
 
 OpenOptions Session::open_options() {
   return {.planes_are_frames = !as_stored_,
+          .as_volumes = as_volumes_,
           .keep_zeros = keep_zeros_,
           .ignore_checksums = flags_.ignore_checksums,
           .memory = execution_.memory,
@@ -276,8 +277,9 @@ void Session::draw(Drawing drawing) {
     preview_->commit();
   } else if (held_ && stays_in_memory(output_path())) {
     drawing_ = [drawing = std::move(drawing), as_exposures = as_exposures_,
-                own_files = own_files_](Session& now) {
+                as_volumes = as_volumes_, own_files = own_files_](Session& now) {
       now.as_exposures_ = as_exposures;
+      now.as_volumes_ = as_volumes;
       now.own_files_ = own_files;
       return drawing(now);
     };

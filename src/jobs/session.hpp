@@ -84,6 +84,9 @@ class Session {
   /// For a command that reports on files: their axes need not be frames.
   void take_inputs_as_stored() { as_stored_ = true; }
 
+  /// For a command that tells volumes, channels and times apart.
+  void take_inputs_as_volumes() { as_volumes_ = true; }
+
   /// For a user who says that no value stands for a missing one.
   void keep_zeros() { keep_zeros_ = true; }
 
@@ -214,6 +217,7 @@ class Session {
   HeldFiles* held_;
   const Chip* chip_ = nullptr;
   bool as_stored_ = false;
+  bool as_volumes_ = false;
   bool keep_zeros_ = false;
   bool as_exposures_ = false;
   std::set<std::string> own_files_;  // Those of images that hold their maps too.

@@ -296,7 +296,8 @@ class Fitter {
     const bool dim = !options_.science_gain && !science_.variance &&
                      fit_.science.sky < kLeastSkySigmas * fit_.science.noise;
     return fmt::format(
-        "the images may be misaligned or unrelated, or need {}a larger kernel_radius{}",
+        "the images may be misaligned or unrelated, or need {}a larger kernel_radius, or a mask "
+        "for hot pixels{}",
         options_.basis == KernelBasis::delta ? "" : "the delta basis or ",
         dim ? "; if they hold few photons, give their gains" : "");
   }

@@ -240,9 +240,10 @@ def test_ome_says_where_each_plane_is(path, images, part):
 
 def test_an_ome_acquisition_that_stopped_within_a_volume(path):
     save_ome_set(path, {"own": TIMES_AND_SLICES[:8]})
+    with pytest.warns(match="plain stack"):
+        assert len(etendue.read(path)) == 8
     with pytest.warns(match="last 2 pages are left out"):
-        np.testing.assert_array_equal(etendue.read(path), OME_STACK[:2], strict=True)
-    assert len(etendue.read(path, hdu="pages")) == 8
+        assert etendue.ridges(path, sigmas=[1]).shape == OME_STACK[:2].shape
     save_ome_set(path, {"own": TIMES_AND_SLICES[:5] + TIMES_AND_SLICES[6:]})
     with pytest.warns(match="plain stack"):
         assert len(etendue.read(path)) == 11

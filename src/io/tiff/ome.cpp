@@ -123,7 +123,6 @@ std::optional<OmePlace> box_of(const OmePlanes& planes) {
 
 // An acquisition that stopped early has only a part of its last step along one axis.
 OmePlanes finished_part(const OmePlanes& planes) {
-  if (box_of(planes)) return planes;
   const auto by_page = &OmePlanes::value_type::second;
   const OmePlace last = std::ranges::max_element(planes, {}, by_page)->first;
   OmePlanes best;
@@ -246,7 +245,7 @@ std::vector<OmeImage> ome_images(std::string_view description, const OmeFile& fi
         order.size() == 5 ? std::string(order.rbegin(), order.rend() - 2) : "TCZ";
     const OmePlanes all = planes_of(pixels, letters, own, file, taken);
     if (all.empty()) continue;
-    const OmePlanes planes = finished_part(all);
+    const OmePlanes planes = box_of(all) ? all : file.may_trim ? finished_part(all) : OmePlanes();
     const OmePlace lengths = box_of(planes).value_or(OmePlace{});
     OmeImage& image = images.emplace_back();
     for (const auto& [place, page] : planes) image.pages.push_back(page);

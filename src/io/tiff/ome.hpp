@@ -21,6 +21,7 @@ struct OmeFile {
   std::string name;
   Index pages = 1;
   Index samples = 1;
+  bool may_trim = false;  ///< An unfinished last time, slice or channel may be left out.
 };
 
 bool is_ome(std::string_view description);

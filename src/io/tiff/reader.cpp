@@ -165,8 +165,9 @@ class TiffImage final : public RasterFile {
     std::vector<TiffPage> pages;
     for (const TiffSeries& each : found)
       pages.insert(pages.end(), each.pages.begin(), each.pages.end());
-    const std::vector<OmeImage> images = ome_images(
-        description, {file_->name().filename().string(), std::ssize(pages), pages.front().samples});
+    const std::vector<OmeImage> images =
+        ome_images(description, {file_->name().filename().string(), std::ssize(pages),
+                                 pages.front().samples, options_.as_volumes});
     if (images.empty()) return found;
     if (found.front().deliberate) {
       // The others have descriptions of their own.

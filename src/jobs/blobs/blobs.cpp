@@ -65,6 +65,7 @@ class BlobsCommand final : public Command {
   Outcome run(Session& session) override {
     validate(options_);
     if (!counts_.empty() && labels_.empty()) throw ArgumentError("--counts needs --labels");
+    session.take_inputs_as_volumes();
     image_ = &session.open(input_);
     const Volumes volumes(*image_, options_.volume, planes_);
     take_description(volumes, session);

@@ -17,6 +17,7 @@
 #include "jobs/subtract/catalog.hpp"
 #include "jobs/subtract/detector.hpp"
 #include "jobs/subtract/difference_file.hpp"
+#include "jobs/subtract/exposure_files.hpp"
 #include "jobs/subtract/patchwork.hpp"
 #include "jobs/subtract/preview.hpp"
 #include "jobs/survey/mosaic.hpp"
@@ -26,37 +27,6 @@
 
 namespace etendue::jobs {
 namespace {
-
-// One exposure's files.
-struct ExposureFiles {
-  std::string image_path;
-  std::string mask_path;
-  std::string variance_path;
-  std::string hdu;
-  const ImageFile* image = nullptr;
-  const ImageFile* mask = nullptr;
-  const ImageFile* variance = nullptr;
-
-  Exposure open(Session& session, const std::string& chosen, const std::string& variance_hdu) {
-    hdu = chosen.empty() ? session.usual_part(image_path) : chosen;
-    const auto companion = [&](const std::string& path, const std::string& part, const char* flag) {
-      std::error_code ignored;
-      if ((part.empty() || part == hdu) && fs::equivalent(path, image_path, ignored)) {
-        throw ArgumentError(
-            fmt::format("{} is the image's own file: choose another HDU with {}", path, flag));
-      }
-      return session.open_companion(path, part, hdu);
-    };
-    image = &session.open(image_path, hdu);
-    mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
-    if (!mask && session.flags().mask_hdu.empty()) {
-      const std::string saved = session.mask_part(image_path, *image);
-      if (!saved.empty()) mask = &session.open_part(image_path, saved);
-    }
-    variance = companion(variance_path, variance_hdu, "--variance-hdu");
-    return {*image, mask, session.as_variance(variance)};
-  }
-};
 
 Json catalog_summary(std::span<const Candidate> candidates) {
   return {
