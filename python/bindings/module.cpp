@@ -68,6 +68,7 @@ nb::list list_devices() {
 
 NB_MODULE(_native, module) {
   using namespace etendue::python;
+  nb::set_leak_warnings(false);  // Other packages may hold our objects until Python exits.
   bind_errors(module);
   nb::class_<etendue::Execution>(module, "Execution").def_ro("memory", &etendue::Execution::memory);
   module.def("execution", &make_execution, nb::arg(), nb::arg(), nb::arg(), nb::arg() = "");

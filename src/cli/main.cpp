@@ -171,7 +171,12 @@ class Subcommand final : public jobs::Arguments, public batch::Invocation {
     }
     if (!usual.empty()) help += fmt::format(" (default: {})", usual);
     app_->add_option_function<std::string>(
-            flags, [parameter](const std::string& text) { parameter.parse(text); }, help)
+            flags,
+            [this, parameter](const std::string& text) {
+              parameter.parse(text);
+              flags_.heed(parameter);
+            },
+            help)
         ->type_name(value_kind(parameter));
   }
 

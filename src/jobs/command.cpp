@@ -19,15 +19,6 @@ class TableVisitor final : public Arguments {
   const std::function<void(const Parameters&)>& visit_;
 };
 
-bool nothing_is_missing(Command& command) {
-  bool stated = false;
-  for_each_table(command, [&](const Parameters& table) {
-    for (const Parameter& each : table)
-      stated |= each.info().name == "missing" && each.to_string() == "none";
-  });
-  return stated;
-}
-
 }  // namespace
 
 void for_each_table(Command& command, const std::function<void(const Parameters&)>& visit) {
@@ -42,8 +33,6 @@ std::string text_of(const Json& json, int indent) {
 Outcome run_command(Command& command, Session& session) {
   const OutputLedger::Use staging(&session.files());
   const Cancellation polling([&] { session.poll(); });
-  const bool reads_files = !session.held() || !session.held()->all_in_memory();
-  if (reads_files && nothing_is_missing(command)) session.keep_zeros();
   Outcome outcome = command.run(session);
   session.finish(outcome.failed);
   if (!outcome.summary.is_null() && !session.warnings().empty()) {

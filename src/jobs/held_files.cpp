@@ -145,11 +145,6 @@ std::string HeldFiles::add_input(const JobInput& input, std::string_view role) {
   return name;
 }
 
-bool HeldFiles::all_in_memory() const {
-  return std::ranges::all_of(inputs_,
-                             [&](const auto& each) { return path_of(each.first).empty(); });
-}
-
 std::string HeldFiles::path_of(const std::string& name) const {
   const auto* path = std::get_if<std::filesystem::path>(&inputs_.at(name)->file);
   return path ? path->string() : "";

@@ -20,8 +20,6 @@ class HeldFiles {
   std::string add_input(const JobInput& input, std::string_view role);
   bool has_input(const std::string& name) const { return inputs_.contains(name); }
 
-  bool all_in_memory() const;
-
   /// Empty if the input is in memory.
   std::string path_of(const std::string& name) const;
 

@@ -81,6 +81,7 @@ class RequestArguments final : public Arguments {
             }
           },
           given->second);
+      shared.heed(parameter);
     }
   }
 

@@ -50,7 +50,7 @@ Session::~Session() = default;
 OpenOptions Session::open_options() {
   return {.planes_are_frames = !as_stored_,
           .as_volumes = as_volumes_,
-          .keep_zeros = keep_zeros_,
+          .keep_zeros = flags_.keep_zeros,
           .ignore_checksums = flags_.ignore_checksums,
           .memory = execution_.memory,
           .warn = execution_.warn,

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "core/parameters.hpp"
 #include "etendue/execution.hpp"
 #include "etendue/io.hpp"
 #include "io/pictures/picture.hpp"
@@ -32,11 +33,17 @@ struct SharedFlags {
   std::string memory;
   int threads = 0;
   bool ignore_checksums = false;
+  bool keep_zeros = false;  ///< The user says that no value stands for a missing one.
   bool json = false;
   bool force = false;
   bool quiet = false;
   std::string label;  ///< As for `Terminal`.
   History* history = nullptr;
+
+  /// Takes from a family's parameter what bears on how files are read.
+  void heed(const Parameter& parameter) {
+    keep_zeros |= parameter.info().name == "missing" && parameter.to_string() == "none";
+  }
 };
 
 /// From --device, --threads and --memory.
@@ -86,9 +93,6 @@ class Session {
 
   /// For a command that tells volumes, channels and times apart.
   void take_inputs_as_volumes() { as_volumes_ = true; }
-
-  /// For a user who says that no value stands for a missing one.
-  void keep_zeros() { keep_zeros_ = true; }
 
   /// For a command that measures stars: an image in colour is opened as its luminance.
   void take_inputs_as_exposures() { as_exposures_ = true; }
@@ -218,7 +222,6 @@ class Session {
   const Chip* chip_ = nullptr;
   bool as_stored_ = false;
   bool as_volumes_ = false;
-  bool keep_zeros_ = false;
   bool as_exposures_ = false;
   std::set<std::string> own_files_;  // Those of images that hold their maps too.
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
