@@ -26,7 +26,9 @@ HWY_INLINE void sum_some_lags(const OrientationPlanes& planes, Rows columns, Row
     for (int i = 0; i < kLags; ++i) {
       offsets[i] = std::min(lags[i].y, planes[0].height - 1 - y) * planes[0].stride + lags[i].x;
     }
-    const auto [cos, sin, w] = std::array{planes[0].row(y), planes[1].row(y), planes[2].row(y)};
+    const float* cos = planes[0].row(y);
+    const float* sin = planes[1].row(y);
+    const float* w = planes[2].row(y);
     const auto add = [&](Index x, const auto& own) HWY_ATTR {
       const Floats cos_here = own(load(cos + x));
       const Floats sin_here = own(load(sin + x));
