@@ -55,8 +55,9 @@ struct InMemory {
 
 std::unique_ptr<ImageFile> open_bytes(std::string_view bytes) {
   constexpr Index kMemory = 64 << 20;
-  return open_image(InMemory(bytes).path(), {},
-                    {.as_stack = bytes.size() % 2 == 0, .memory = kMemory});
+  return open_image(
+      InMemory(bytes).path(), {},
+      {.as_stack = bytes.size() % 2 == 0, .as_volumes = bytes.size() % 3 != 0, .memory = kMemory});
 }
 
 void read_ends(const ImageFile& image) {
@@ -216,8 +217,8 @@ void fuzz_cards(std::string_view bytes) {
   } catch (const Error&) {
     std::abort();
   }
-  io::mjd_of(image->header());
-  io::filter_of(image->header());
+  io::date_of(image->header());
+  io::band_of(io::filter_of(image->header()));
   sky::channel_axis(*image);
   sky::grid_difference(image->header(), copy, image->shape());
   sky::length_in_pixels("ksz", "90arcsec", image->header());

@@ -110,6 +110,8 @@ def kernel():
 def cards():
     header = fits.Header({"OBJECT": "it's " * 30, "HIERARCH A B": 1.5, "BLANK": 3, "FLAG": True})
     header.update(CTYPE1="RA---TAN", CTYPE2="DEC--TAN", CD1_1=-1e-3, CD2_2=1e-3, HISTORY="made")
+    header.update(FILTER1="ZTF_r", FILTER2="clear", UT="19:08+02", BSOFTEN=7.0, BOFFSET=0.0)
+    header.add_history("AIPS   CLEAN BMAJ=  1.3E-03 BMIN=  1.1E-03 BPA=   5.00")
     header.update(CTYPE3="FREQ", CDELT3=1e3, CUNIT3="Hz", RESTFRQ=1e9)
     header.update(
         {"DATE-OBS": "2013-08-09T19:08:13.6", "FRMKEYS": "0,1", "AXNAME3": "z", "AXLEN3": 2}
