@@ -125,7 +125,7 @@ def survey_exposure(bench: Bench, name: str, folder: Path) -> None:
     moved = sum(path.stat().st_size for path in folder.rglob("*.fits"))
     shutil.rmtree(folder / "out")
     rate = write_rate(folder)
-    share = harness.judged(100 * moved / time / rate, 35, 60)
+    share = harness.judged(100 * moved / time / rate, 35, 60, more_is_better=True)
     detail = f"{moved / 1e9:.1f} GB in {time:.2f} s, against {rate / 1e9:.1f} GB/s"
     bench.line(name, f"{share}%: {detail}", "35%", "60%")
 

@@ -72,12 +72,12 @@ def by_kernel(milliseconds: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {taken:.3g}" for name, taken in milliseconds.items())
 
 
-def judged(value: float, must: float, aim: float) -> str:
+def judged(value: float, must: float, aim: float, *, more_is_better: bool = False) -> str:
     """In bold if it meets the aim, and marked if it misses the limit."""
-    sign = 1 if aim > must else -1
-    if sign * value >= sign * aim:
-        return f"**{value:.3g}**"
-    return f"{value:.3g}" if sign * value >= sign * must else f"MISSES: {value:.3g}"
+    sign = 1 if more_is_better else -1
+    if not sign * value >= sign * must:
+        return f"MISSES: {value:.3g}"
+    return f"**{value:.3g}**" if sign * value >= sign * aim else f"{value:.3g}"
 
 
 def peer(name: str) -> Any:

@@ -90,15 +90,15 @@ Floats path_level(const float* pixels, Ints places, int forward, int aside) {
   return hn::Max(hn::Max(best[0], best[1]), best[2]);
 }
 
-// Whether each peak stands clear of any line through it, of the noise and of the texture round it.
-Flags are_spots(const float* pixels, Ints peaks, Floats noise, const NoiseTable& table,
-                float sigmas) {
+// How far each peak stands above any line through it; or minus infinity, if that is not clear of
+// the line's noise and of the texture round it.
+Floats clear_heights(const float* pixels, Ints peaks, const NoiseTable& table, float sigmas) {
   const Floats line = hn::Max(hn::Max(path_level(pixels, peaks, 1, kPatchPitch),
                                       path_level(pixels, peaks, -1, kPatchPitch)),
                               hn::Max(path_level(pixels, peaks, kPatchPitch, 1),
                                       path_level(pixels, peaks, -kPatchPitch, 1)));
   // At a bright edge the background may be the dark side, whose noise is not the peak's.
-  noise = hn::Max(noise, full_noise_at(table, line));
+  const Floats noise = full_noise_at(table, line);
   Floats brightest[kSurroundRank];
   std::fill_n(brightest, kSurroundRank, all(-kMissing));
   Floats roughness[kRing];
@@ -119,7 +119,9 @@ Flags are_spots(const float* pixels, Ints peaks, Floats noise, const NoiseTable&
     const Flags above = hn::Gt(height, hn::Mul(all(sigmas * kTexture), rough));
     smooth = hn::Add(smooth, hn::IfThenElseZero(above, all(1)));
   }
-  return hn::And(hn::Gt(height, hn::Mul(all(sigmas), noise)), hn::Ge(smooth, all(0.5F * kRing)));
+  const Flags clear =
+      hn::And(hn::Gt(height, hn::Mul(all(sigmas), noise)), hn::Ge(smooth, all(0.5F * kRing)));
+  return hn::IfThenElse(clear, height, all(-kMissing));
 }
 
 // A hot pixel, or a clump of three, is sharper than anything that the optics can show.
@@ -148,7 +150,16 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, bool hot_only, Pat
   candidates.pad();
 
   // Along an edge or a line most candidates are as bright as their replacement, and end here.
-  // The rest wait in the list of fixes, their noise in the response, for a verdict on their peak.
+  // The rest wait in the list of fixes, their noise in the response and their peak's number among
+  // the candidates, for a verdict on that peak. The pixels of a spot share one.
+  const auto number_of = [&](std::int32_t place) {
+    std::int32_t& number = patch.numbers.at()[place];
+    if (number >= peaks.count || peaks.places[number] != place) {
+      number = peaks.count;
+      peaks.add(place);
+    }
+    return number;
+  };
   for (int first = 0; first < candidates.count; first += kLanes) {
     const Ints places = hn::LoadU(kInts, &candidates.places[first]);
     const Floats level = background([&](int dx, int dy) HWY_ATTR {
@@ -172,20 +183,23 @@ void find_by_noise(const Plan& plan, const NoiseTable& table, bool hot_only, Pat
     for (auto bits = bits_of(kFloats, kept, candidates.count - first); bits != 0;
          bits &= bits - 1) {
       const int lane = std::countr_zero(bits);
-      patch.response.cells[peaks.count] = noises[lane];
+      const std::size_t waiting = patch.fixes.size();
       patch.fixes.push_back({candidates.places[first + lane], values[lane]});
-      peaks.add(tops[lane]);
+      patch.response.cells[waiting] = noises[lane];
+      candidates.places[waiting] = number_of(tops[lane]);
     }
   }
   peaks.pad();
 
-  std::size_t confirmed = 0;
+  patch.heights.resize(peaks.count + kLanes);
   for (int first = 0; first < peaks.count; first += kLanes) {
-    const Flags spots = are_spots(pixels, hn::LoadU(kInts, &peaks.places[first]),
-                                  load(&patch.response.cells[first]), table, plan.sigmas);
-    for (auto bits = bits_of(kFloats, spots, peaks.count - first); bits != 0; bits &= bits - 1) {
-      patch.fixes[confirmed++] = patch.fixes[first + std::countr_zero(bits)];
-    }
+    hn::StoreU(clear_heights(pixels, hn::LoadU(kInts, &peaks.places[first]), table, plan.sigmas),
+               kFloats, &patch.heights[first]);
+  }
+  std::size_t confirmed = 0;
+  for (std::size_t i = 0; i < patch.fixes.size(); ++i) {
+    if (patch.heights[candidates.places[i]] > plan.sigmas * patch.response.cells[i])
+      patch.fixes[confirmed++] = patch.fixes[i];
   }
   patch.fixes.resize(confirmed);
   candidates.count = peaks.count = 0;

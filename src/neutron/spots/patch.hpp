@@ -78,6 +78,8 @@ struct Patch {
   // Scratch space.
   PatchPlane<float> response;
   PatchPlane<std::uint8_t> classes;  ///< Zero between patches.
+  PatchPlane<std::int32_t> numbers;  ///< Of pixels in a list, if that has them there.
+  std::vector<float> heights;
   PatchList classified;
   std::array<PatchList, 3> lists;
 
