@@ -55,12 +55,9 @@ CASES = {
 
 def write_inputs(folder, side, needed):
     """Tiles small scenes, so that every size has the same content."""
-    pair = star_pair((512, 512), 150)
     scenes = {
         "a": lambda: clouds(0, (512, 512)),
         "b": lambda: clouds(1, (512, 512)),
-        "science": lambda: pair.science,
-        "reference": lambda: pair.reference,
         "frames": lambda: np.stack([radiograph(seed, 512) for seed in range(3)]),
         "cube": lambda: clouds(2, (64, 128, 128)),
         "volume": lambda: np.random.default_rng(0).poisson(100, (64, 128, 128)).astype("f4"),
@@ -70,6 +67,10 @@ def write_inputs(folder, side, needed):
             scene = make()
             at = np.arange(side // 8 if len(scene) == 64 else side) % scene.shape[-1]
             etendue.write(folder / f"{name}.fits", scene[..., at, :][..., at], overwrite=True)
+    if "science.fits" in needed:  # No kernel fits tiles, within each of which the seeing varies.
+        pair = star_pair((side, side), side**2 // 1750)
+        etendue.write(folder / "science.fits", pair.science, overwrite=True)
+        etendue.write(folder / "reference.fits", pair.reference, overwrite=True)
     if "scan.fits" in needed:  # A scan grows by frames.
         scan = np.tile(radiograph(0, 1024), (round(5 * (side / 2048) ** 2) or 1, 1, 1))
         flats = np.random.default_rng(0).poisson(15000, (3, 1024, 1024)).astype("u2")
