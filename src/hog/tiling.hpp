@@ -22,6 +22,23 @@ struct TileSize {
   Index height = 0;
 };
 
+/// The tiles along one axis.
+struct Cuts {
+  /// For a cell's part of the axis, which ends at `end` and may be empty. `next` gives the edge
+  /// that follows another.
+  template <class Next>
+  void add_cell(Index end, const Next& next) {
+    while (edges.back() < end)
+      edges.push_back(static_cast<std::int32_t>(std::min(next(edges.back()), end)));
+    firsts.push_back(static_cast<std::int32_t>(count()));
+  }
+
+  Index count() const { return std::ssize(edges) - 1; }
+
+  std::vector<std::int32_t> edges;
+  std::vector<std::int32_t> firsts = {0};  ///< Each cell's first tile, and then their number.
+};
+
 /// The edges of the cells along each axis, ascending. Cells are numbered along x first.
 struct Cells {
   std::vector<Index> x;
@@ -72,22 +89,39 @@ struct Cells {
     return columns * std::min(rows, ceil_div(rows, size.height) + std::ssize(y) - 2);
   }
 
-  /// Cell by cell. They are cut at the map's multiples of their height, so strips of such rows
-  /// do not change them, or the sums that are taken over them in float.
+  Cuts cut_columns(TileSize size) const {
+    Cuts cuts{{static_cast<std::int32_t>(x.front())}};
+    for (Index i = 0; i < across(); ++i)
+      cuts.add_cell(x[i + 1], [&](Index left) { return left + size.width; });
+    return cuts;
+  }
+
+  /// For the cells that these rows reach. Tiles are cut at the map's multiples of their height, so
+  /// strips of such rows do not change them, or the sums that are taken over them in float.
+  Cuts cut_rows(Rows rows, TileSize size) const {
+    const Rows cells = reached_by(rows);
+    Cuts cuts{{static_cast<std::int32_t>(std::max(y.front(), rows.first))}};
+    for (Index j = cells.first / across(); j < cells.end() / across(); ++j) {
+      cuts.add_cell(std::min(y[j + 1], rows.end()),
+                    [&](Index top) { return round_up(top + 1, size.height); });
+    }
+    return cuts;
+  }
+
+  /// Cell by cell.
   std::vector<Tile> tiles(Rows rows, TileSize size) const {
-    const auto narrow = [](Index value) { return static_cast<std::int32_t>(value); };
+    const auto [lefts, first_columns] = cut_columns(size);
+    const auto [tops, first_rows] = cut_rows(rows, size);
     std::vector<Tile> found;
-    found.reserve(most_tiles(rows.count, size));
+    found.reserve(lefts.size() * tops.size());
     const Rows cells = reached_by(rows);
     for (Index cell = cells.first; cell < cells.end(); ++cell) {
       const Index i = cell % across();
-      const Index j = cell / across();
-      const Index end = std::min(y[j + 1], rows.end());
-      for (Index top = std::max(y[j], rows.first), next = 0; top < end; top = next) {
-        next = std::min(round_up(top + 1, size.height), end);
-        for (Index left = x[i]; left < x[i + 1]; left += size.width) {
-          found.push_back({narrow(left), narrow(top), narrow(std::min(size.width, x[i + 1] - left)),
-                           narrow(next - top), narrow(cell)});
+      const Index j = (cell - cells.first) / across();
+      for (Index v = first_rows[j]; v < first_rows[j + 1]; ++v) {
+        for (Index u = first_columns[i]; u < first_columns[i + 1]; ++u) {
+          found.push_back({lefts[u], tops[v], lefts[u + 1] - lefts[u], tops[v + 1] - tops[v],
+                           static_cast<std::int32_t>(cell)});
         }
       }
     }

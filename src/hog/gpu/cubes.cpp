@@ -11,6 +11,7 @@ constexpr Index kFeatureThreads = 96;
 constexpr Index kPairsInGroup = 64;
 constexpr Index kCubeTileSide = 64;
 constexpr Index kLargestBatch = 4096;
+constexpr Index kLevelNumbers = 4;  // A `Level`, and two sums.
 constexpr Index kMomentNumbers = sizeof(Moments) / sizeof(double);
 
 struct Batching {
@@ -48,7 +49,7 @@ class GpuCubes final : public engine::Worker {
       const Index channels = batch_.tiles * work.block.at(side);
       features_.at(side) =
           queue_.allocate<float>(channels * recipe_.features.at(side) * batch_.length);
-      levels_.at(side) = queue_.allocate<Level>(channels);
+      levels_.at(side) = queue_.allocate<float>(kLevelNumbers * channels);
       tile_moments_.at(side) = queue_.allocate<float>(kMomentNumbers * channels);
       moments_.at(side) = queue_.allocate<Moments>(
           setup_.cells.rimmed ? setup_.cells.count() * work.block.at(side) : 0);
@@ -216,8 +217,10 @@ class GpuCubes final : public engine::Worker {
                    {"slots", setup_.slots()},
                    {"count_slot", static_cast<int>(plan_.weighted() ? kCount : kWeight)},
                    {"left_levels", levels_[0]},
+                   {"left_moments", tile_moments_[0]},
                    {"left_channels", counts_[0]},
                    {"right_levels", levels_[1]},
+                   {"right_moments", tile_moments_[1]},
                    {"right_channels", counts_[1]},
                    {"sums", sums_},
                    {"cells", cells}});

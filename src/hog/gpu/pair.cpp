@@ -1,6 +1,4 @@
 // A pair of maps on the GPU: the sums of each tile, and then those of each cell.
-#include <numeric>
-
 #include "hog/gpu/side.hpp"
 
 namespace etendue::gradients {
@@ -34,8 +32,10 @@ class GpuPair final : public engine::Worker {
                 .define("SUMS", setup_.slots())),
         sides_{GpuSide(work, 0, site), GpuSide(work, 1, site)},
         taps_(queue_.upload(setup_.plan.taps)),
-        tiles_(queue_.allocate<Tile>(setup_.cells.most_tiles(site.rows, size_))),
-        starts_(queue_.allocate<std::int32_t>(setup_.cells.count() + 1)),
+        columns_(setup_.cells.cut_columns(size_)),
+        cuts_(queue_.allocate<std::int32_t>(
+            std::ssize(columns_.edges) + std::ssize(columns_.firsts) +
+            ceil_div(site.rows, size_.height) + 2 * std::ssize(setup_.cells.y))),
         tile_sums_(queue_.allocate<double>(setup_.cells.most_tiles(site.rows, size_) *
                                            sums_of_pair_tile(setup_))),
         cell_sums_(queue_.allocate<double>(setup_.cells.count() * sums_of_pair_tile(setup_))) {}
@@ -43,16 +43,19 @@ class GpuPair final : public engine::Worker {
   void run(engine::Tile& strip) override {
     const Rows rows = strip.rows();
     const Rows cells = setup_.cells.reached_by(rows);
-    const std::vector<Tile> tiles = setup_.cells.tiles(rows, size_);
-    queue_.upload(tiles_, tiles.data(), std::ssize(tiles) * Index{sizeof(Tile)});
-    sum_tiles(strip, std::ssize(tiles));
-
-    std::vector<std::int32_t> starts(cells.count + 1);
-    for (const Tile& tile : tiles) ++starts[tile.cell - cells.first + 1];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    queue_.upload(starts_, starts.data(), 4 * std::ssize(starts));
+    const Cuts down = setup_.cells.cut_rows(rows, size_);
+    std::vector<std::int32_t> table;
+    for (const auto* part : {&columns_.edges, &down.edges, &columns_.firsts, &down.firsts})
+      table.insert(table.end(), part->begin(), part->end());
+    queue_.upload(cuts_, table.data(), 4 * std::ssize(table));
+    sum_tiles(strip, down.count());
     queue_.launch(program_, "sum_cells", {{cells.count}, {32}},
-                  {{"tile_sums", tile_sums_}, {"starts", starts_}, {"cell_sums", cell_sums_}});
+                  {{"tile_sums", tile_sums_},
+                   {"cuts", cuts_},
+                   {"columns", columns_.count()},
+                   {"rows", down.count()},
+                   {"across", setup_.cells.across()},
+                   {"cell_sums", cell_sums_}});
 
     Totals totals = work_.new_totals(rows);
     const Index each = sums_of_pair_tile(setup_);
@@ -69,7 +72,7 @@ class GpuPair final : public engine::Worker {
   }
 
  private:
-  void sum_tiles(engine::Tile& strip, Index count) {
+  void sum_tiles(engine::Tile& strip, Index rows) {
     const Plan& plan = setup_.plan;
     const GpuStrip first = sides_[0].load(strip);
     const GpuStrip second = sides_[1].load(strip);
@@ -79,8 +82,9 @@ class GpuPair final : public engine::Worker {
     };
     const engine::GpuView phi = map(kPhi);
     const engine::GpuView cosines = map(kCos2phi);
-    queue_.launch(program_, "sum_pair", {{count}, {kPairThreads}},
-                  {{"tiles", tiles_},
+    queue_.launch(program_, "sum_pair", {{columns_.count() * rows}, {kPairThreads}},
+                  {{"cuts", cuts_},
+                   {"columns", columns_.count()},
                    {"map_width", plan.width},
                    {"map_height", plan.height},
                    {"top", first.top},
@@ -118,8 +122,8 @@ class GpuPair final : public engine::Worker {
   gpu::Program program_;
   std::array<GpuSide, 2> sides_;
   gpu::Buffer taps_;
-  gpu::Buffer tiles_;
-  gpu::Buffer starts_;  // The first tile of each cell.
+  const Cuts columns_;
+  gpu::Buffer cuts_;
   gpu::Buffer tile_sums_;
   gpu::Buffer cell_sums_;
 };
@@ -129,7 +133,7 @@ class GpuPair final : public engine::Worker {
 engine::Method pair_on_gpu(Work& work) {
   const Setup& setup = work.setup;
   const TileSize size = size_of_pair_tiles(setup);
-  const Index tile_bytes = Index{sizeof(Tile)} + 8 * sums_of_pair_tile(setup);
+  const Index tile_bytes = 8 * sums_of_pair_tile(setup);
   const Index all_tiles = setup.cells.most_tiles(setup.plan.height, size);
   engine::Method method{.make = engine::worker<GpuPair>(work),
                         .scratch = {.per_row = ceil_div(all_tiles * tile_bytes, setup.plan.height),

@@ -6,6 +6,9 @@
 #define PLAIN_FEATURES (COMPLETE ? 9 : 3)
 #define ALL_FEATURES (PLAIN_FEATURES + (COMPLETE ? 6 : 4))
 #define USABLE_FEATURE 2
+#define VALUE_FEATURE 7
+#define TILE_INTS 5
+#define TILE_SUMS (COMPLETE ? 5 : 3)
 
 // The Level of the tile's pixels that are finite and not masked.
 FUNCTION float2 find_level(Input input, int left, int top, int width, int height,
@@ -67,10 +70,14 @@ FUNCTION void describe(Direction d, float2 level, GLOBAL const float* RESTRICT w
   for (int f = 0; f < ALL_FEATURES; ++f) to[4 * f] = features[f];
 }
 
-// Of four pixels, which are added to `moments`; returns how many are usable. `plane` is the
-// distance from one feature to the next.
+FUNCTION float sum_of_four(const float* all, int feature) {
+  return (all[4 * feature] + all[4 * feature + 1]) + (all[4 * feature + 2] + all[4 * feature + 3]);
+}
+
+// Of four pixels; returns how many are usable. `plane` is the distance from one feature to the
+// next. `sums` are of kCos2t, kSin2t, kValue and kSquare.
 FUNCTION int store_features(GLOBAL float4* RESTRICT to, i64 plane, const Direction* pixels,
-                            float2 level, GLOBAL const float* RESTRICT weights, float2* moments) {
+                            float2 level, GLOBAL const float* RESTRICT weights, float* sums) {
   float all[4 * ALL_FEATURES];
 #pragma unroll
   for (int i = 0; i < 4; ++i) describe(pixels[i], level, weights ? weights + i : 0, all + i);
@@ -79,20 +86,26 @@ FUNCTION int store_features(GLOBAL float4* RESTRICT to, i64 plane, const Directi
     if (f == USABLE_FEATURE || (f >= PLAIN_FEATURES && !weights)) continue;
     to[f * plane] = make_float4(all[4 * f], all[4 * f + 1], all[4 * f + 2], all[4 * f + 3]);
   }
-  *moments = make_float2(moments->x + ((all[0] + all[1]) + (all[2] + all[3])),
-                         moments->y + ((all[4] + all[5]) + (all[6] + all[7])));
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    sums[i] += sum_of_four(all, i);
+#if COMPLETE
+    sums[2 + i] += sum_of_four(all, VALUE_FEATURE + i);
+#endif
+  }
   return (all[0] != 0.0f) + (all[1] != 0.0f) + (all[2] != 0.0f) + (all[3] != 0.0f);
 }
 
 // A stride is the distance from one channel of a layer to the next; 0 if one serves them all.
-// All layers but the pixels start at row `top` of the padded map.
+// All layers but the pixels start at row `top` of the padded map. `levels` gets the Level, and then
+// the sums of kValue and kSquare.
 KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
     GLOBAL const int* RESTRICT tiles, int first_tile, int map_width, int map_height, int top,
     int pitch, GLOBAL const float4* RESTRICT taps, int radius, GLOBAL const float* RESTRICT pixels,
     i64 start, int pixel_pitch, int inset, GLOBAL const float* RESTRICT vector_y, i64 stride,
     GLOBAL const float* RESTRICT mask, i64 mask_stride, GLOBAL const float* RESTRICT weights,
     i64 weight_stride, float threshold, int channels, int feature_count, int length,
-    GLOBAL float4* RESTRICT features, GLOBAL float2* RESTRICT levels, GLOBAL u32* gaps,
+    GLOBAL float4* RESTRICT features, GLOBAL float* RESTRICT levels, GLOBAL u32* gaps,
     GLOBAL float* RESTRICT tile_moments, GLOBAL u32* unusual) {
   SHARED float4 shared[FILTER_QUADS];
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_X) * TILE_INTS;
@@ -112,12 +125,13 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
 #if COMPLETE
   level =
       find_level(input, left + RADIUS, first_row + RADIUS, width, height, (IN_SHARED float*)shared);
-  if (THREAD_X == 0) levels[(i64)GROUP_X * channels + GROUP_Y] = level;
+  GLOBAL float* own_level = levels + ((i64)GROUP_X * channels + GROUP_Y) * 4;
+  if (THREAD_X < 2) own_level[THREAD_X] = THREAD_X == 0 ? level.x : level.y;
 #endif
   const i64 plane = (i64)channels * (length / 4);
   const int runs = (width + RUN - 1) / RUN * ROWS;
   GLOBAL float4* to = features + (i64)GROUP_X * feature_count * plane + GROUP_Y * (length / 4);
-  float2 moments = make_float2(0.0f, 0.0f);
+  float sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
   int count = 0;
   float2 seen = NONE_SEEN;
   // A tile's features are for a multiple of eight rows, whatever ROWS is.
@@ -135,7 +149,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
 #pragma unroll
       for (int i = 0; i < RUN; i += 4) {
         count += store_features(to + (y / ROWS * RUN + i) / 4 * runs + THREAD_X, plane, run + i,
-                                level, weights ? weights + at + i : 0, &moments);
+                                level, weights ? weights + at + i : 0, sums);
       }
       if (count < expected && !gaps[GROUP_X]) atomic_or(gaps + GROUP_X, 1u);
     }
@@ -146,14 +160,16 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
 
   // Only the first TILE_WIDTH threads have pixels.
   IN_SHARED float* all = (IN_SHARED float*)shared;
-  all[3 * THREAD_X] = moments.x;
-  all[3 * THREAD_X + 1] = moments.y;
-  all[3 * THREAD_X + 2] = (float)count;
+  const float mine[] = {sums[0], sums[1], (float)count, sums[2], sums[3]};
+#pragma unroll
+  for (int i = 0; i < TILE_SUMS; ++i) all[TILE_SUMS * THREAD_X + i] = mine[i];
   BARRIER();
-  if (THREAD_X < 3) {
-    float total = 0.0f;
+  if (THREAD_X >= TILE_SUMS) return;
+  float total = 0.0f;
 #pragma unroll 16
-    for (int i = 0; i < TILE_WIDTH; ++i) total += all[3 * i + THREAD_X];
-    tile_moments[((i64)GROUP_X * channels + GROUP_Y) * 3 + THREAD_X] = total;
-  }
+  for (int i = 0; i < TILE_WIDTH; ++i) total += all[TILE_SUMS * i + THREAD_X];
+  if (THREAD_X < 3) tile_moments[((i64)GROUP_X * channels + GROUP_Y) * 3 + THREAD_X] = total;
+#if COMPLETE
+  if (THREAD_X >= 3) own_level[THREAD_X - 1] = total;
+#endif
 }

@@ -8,7 +8,6 @@
 
 #define ROWS (32 * (2 * PITCH + VALUE_PITCH) <= SHARED_BYTES ? 8 : 4)
 #define RUN 8
-#define TILE_INTS 5
 
 // Pitches of an odd number of float4s let eight rows be read at once without bank conflicts.
 #define WINDOW ((RUN + 2 * REACH + 3) / 4 * 4)

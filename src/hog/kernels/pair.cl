@@ -30,9 +30,11 @@ FUNCTION void normalise(Direction* d, float2* sums) {
   *sums = make_float2(fma(d->x, d->x, sums->x), fma(d->x, d->y, sums->y));
 }
 
-// A group takes a tile. All layers but the pixels start at row `top` of the padded map.
+// A group takes a tile. `cuts` has the edges of the tiles' columns and of their rows, and then each
+// cell's first column and first row. All layers but the pixels start at row `top` of the padded
+// map.
 KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
-    GLOBAL const int* RESTRICT tiles, int map_width, int map_height, int top, int pitch,
+    GLOBAL const int* RESTRICT cuts, int columns, int map_width, int map_height, int top, int pitch,
     GLOBAL const float4* RESTRICT taps, int radius, GLOBAL const float* RESTRICT pixels1,
     i64 start1, int pitch1, int inset1, GLOBAL const float* RESTRICT vector_y1,
     GLOBAL const float* RESTRICT mask1, float threshold1, GLOBAL const float* RESTRICT pixels2,
@@ -43,8 +45,10 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
   SHARED float4 shared[IMAGE_QUADS > REDUCTION_QUADS ? IMAGE_QUADS : REDUCTION_QUADS];
   IN_SHARED float* shared1 = (IN_SHARED float*)shared;
   IN_SHARED float* shared2 = (IN_SHARED float*)(shared + BOTH_FIT * FILTER_QUADS);
-  GLOBAL const int* tile = tiles + (i64)GROUP_X * TILE_INTS;
-  const int left = tile[0], first_row = tile[1], width = tile[2], height = tile[3];
+  GLOBAL const int* lefts = cuts + GROUP_X % columns;
+  GLOBAL const int* tops = cuts + columns + 1 + GROUP_X / columns;
+  const int left = lefts[0], width = lefts[1] - left;
+  const int first_row = tops[0], height = tops[1] - first_row;
   const Input first = {pixels1 + start1,
                        pitch1,
                        inset1,
@@ -176,15 +180,20 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
   }
 }
 
-// A group adds up the tiles of one cell, which are those from its entry in `starts` to the next.
+// A group adds up the tiles of one cell. The cells are `across` to a row.
 KERNEL THREADS(32, 1) void sum_cells(GLOBAL const double* RESTRICT tile_sums,
-                                     GLOBAL const int* RESTRICT starts,
-                                     GLOBAL double* RESTRICT cell_sums) {
+                                     GLOBAL const int* RESTRICT cuts, int columns, int rows,
+                                     int across, GLOBAL double* RESTRICT cell_sums) {
   if (THREAD_X >= ALL_SUMS) return;
+  GLOBAL const int* firsts = cuts + columns + rows + 2;
+  GLOBAL const int* u = firsts + GROUP_X % across;
+  GLOBAL const int* v = firsts + across + 1 + GROUP_X / across;
+  const int width = u[1] - u[0];
+  const int count = width * (v[1] - v[0]);
+  GLOBAL const double* corner = tile_sums + ((i64)v[0] * columns + u[0]) * ALL_SUMS + THREAD_X;
   double total = 0;
-  const int end = starts[GROUP_X + 1];
 #pragma unroll 8
-  for (int tile = starts[GROUP_X]; tile < end; ++tile)
-    total += tile_sums[(i64)tile * ALL_SUMS + THREAD_X];
+  for (int i = 0; i < count; ++i)
+    total += corner[((i64)(i / width) * columns + i % width) * ALL_SUMS];
   cell_sums[(i64)GROUP_X * ALL_SUMS + THREAD_X] = total;
 }

@@ -12,6 +12,7 @@
 #define PRODUCT_INTS 6
 
 enum { kCos2t, kSin2t, kUsable };
+enum { kWeight = 1, kAB = 6, kA, kB, kAA, kBB };
 
 // One feature of one tile, from the square's first channel.
 typedef struct {
@@ -47,7 +48,8 @@ FUNCTION float4 decoded(Operand from, float4 quad) {
 #endif
 
 // GROUP_X counts squares, GROUP_Y tiles and GROUP_Z products. The result is [tile][slot][pair].
-// `gaps` says for each tile whether any channel has a pixel that is not usable.
+// `gaps` says for each tile whether any channel has a pixel that is not usable. If none has, the
+// slots from kA to kBB are left out.
 KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int first_tile,
                                        GLOBAL const int* RESTRICT recipe, int slots,
                                        GLOBAL const float4* RESTRICT left, int left_channels,
@@ -56,6 +58,7 @@ KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int fir
                                        GLOBAL const u32* RESTRICT gaps,
                                        GLOBAL float* RESTRICT products) {
   SHARED float4 shared[SHARED_QUADS];
+  if (GROUP_Z >= kA && GROUP_Z <= kBB && !gaps[GROUP_Y]) return;
   GLOBAL const int* tile = tiles + (i64)(first_tile + GROUP_Y) * TILE_INTS;
   GLOBAL const int* product = recipe + GROUP_Z * PRODUCT_INTS;
   const int steps = (tile[2] + 7) / 8 * ((tile[3] + 7) / 8) * (64 / DEPTH);
@@ -89,28 +92,48 @@ KERNEL THREADS(GROUP, 1) void multiply(GLOBAL const int* RESTRICT tiles, int fir
   }
 }
 
-enum { kWeight = 1, kAB = 6, kA, kB, kAA, kBB };
+// What make_features found of one channel in one tile.
+typedef struct {
+  float centre, scale, values, squares;
+  bool whole;  // Every pixel is usable.
+} Channel;
 
-// A sum of the pixels' own values, from the products of their levelled ones.
+FUNCTION Channel channel_of(GLOBAL const float4* RESTRICT levels,
+                            GLOBAL const float* RESTRICT moments, int i, int area) {
+  const float4 level = levels[i];
+  const Channel found = {level.x, level.y, level.z, level.w, moments[3 * i + 2] == (float)area};
+  return found;
+}
+
+// A sum of the pixels' own values, from the products of their levelled ones. Against a whole
+// channel, a channel's own sums are those products.
 FUNCTION double unlevelled(GLOBAL const float* RESTRICT products, int pairs, int slot,
-                           int count_slot, float2 one, float2 two) {
+                           int count_slot, Channel one, Channel two) {
   const double n = products[count_slot * pairs];
-  const double a = (double)products[kA * pairs] * one.y;
-  const double b = (double)products[kB * pairs] * two.y;
-  const double own = products[slot * pairs];
-  if (slot == kA) return a + n * one.x;
-  if (slot == kB) return b + n * two.x;
-  if (slot == kAB) return own * one.y * two.y + b * one.x + (a + n * one.x) * two.x;
-  if (slot == kAA) return own * one.y * one.y + (2 * a + n * one.x) * one.x;
-  return own * two.y * two.y + (2 * b + n * two.x) * two.x;
+  const double a = (double)(two.whole ? one.values : products[kA * pairs]) * one.scale;
+  const double b = (double)(one.whole ? two.values : products[kB * pairs]) * two.scale;
+  if (slot == kA) return a + n * one.centre;
+  if (slot == kB) return b + n * two.centre;
+  if (slot == kAB) {
+    const double ab = products[kAB * pairs];
+    return ab * one.scale * two.scale + b * one.centre + (a + n * one.centre) * two.centre;
+  }
+  if (slot == kAA) {
+    const double aa = two.whole ? one.squares : products[kAA * pairs];
+    return aa * one.scale * one.scale + (2 * a + n * one.centre) * one.centre;
+  }
+  const double bb = one.whole ? two.squares : products[kBB * pairs];
+  return bb * two.scale * two.scale + (2 * b + n * two.centre) * two.centre;
 }
 
 // Adds the tiles' products, in order, to the Totals. GROUP_Y is the slot.
 KERNEL THREADS(64,
                1) void accumulate(GLOBAL const int* RESTRICT tiles, int first_tile, int tile_count,
                                   GLOBAL const float* RESTRICT products, int slots, int count_slot,
-                                  GLOBAL const float2* RESTRICT left_levels, int left_channels,
-                                  GLOBAL const float2* RESTRICT right_levels, int right_channels,
+                                  GLOBAL const float4* RESTRICT left_levels,
+                                  GLOBAL const float* RESTRICT left_moments, int left_channels,
+                                  GLOBAL const float4* RESTRICT right_levels,
+                                  GLOBAL const float* RESTRICT right_moments, int right_channels,
                                   GLOBAL double* RESTRICT sums, GLOBAL double* RESTRICT cells) {
   const int pairs = left_channels * right_channels;
   const int pair = GROUP_X * 64 + THREAD_X;
@@ -119,17 +142,20 @@ KERNEL THREADS(64,
   double total = sums[slot * pairs + pair];
   for (int t = 0; t < tile_count; ++t) {
     GLOBAL const float* mine = products + (i64)t * slots * pairs + pair;
-    double value = mine[slot * pairs];
+    GLOBAL const int* tile = tiles + (i64)(first_tile + t) * TILE_INTS;
+    double value;
     if (slot >= kAB && slot <= kBB) {
-      value = unlevelled(mine, pairs, slot, count_slot,
-                         left_levels[t * left_channels + pair / right_channels],
-                         right_levels[t * right_channels + pair % right_channels]);
+      const int area = tile[2] * tile[3];
+      value = unlevelled(
+          mine, pairs, slot, count_slot,
+          channel_of(left_levels, left_moments, t * left_channels + pair / right_channels, area),
+          channel_of(right_levels, right_moments, t * right_channels + pair % right_channels,
+                     area));
+    } else {
+      value = mine[slot * pairs];
     }
     total += value;
-    if (cells && slot <= kWeight) {
-      const i64 cell = tiles[(i64)(first_tile + t) * TILE_INTS + 4];
-      cells[(cell * 2 + slot) * pairs + pair] += value;
-    }
+    if (cells && slot <= kWeight) cells[((i64)tile[4] * 2 + slot) * pairs + pair] += value;
   }
   sums[slot * pairs + pair] = total;
 }
