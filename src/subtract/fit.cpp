@@ -15,6 +15,7 @@
 #include "subtract/impostors.hpp"
 #include "subtract/noise.hpp"
 #include "subtract/options.hpp"
+#include "subtract/overlap.hpp"
 #include "subtract/survey.hpp"
 
 namespace etendue {
@@ -88,7 +89,7 @@ class Fitter {
           "stars are far less noisy than the gain implies, so a gain measured from them is used");
       options_.science_gain = options_.reference_gain = std::nullopt;
       options_.science_read_noise = options_.reference_read_noise = std::nullopt;
-      survey_.take_gains(job_, science_, reference_, options_);
+      survey_.take_gains(options_);
       take_models();
       best = attempt(best.kernel.radius);
       require_success(best);
@@ -197,15 +198,26 @@ class Fitter {
   }
 
   // Where the exposures overlap little, a grid over the frame might cross them in one line.
-  std::vector<Stamp> sky_patches(const Pairing& pairing, const std::vector<Stamp>& stamps) const {
+  std::vector<Stamp> sky_patches(const Pairing& pairing) const {
     const std::vector<Pixel> grid = sky_grid(shape_);
     std::vector<Stamp> sky = make_stamps(job_, pairing, grid, Subject::sky);
     if (2 * sky.size() < grid.size()) {
       std::vector<Stamp> among = make_stamps(job_, pairing, sky_grid_among(stars_), Subject::sky);
       if (among.size() > sky.size()) sky = std::move(among);
     }
-    if (sky.empty()) sky = stamps;
     return sky;
+  }
+
+  std::vector<Stamp> star_stamps(const Pairing& pairing) const {
+    std::vector<Stamp> stamps = make_stamps(job_, pairing, stars_, Subject::star);
+    if (stamps.empty()) {
+      throw DataError(
+          fmt::format("no stars to fit the kernel on: each is too near a mask, a saturated "
+                      "pixel or the edge for a kernel of radius {}",
+                      pairing.radius));
+    }
+    if (!listed_) drop_impostors(job_, pairing, reversed(), stamps);
+    return stamps;
   }
 
   Attempt attempt(int radius) {
@@ -217,34 +229,49 @@ class Fitter {
                   radius, std::max({pairing.kernel_width, 0.7 * target_width(), radius / 7.0, 1.1}),
                   blur_.has_value());
     require_memory(pairing, basis);
-    std::vector<Stamp> stamps = make_stamps(job_, pairing, stars_, Subject::star);
-    if (stamps.empty()) {
-      throw DataError(
-          fmt::format("no stars to fit the kernel on: each is too near a mask, a saturated "
-                      "pixel or the edge for a kernel of radius {}",
-                      radius));
-    }
-    if (!listed_) drop_impostors(job_, pairing, reversed(), stamps);
-    const std::vector<Stamp> sky = sky_patches(pairing, stamps);
-    Attempt result = solve(pairing, basis, stamps, sky);
+    std::vector<Stamp> stamps;
+    std::vector<Stamp> sky;
+    Image<double> roughness;
+    const auto prepare_the_rest = [&] {
+      roughness = basis.roughness();
+      sky = sky_patches(pairing);
+    };
+    overlap(
+        job_, science_.image, [&] { stamps = star_stamps(pairing); }, prepare_the_rest);
+    if (sky.empty()) sky = stamps;
+    Attempt result = solve(pairing, basis, roughness.view(), stamps, sky);
+    check(pairing, basis, stamps, sky, result);
+    // One thread would take long to free what many have made.
+    job_.parallel_for(std::ssize(stamps), [&](Index i, int) { stamps[i] = {}; });
+    return result;
+  }
 
-    const std::vector<Solution>& solutions = result.selection.trial.solutions;
-    std::vector<VaryingKernel> left_out(solutions.size());
-    job_.parallel_for(std::ssize(solutions), [&](Index i, int) {
-      left_out[i] = kernel_of(basis, solutions[i], shape_);
-      left_out[i].background = result.kernel.background;
-    });
+  // Adds what the kernel leaves of the stars and the sky.
+  void check(const Pairing& pairing, const Basis& basis, std::span<const Stamp> stamps,
+             std::span<const Stamp> sky, Attempt& result) const {
     // The stamps come brightest first, or as the user listed them.
     const auto first = [&](std::size_t count) {
-      return std::span(stamps).first(std::min(stamps.size(), count));
+      return stamps.first(std::min(stamps.size(), count));
     };
-    result.on_stars = measure_residuals(
-        job_, pairing, first(std::max(stamps.size() / 2, kFewestJudged)), left_out, Subject::star);
-    result.as_fitted =
-        measure_residuals(job_, pairing, first(kErrorStamps), {&result.kernel, 1}, Subject::star);
-    result.sky_factor = sky_variance_factor(
-        job_, measure_residuals(job_, pairing, sky, {&result.kernel, 1}, Subject::sky));
-    result.verdict = judge(job_, result.on_stars, {});
+    const auto when_left_out = [&] {
+      const std::vector<Solution>& solutions = result.selection.trial.solutions;
+      std::vector<VaryingKernel> kernels(solutions.size());
+      job_.parallel_for(std::ssize(solutions), [&](Index i, int) {
+        kernels[i] = kernel_of(basis, solutions[i], shape_);
+        kernels[i].background = result.kernel.background;
+      });
+      result.on_stars = measure_residuals(
+          job_, pairing, first(std::max(stamps.size() / 2, kFewestJudged)), kernels, Subject::star);
+      result.verdict = judge(job_, result.on_stars, {});
+    };
+    const auto as_fitted = [&] {
+      const std::span kernel(&result.kernel, 1);
+      result.sky_factor =
+          sky_variance_factor(job_, measure_residuals(job_, pairing, sky, kernel, Subject::sky));
+      result.as_fitted =
+          measure_residuals(job_, pairing, first(kErrorStamps), kernel, Subject::star);
+    };
+    overlap(job_, science_.image, when_left_out, as_fitted);
     for (const Stamp& stamp : stamps) result.centres.push_back(stamp.centre);
     const std::vector<double> sum = sum_polynomial(result.kernel);
     result.scale_range = {std::numeric_limits<double>::infinity(), 0};
@@ -253,11 +280,10 @@ class Fitter {
       result.scale_range = {std::min(result.scale_range.first, scale),
                             std::max(result.scale_range.second, scale)};
     }
-    return result;
   }
 
-  Attempt solve(const Pairing& pairing, const Basis& basis, std::span<Stamp> stamps,
-                std::span<const Stamp> sky) const {
+  Attempt solve(const Pairing& pairing, const Basis& basis, View<const double> roughness,
+                std::span<Stamp> stamps, std::span<const Stamp> sky) const {
     const auto values = static_cast<double>(std::ssize(stamps) * basis.size());
     const auto pixels = static_cast<double>(pairing.side() * pairing.side());
     gpu::Context* context = gpu::choose(
@@ -271,7 +297,7 @@ class Fitter {
     // One pass makes a small correction. A large one, as on noise-free data, may alter the choices.
     bool last = false;
     for (int pass = 1;; ++pass) {
-      Solver solver(job_, basis, stamps, stamp_normals(job_, context, pairing, basis, stamps),
+      Solver solver(job_, roughness, stamps, stamp_normals(job_, context, pairing, basis, stamps),
                     pairing.flux_ratio);
       result.selection = last ? solve_again(solver, std::move(result.selection))
                               : select_and_solve(solver, options_, frame);

@@ -59,18 +59,27 @@ void blank_around(std::span<const Pixel> cells, CellMap& factors) {
 
 }  // namespace
 
-void map_local_noise(const Job& job, std::span<const CellFigures> cells,
-                     const std::array<Measured, 2>& exposures, double flux_scale) {
+NoiseExcesses find_noise_excesses(const Job& job, std::span<const CellFigures> cells,
+                                  const std::array<Measured, 2>& exposures) {
   const Shape shape = exposures[0].exposure.image.shape();
   const CellMap correlations = wide_correlations(job, cells, shape);
+  NoiseExcesses excesses(2, CellMap(shape, 0));
+  job.parallel_for(2, [&](Index which, int) {
+    const Measured& own = exposures.at(which);
+    if (own.exposure.variance) return;
+    excesses[which] = noise_excess(job, cells, correlations, shape, own.model,
+                                   own.exposure.measured != nullptr, static_cast<int>(which));
+  });
+  return excesses;
+}
+
+void map_local_noise(const Job& job, std::span<const CellFigures> cells, NoiseExcesses excesses,
+                     const std::array<Measured, 2>& exposures, double flux_scale) {
   const double level_scale = flux_scale * exposures[1].model.noise / exposures[0].model.noise;
   job.parallel_for(2, [&](Index task, int) {
     const auto which = static_cast<int>(task);
     const Measured& own = exposures.at(which);
-    CellMap factors = own.exposure.variance
-                          ? CellMap(shape, 0)
-                          : noise_excess(job, cells, correlations, shape, own.model,
-                                         own.exposure.measured != nullptr, which);
+    CellMap& factors = excesses[which];
     const std::vector<Pixel> dark =
         dark_cells(cells, factors, own.model, which, which == 0 ? level_scale : 1 / level_scale);
     own.model.local = nullptr;

@@ -2,14 +2,22 @@
 #pragma once
 
 #include "filters/exposure/cell_figures.hpp"
+#include "filters/exposure/cell_map.hpp"
 #include "subtract/stamps.hpp"
 
 namespace etendue::subtraction {
 
-/// Sets each model's `local`. `cells` are of the science image and the
-/// reference, as their models then were, and `flux_scale` is the first's over the second's.
+/// The logarithms of the factors on each exposure's variance.
+using NoiseExcesses = std::vector<filters::CellMap>;
+
+/// `cells` are of the science image and the reference, as their models then were.
+NoiseExcesses find_noise_excesses(const Job& job, std::span<const filters::CellFigures> cells,
+                                  const std::array<Measured, 2>& exposures);
+
+/// Sets each model's `local`. `flux_scale` is the first exposure's over the second's.
 void map_local_noise(const Job& job, std::span<const filters::CellFigures> cells,
-                     const std::array<Measured, 2>& exposures, double flux_scale);
+                     NoiseExcesses excesses, const std::array<Measured, 2>& exposures,
+                     double flux_scale);
 
 void warn_of_dark_areas(const Job& job, const ExposureModel& model, std::string_view name);
 

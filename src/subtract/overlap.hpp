@@ -28,4 +28,9 @@ inline void overlap(const Job& job, const Source& image, const std::function<voi
   }
 }
 
+inline void overlap(const Job& job, const Source& image, const std::function<void()>& first,
+                    const std::function<void()>& second) {
+  overlap(job, image, [&](int which) { which == 0 ? first() : second(); });
+}
+
 }  // namespace etendue::subtraction

@@ -41,9 +41,7 @@ class Selector {
     find_supported_order();
     best_.order = std::min(best_.order, best_.supported_order);
     solver_.weigh(best_.weights, best_.order);
-    best_.trial =
-        options_.regularization ? try_as_is(best_.regularization) : choose_regularization();
-    choose_order();
+    choose_order(choose_regularization());
     reweigh(wariness, kFittingLimit);
     solver_.weigh(best_.weights, best_.order);
     choose_scale_order();
@@ -89,7 +87,18 @@ class Selector {
 
   Trial try_as_is(double regularization) const {
     const std::vector<Unknown> list = unknowns(best_.order, best_.scale_order);
-    return solver_.cross_validate(list, std::array{std::ssize(list)}, {&regularization, 1}).front();
+    std::vector<Trial> trials =
+        solver_.solve(list, std::array{std::ssize(list)}, {&regularization, 1});
+    solver_.cross_validate(trials);
+    return std::move(trials.front());
+  }
+
+  // [order][regularisation]: the lower orders come at little cost, as their unknowns are the first.
+  std::vector<Trial> solve_orders(int highest, std::span<const double> regularizations) const {
+    std::vector<Index> counts;
+    for (int order = 0; order <= highest; ++order)
+      counts.push_back(std::ssize(unknowns(order, best_.scale_order)));
+    return solver_.solve(unknowns(highest, best_.scale_order), counts, regularizations);
   }
 
   // Like chi-squared, but as if each stamp had a noise level of its own: outliers count little.
@@ -130,8 +139,9 @@ class Selector {
   }
 
   // Keeps the best trial and returns its place. A later one must be clearly better.
-  int keep_best(const std::vector<Trial>& trials, double agreement) {
+  int keep_best(std::span<Trial> trials, double agreement) {
     constexpr double kClearGain = 10;
+    solver_.cross_validate(trials);
     int best = 0;
     for (int i = 1; i < std::ssize(trials); ++i) {
       if (!is_agreed(trials[i], trials[best], agreement) || !gains_widely(trials[i], trials[best]))
@@ -173,71 +183,79 @@ class Selector {
     }
   }
 
-  // The trial with the first regularisation. Idle threads meanwhile try those that may come next.
-  const Trial& try_with(std::array<double, 3> regularizations,
-                        std::map<double, Trial>& known) const {
-    if (known.contains(regularizations[0])) return known[regularizations[0]];
-    const Index count =
-        std::min(std::ssize(regularizations),
-                 solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
-    const std::vector<Unknown> list = unknowns(best_.order, best_.scale_order);
-    std::vector<Trial> trials = solver_.cross_validate(list, std::array{std::ssize(list)},
-                                                       std::span(regularizations).first(count));
-    for (Index i = 0; i < count; ++i)
-      known.try_emplace(regularizations.at(i), std::move(trials[i]));
-    return known[regularizations[0]];
+  // Trials of each order up to the present one.
+  using Orders = std::vector<Trial>;
+
+  // The score with the first regularisation. Idle threads meanwhile try those that may come next.
+  double score_with(std::span<const double> regularizations,
+                    std::map<double, Orders>& known) const {
+    if (!known.contains(regularizations[0])) {
+      const Index count =
+          std::min(std::ssize(regularizations),
+                   solver_.trials_at_once(solver_.functions() * terms_of(best_.order)));
+      std::vector<Trial> trials = solve_orders(best_.order, regularizations.first(count));
+      std::vector<Trial> highest(trials.end() - count, trials.end());
+      solver_.cross_validate(highest);
+      for (Index i = 0; i < count; ++i) {
+        Orders orders;
+        for (int order = 0; order < best_.order; ++order)
+          orders.push_back(std::move(trials[order * count + i]));
+        orders.push_back(std::move(highest[i]));
+        known.try_emplace(regularizations[i], std::move(orders));
+      }
+    }
+    return score(known[regularizations[0]].back());
   }
 
   // Walks downhill by factors of ten, with none at all below the least.
-  Trial choose_regularization() {
+  Orders choose_regularization() {
     constexpr double kLeast = 10;
     constexpr double kMost = 1e9;
     constexpr double kWorthAStep = 1;
     const auto after = [](double value, double step) {
       return value * step > kLeast / 2 ? value * step : 0;
     };
-    std::map<double, Trial> known;
+    std::map<double, Orders> known;
     const double start = best_.regularization;
-    double lowest = score(try_with({start, after(start, 10), after(start, 0.1)}, known));
+    const std::array first = {start, after(start, 10), after(start, 0.1)};
+    double lowest = score_with(std::span(first).first(options_.regularization ? 1 : 3), known);
+    if (options_.regularization) return std::move(known[start]);
     for (const double step : {10.0, 0.1}) {
       while (best_.regularization > 0 && best_.regularization < kMost) {
         const double next = after(best_.regularization, step);
         const double found =
-            score(try_with({next, after(next, step), after(after(next, step), step)}, known));
+            score_with(std::array{next, after(next, step), after(after(next, step), step)}, known);
         if (!(found < lowest - kWorthAStep)) break;
         lowest = found;
         best_.regularization = next;
       }
       if (best_.regularization != start) break;
     }
-    return known[best_.regularization];
+    return std::move(known[best_.regularization]);
   }
 
   // The costliest order is tried only if the residuals hint at it. At a need of 2, it would take
   // off as much as its own noise adds.
-  int highest_worth_trying() const {
+  int highest_worth_trying(const Solution& solution) const {
     constexpr double kHint = 1.5;
     const int asked = options_.kernel_order.value_or(options_.scale_order.value_or(0));
     if (best_.supported_order != best_.order + 1 || asked > best_.order)
       return best_.supported_order;
-    const double need =
-        solver_.need_of_next_order(best_.trial.solution, best_.weights, best_.regularization);
+    const double need = solver_.need_of_next_order(solution, best_.weights, best_.regularization);
     return need < kHint ? best_.order : best_.supported_order;
   }
 
   // An order that predicts the stamps left out worse, by a standard error, has bent to a defect,
   // and may be wild in the corners.
-  void choose_order() {
-    const int highest = highest_worth_trying();
-    if (highest > best_.order) solver_.weigh(best_.weights, highest);
+  void choose_order(Orders orders) {
+    const int highest = highest_worth_trying(orders.back().solution);
+    if (highest > best_.order) {
+      solver_.weigh(best_.weights, highest);
+      orders = solve_orders(highest, {&best_.regularization, 1});
+    }
     const int lowest =
         std::min(options_.kernel_order.value_or(options_.scale_order.value_or(0)), highest);
-    std::vector<Index> counts;
-    for (int order = lowest; order <= highest; ++order)
-      counts.push_back(std::ssize(unknowns(order, best_.scale_order)));
-    best_.order = lowest + keep_best(solver_.cross_validate(unknowns(highest, best_.scale_order),
-                                                            counts, {&best_.regularization, 1}),
-                                     -1);
+    best_.order = lowest + keep_best(std::span(orders).subspan(lowest), -1);
   }
 
   // A few bright variables must not bend the flux scale, which all photometry depends on.
@@ -251,8 +269,8 @@ class Selector {
         list.push_back({term, 0});
       counts.push_back(std::ssize(list));
     }
-    best_.scale_order =
-        lowest + keep_best(solver_.cross_validate(list, counts, {&best_.regularization, 1}), 2);
+    std::vector<Trial> trials = solver_.solve(list, counts, {&best_.regularization, 1});
+    best_.scale_order = lowest + keep_best(trials, 2);
   }
 
   Solver& solver_;

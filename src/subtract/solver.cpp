@@ -41,13 +41,13 @@ Index Solver::memory_needed(Index functions, Index stamps, int order) {
          SymmetricSystem::bytes(functions * terms_of(order));
 }
 
-Solver::Solver(const Job& job, const Basis& basis, std::span<const Stamp> stamps,
+Solver::Solver(const Job& job, View<const double> roughness, std::span<const Stamp> stamps,
                Image<double> normals, double flux_ratio)
     : job_(job),
       stamps_(stamps),
-      functions_(basis.size()),
+      functions_(roughness.width),
       flux_ratio_(flux_ratio),
-      roughness_(basis.roughness()),
+      roughness_(roughness),
       normals_(std::move(normals)) {}
 
 double Solver::signal(Index stamp) const {
@@ -146,11 +146,16 @@ Solution Solver::solution_of(const SymmetricSystem& factor,
 }
 
 // A stamp's chi-squared is its normal matrix's form, of its own kernel followed by -1 for the goal.
-void Solver::find_chi2(std::span<Trial> trials) const {
+void Solver::cross_validate(std::span<Trial> all) const {
   constexpr double kRounding = 1e-13;  // Of the terms that cancel in that form.
   const Index width = round_up(functions_ + 1, kDoubleLanes);
   std::vector<std::vector<double>> padded;  // [trial][fold, or none][term][width]
-  for (const Trial& trial : trials) {
+  std::vector<Trial*> trials;
+  for (Trial& trial : all) {
+    if (!trial.chi2.empty()) continue;
+    trials.push_back(&trial);
+    trial.chi2.resize(stamps_.size());
+    trial.fitted_chi2.resize(stamps_.size());
     for (Index fold = 0; fold <= folds(); ++fold) {
       const Solution& solution = fold < folds() ? trial.solutions[fold] : trial.solution;
       std::vector<double>& rows = padded.emplace_back(std::ssize(solution) / functions_ * width);
@@ -177,8 +182,8 @@ void Solver::find_chi2(std::span<Trial> trials) const {
         }
         const auto [left_out, fitted] =
             quadratic_forms(normals_.row(i), functions_ + 1, local.view());
-        trials[t].chi2[i] = per_pixel(left_out);
-        trials[t].fitted_chi2[i] = per_pixel(fitted);
+        trials[t]->chi2[i] = per_pixel(left_out);
+        trials[t]->fitted_chi2[i] = per_pixel(fitted);
       }
     }
   });
@@ -257,12 +262,10 @@ Index Solver::trials_at_once(Index unknowns) const {
   return std::max<Index>(std::min<Index>(job_.threads() / (kFolds + 1), by_memory), 1);
 }
 
-std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,
-                                          std::span<const Index> counts,
-                                          std::span<const double> regularizations) const {
-  const std::vector<double> each(stamps_.size());
+std::vector<Trial> Solver::solve(std::span<const Unknown> unknowns, std::span<const Index> counts,
+                                 std::span<const double> regularizations) const {
   std::vector<Trial> trials(regularizations.size() * counts.size(),
-                            {std::vector<Solution>(folds()), each, {}, each});
+                            {std::vector<Solution>(folds())});
   const Index spare = job_.memory() - 8 * (normals_.size() + moments_.size());
   const auto workers = static_cast<int>(
       std::clamp<Index>(spare / SymmetricSystem::bytes(std::ssize(unknowns)), 1, job_.threads()));
@@ -271,12 +274,11 @@ std::vector<Trial> Solver::cross_validate(std::span<const Unknown> unknowns,
     const Index fold = task % (folds() + 1);
     const SymmetricSystem system = factor(unknowns, regularizations[which], fold);
     for (Index t = 0; t < std::ssize(counts); ++t) {
-      Trial& trial = trials[which * std::ssize(counts) + t];
+      Trial& trial = trials[t * std::ssize(regularizations) + which];
       (fold == folds() ? trial.solution : trial.solutions[fold]) =
           solution_of(system, unknowns.first(counts[t]));
     }
   });
-  find_chi2(trials);
   return trials;
 }
 

@@ -18,7 +18,7 @@ using Solution = std::vector<double>;
 /// How one set of unknowns does on the stamps.
 struct Trial {
   std::vector<Solution> solutions;       ///< Without each fold in turn.
-  std::vector<double> chi2;              ///< Per pixel, for each stamp when it is left out.
+  std::vector<double> chi2 = {};         ///< Per pixel, for each stamp when it is left out.
   Solution solution = {};                ///< From every stamp.
   std::vector<double> fitted_chi2 = {};  ///< Under that.
 };
@@ -31,9 +31,9 @@ class Solver {
   /// What a solver holds, with one system being solved.
   static Index memory_needed(Index functions, Index stamps, int order);
 
-  /// `normals` is from `stamp_normals`. The stamps must outlive the solver.
-  Solver(const Job& job, const Basis& basis, std::span<const Stamp> stamps, Image<double> normals,
-         double flux_ratio);
+  /// `normals` is from `stamp_normals`. The basis's `roughness` and the stamps must outlive it.
+  Solver(const Job& job, View<const double> roughness, std::span<const Stamp> stamps,
+         Image<double> normals, double flux_ratio);
 
   Index functions() const { return functions_; }
   std::span<const Stamp> stamps() const { return stamps_; }
@@ -46,11 +46,13 @@ class Solver {
   /// Gives each stamp a weight, for kernels of up to that order.
   void weigh(std::span<const double> weights, int order);
 
-  /// [regularisation][count]: a trial with that many of the unknowns. Those of one regularisation
-  /// share a factorisation.
-  std::vector<Trial> cross_validate(std::span<const Unknown> unknowns,
-                                    std::span<const Index> counts,
-                                    std::span<const double> regularizations) const;
+  /// [count][regularisation]: a trial with that many of the unknowns, as yet without its
+  /// chi-squared. Those of one regularisation share a factorisation.
+  std::vector<Trial> solve(std::span<const Unknown> unknowns, std::span<const Index> counts,
+                           std::span<const double> regularizations) const;
+
+  /// Gives each trial its chi-squared, unless it has it.
+  void cross_validate(std::span<Trial> trials) const;
 
   /// How well the terms of the next order explain what `solution` leaves, over what chance would
   /// give. This is Rao's score test, which needs no fit of that order.
@@ -66,13 +68,12 @@ class Solver {
   Solution solution_of(const filters::SymmetricSystem& factor,
                        std::span<const Unknown> unknowns) const;
   std::vector<double> gradient(const Solution& solution, Index stamp) const;
-  void find_chi2(std::span<Trial> trials) const;
 
   const Job& job_;
   std::span<const Stamp> stamps_;
   Index functions_;
   double flux_ratio_;
-  Image<double> roughness_;
+  View<const double> roughness_;
   Image<double> normals_;
 
   // Weighted sums of those, times each term: [fold left out, or none][term].

@@ -5,7 +5,6 @@
 #include "etendue/error.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/stars/stars.hpp"
-#include "subtract/local_noise.hpp"
 #include "subtract/overlap.hpp"
 
 namespace etendue::subtraction {
@@ -28,10 +27,9 @@ std::vector<Pixel> listed_stars(std::span<const Point> stamps, const Shape& shap
   return stars;
 }
 
-void complete_model(ExposureModel& model, double width, double peak, std::optional<double> gain,
-                    std::optional<double> read_noise) {
-  model.fwhm = kFwhmPerSigma * width;
-  model.noise = std::max({model.noise, 1e-7 * std::abs(model.sky), 1e-6 * peak});  // Rounding's.
+void set_gain(ExposureModel& model, const SubtractOptions& options, int which) {
+  const auto gain = which == 0 ? options.science_gain : options.reference_gain;
+  const auto read_noise = which == 0 ? options.science_read_noise : options.reference_read_noise;
   // A guess at the gain: that the noise is the sky's own, of at least a hundred electrons.
   model.gain = gain.value_or(std::max(model.sky / model.noise, kLeastSkySigmas) / model.noise);
   model.least_noise = std::clamp(read_noise.value_or(0) / model.gain, model.noise / 2, model.noise);
@@ -76,45 +74,39 @@ void keep_significant(std::vector<Peak>& peaks, const ExposureModel& science,
 
 PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposure& of_reference,
                        const SubtractOptions& options, std::span<const Point> listed)
-    : stars(listed_stars(listed, of_science.image.shape())) {
-  constexpr Index kBrightestPeaks = 100;
-  const Shape shape = of_science.image.shape();
-  const std::array<Measured, 2> both = {{{of_science, science}, {of_reference, reference}}};
-  overlap(job, of_science.image, [&](int which) {
-    const Measured& own = both.at(which);
+    : stars(listed_stars(listed, of_science.image.shape())),
+      job_(job),
+      of_science_(of_science),
+      of_reference_(of_reference) {
+  const Source& image = of_science.image;
+  overlap(job, image, [&](int which) {
+    const Measured own = both().at(which);
     own.model = measure_sky(job, own.exposure, which == 0 ? "science" : "reference",
                             sky_check_for(options.missing));
     settle_zeros(options.missing, own.model);
   });
   // Stars come from the reference, where there are no transients.
   std::vector<Peak> peaks;
-  overlap(job, of_science.image, [&](int step) {
-    if (step == 0 && listed.empty()) peaks = find_peaks(job, of_reference.image, reference);
-    if (step == 1)
-      cells = measure_cells(job, of_science.image, science, of_reference.image, reference);
-  });
-  const auto saturation = [&](std::optional<double> given, const Exposure& exposure, int which) {
-    if (exposure.measured && (given || std::isfinite(exposure.measured->saturation)))
-      return exposure.measured->saturation;
-    if (given) return *given;
-    std::vector<Pixel> brightest = brightest_cells(cells, shape, which);
-    brightest.insert(brightest.end(), stars.begin(), stars.end());
-    for (Index i = 0; i < std::min(std::ssize(peaks), kBrightestPeaks); ++i)
-      brightest.push_back(peaks[i].at);
-    return find_saturation(job, exposure, brightest);
+  const auto search = [&] {
+    if (listed.empty()) peaks = find_peaks(job, of_reference.image, reference);
   };
-  overlap(job, of_science.image, [&](int which) {
-    both.at(which).model.saturation =
-        saturation(which == 0 ? options.science_saturation : options.reference_saturation,
-                   both.at(which).exposure, which);
-  });
+  overlap(job, image, search,
+          [&] { cells_ = measure_cells(job, image, science, of_reference.image, reference); });
+
   const auto choose = [&] {
-    if (listed.empty())
-      stars = choose_stars(peaks, shape, reference.saturation, options.max_stamps, kStarSpacing);
+    if (!listed.empty()) return;
+    stars =
+        choose_stars(peaks, image.shape(), reference.saturation, options.max_stamps, kStarSpacing);
   };
-  choose();
-  seeing = measure_seeing(job, of_science, science, of_reference, reference, stars);
-  take_gains(job, of_science, of_reference, options);
+  const auto measure_stars = [&] {
+    find_saturations(options, peaks);
+    choose();
+    seeing = measure_seeing(job, of_science, science, of_reference, reference, stars);
+  };
+  const std::array skies = {science, reference};
+  NoiseExcesses excesses;
+  overlap(job, image, measure_stars, [&] { excesses = excesses_under(options, skies); });
+  complete_models(options, std::move(excesses));
   warn_of_dark_areas(job, science, "the science image");
   warn_of_dark_areas(job, reference, "the reference");
   if (!science.local && !reference.local) return;
@@ -122,14 +114,45 @@ PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposur
   choose();
 }
 
-void PairSurvey::take_gains(const Job& job, const Exposure& of_science,
-                            const Exposure& of_reference, const SubtractOptions& options) {
-  complete_model(science, seeing.science_width, seeing.science_peak, options.science_gain,
-                 options.science_read_noise);
-  complete_model(reference, seeing.reference_width, seeing.reference_peak, options.reference_gain,
-                 options.reference_read_noise);
-  map_local_noise(job, cells, {{{of_science, science}, {of_reference, reference}}},
-                  seeing.flux_scale);
+void PairSurvey::take_gains(const SubtractOptions& options) {
+  complete_models(options, excesses_under(options, {science, reference}));
+}
+
+void PairSurvey::find_saturations(const SubtractOptions& options, std::span<const Peak> peaks) {
+  constexpr Index kBrightestPeaks = 100;
+  const auto saturation = [&](const Exposure& exposure, int which) {
+    const auto given = which == 0 ? options.science_saturation : options.reference_saturation;
+    if (exposure.measured && (given || std::isfinite(exposure.measured->saturation)))
+      return exposure.measured->saturation;
+    if (given) return *given;
+    std::vector<Pixel> brightest = brightest_cells(cells_, exposure.image.shape(), which);
+    brightest.insert(brightest.end(), stars.begin(), stars.end());
+    for (Index i = 0; i < std::min(std::ssize(peaks), kBrightestPeaks); ++i)
+      brightest.push_back(peaks[i].at);
+    return find_saturation(job_, exposure, brightest);
+  };
+  overlap(job_, of_science_.image, [&](int which) {
+    const Measured own = both().at(which);
+    own.model.saturation = saturation(own.exposure, which);
+  });
+}
+
+NoiseExcesses PairSurvey::excesses_under(const SubtractOptions& options,
+                                         std::array<ExposureModel, 2> models) const {
+  for (const int which : {0, 1}) set_gain(models.at(which), options, which);
+  return find_noise_excesses(job_, cells_,
+                             {{{of_science_, models[0]}, {of_reference_, models[1]}}});
+}
+
+void PairSurvey::complete_models(const SubtractOptions& options, NoiseExcesses excesses) {
+  for (const int which : {0, 1}) {
+    ExposureModel& model = both().at(which).model;
+    const double peak = which == 0 ? seeing.science_peak : seeing.reference_peak;
+    model.fwhm = kFwhmPerSigma * (which == 0 ? seeing.science_width : seeing.reference_width);
+    model.noise = std::max({model.noise, 1e-7 * std::abs(model.sky), 1e-6 * peak});  // Rounding's.
+    set_gain(model, options, which);
+  }
+  map_local_noise(job_, cells_, std::move(excesses), both(), seeing.flux_scale);
 }
 
 }  // namespace etendue::subtraction

@@ -93,10 +93,13 @@ Outcome SubtractionFigures::report(Session& session, const Found& found) const {
                                     counts["moving"].dump()));
   }
   if (!session.held()) return {json};
+  std::vector<Index> stamps;  // x and y in turn, which is quicker to pass than so many pairs.
+  for (const auto [x, y] : fit.stamps)
+    stamps.insert(stamps.end(), {std::lround(x), std::lround(y)});
   return {.summary = json,
           .details = {{"background", fit.kernel.background},
                       {"shape", {fit.kernel.height, fit.kernel.width}},
-                      {"stamps", json_of(fit.stamps)},
+                      {"stamps", stamps},
                       {"luminance", science.description().from_colour}}};
 }
 
