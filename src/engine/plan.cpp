@@ -69,11 +69,12 @@ Wish wish_on_gpu(const Operation& operation, const Job& job, const gpu::Context&
                           std::ranges::any_of(operation.outputs, [&](const Output& output) {
                             return output.sink && gpu::resident_pixels(*output.sink, context);
                           });
+  const bool waits = moved > 0 || operation.gpu.waits_for_host;
   const Index workers =
-      moved > 0 && !one_writer ? std::min<Index>(kOverlappingWorkers, job.threads()) : 1;
+      waits && !one_writer ? std::min<Index>(kOverlappingWorkers, job.threads()) : 1;
   if (operation.cut != Cut::freely) return {workers, height, height};
   Index rows = height;
-  if (workers > 1 && !operation.in_order) {
+  if (workers > 1 && moved > 0 && !operation.in_order) {
     rows = std::max(kOverlappingBytes / moved, kHalosInOverlappingTile * halo_of(operation));
   }
   const double in_time = Pacer::longest_launch(context) / seconds_per_row(operation);

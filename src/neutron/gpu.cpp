@@ -164,12 +164,11 @@ class GpuWorker final : public FrameWorker {
     const NamedViews views = {{"pixels", input(tile, kFramesInput)},
                               {"cleaned", cleaned_},
                               {"spots", for_good ? output(tile, kSpotsOutput) : GpuView{}}};
-    const auto grid = [&](Index side) {
-      return gpu::Grid{
-          {ceil_div(shape_.width, side), ceil_div(rows.count, side), tile.frames().count},
-          {kSpan, kGroup / kSpan}};
-    };
-    launch(queue_, clean_program_, "despeckle", grid(step), views,
+    const Index frames = tile.frames().count;
+    const auto across = [&](Index side) { return ceil_div(shape_.width, side); };
+    const auto down = [&](Index side) { return ceil_div(rows.count, side); };
+    launch(queue_, clean_program_, "despeckle",
+           {{across(step), down(step), frames}, {kSpan, kGroup / kSpan}}, views,
            {{"changed", changed_},
             {"width", shape_.width},
             {"height", shape_.height},
@@ -189,8 +188,10 @@ class GpuWorker final : public FrameWorker {
             {"area", plan.windows[0].offsets.size()},
             {"time_rules", time_rules_}});
     if (setup_.windows.empty()) return;
-    launch(queue_, time_program_, "replace_hits", grid(kSpan - 2), views,
+    launch(queue_, time_program_, "replace_hits",
+           {{frames * across(kSpan - 2), down(kSpan - 2)}, {kSpan, kGroup / kSpan}}, views,
            {{"changed", changed_},
+            {"frames", frames},
             {"width", shape_.width},
             {"height", shape_.height},
             {"first", rows.first},
@@ -333,7 +334,8 @@ gpu::Program typed_program(const std::string& name, PixelType type, const gpu::C
 engine::Method gpu_method(const Setup& setup) {
   return {.make = engine::worker<GpuWorker>(setup),
           .scratch = setup.cost_of_cleaned(),
-          .most_frames = kMostFrames};
+          .most_frames = kMostFrames,
+          .waits_for_host = !setup.windows.empty()};
 }
 
 }  // namespace etendue::neutron

@@ -78,10 +78,9 @@ FUNCTION Comparison compare(Frames f, Witnesses w, int x, int y) {
   return c;
 }
 
-FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float least, float sigmas,
-                      int x, int y) {
+FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float sigmas, int x,
+                      int y) {
   const Comparison c = compare(f, w, x, y);
-  if (!(c.pixel < MISSING && c.pixel - c.high > least)) return false;
   const float noise = full_noise_at(rule->noise, 0.5f * c.low + 0.5f * c.high);
   if (!(c.pixel - c.high > sigmas * noise)) return false;
   for (int i = 0; i < 2; ++i) {
@@ -93,17 +92,32 @@ FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float 
   return false;
 }
 
-// `cleaned` and `spots` have been through despeckle.cl, for their hot pixels.
+// A bit for each of this thread's pixels that may be a seed. With no branch among them, their loads
+// are all under way at once.
+FUNCTION u32 find_suspects(Frames f, Witnesses w, float least, int x, int top, int end) {
+  u32 suspects = 0;
+  UNROLL for (int i = 0; i < SPAN / 4; ++i) {
+    const int y = top + 4 * i;
+    const int known_row = min(max(y, 0), min(end, f.height - 1));
+    const Comparison c = compare(f, w, x, known_row);
+    suspects |= (u32)((y == known_row) & (c.pixel < MISSING) & (c.pixel - c.high > least)) << i;
+  }
+  return suspects;
+}
+
+// `cleaned` and `spots` have been through despeckle.cl, for their hot pixels. Groups go through the
+// frames first, so that those which read the same pixels run together.
 KERNEL THREADS(SPAN, 4) void replace_hits(
     GLOBAL const PIXEL* RESTRICT pixels, i64 pixels_start, i64 pixels_pitch, i64 pixels_stride,
     GLOBAL PIXEL* RESTRICT cleaned, i64 cleaned_start, i64 cleaned_pitch, i64 cleaned_stride,
     GLOBAL u8* RESTRICT spots, i64 spots_start, i64 spots_pitch, i64 spots_stride,
-    GLOBAL u32* changed, int width, int height, int first, int end, int own_first, int own_end,
-    float sigmas, GLOBAL const int* RESTRICT rules) {
+    GLOBAL u32* changed, int frames, int width, int height, int first, int end, int own_first,
+    int own_end, float sigmas, GLOBAL const int* RESTRICT rules) {
   SHARED u32 seeds[SPAN * SPAN / 32];  // A bit for each pixel, by columns.
-  GLOBAL const TimeRule* rule = (GLOBAL const TimeRule*)rules + GROUP_Z;
-  const Frames f = {ROW_OF(pixels, GROUP_Z, 0), pixels_pitch, pixels_stride, width, height};
-  const int x = GROUP_X * (SPAN - 2) - 1 + THREAD_X;
+  const int frame = GROUP_X % frames;
+  GLOBAL const TimeRule* rule = (GLOBAL const TimeRule*)rules + frame;
+  const Frames f = {ROW_OF(pixels, frame, 0), pixels_pitch, pixels_stride, width, height};
+  const int x = GROUP_X / frames * (SPAN - 2) - 1 + THREAD_X;
   const int top = first + GROUP_Y * (SPAN - 2) - 1;
   const bool inside = rule->alike && x >= 0 && x < width;
   Witnesses w;
@@ -115,11 +129,14 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
   }
   if (THREAD_Y < 2) seeds[2 * THREAD_X + THREAD_Y] = 0;
   BARRIER();
-  const float least = sigmas * rule->least_noise;
-  for (int i = THREAD_Y; inside && i < SPAN; i += 4) {
-    const int y = top + i;
-    if (y < 0 || y > end || y >= height || !is_seed(f, w, rule, least, sigmas, x, y)) continue;
-    atomic_or(&seeds[2 * THREAD_X + i / 32], 1u << i % 32);
+  u32 suspects =
+      inside ? find_suspects(f, w, sigmas * rule->least_noise, x, top + THREAD_Y, end) : 0;
+  while (suspects) {
+    const int bit = 31 - clz(suspects);
+    suspects ^= 1u << bit;
+    const int i = THREAD_Y + 4 * bit;
+    if (is_seed(f, w, rule, sigmas, x, top + i))
+      atomic_or(&seeds[2 * THREAD_X + i / 32], 1u << i % 32);
   }
   BARRIER();
   if (!inside || THREAD_X == 0 || THREAD_X == SPAN - 1) return;
@@ -133,11 +150,11 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     const float value = 0.5f * c.low + 0.5f * c.high;
     const float noise = full_noise_at(rule->noise, value);
     if (!(c.pixel - c.high > SKIRT * noise || c.low - c.pixel > sigmas * noise)) continue;
-    GLOBAL PIXEL* out = ROW_OF(cleaned, GROUP_Z, y) + x;
+    GLOBAL PIXEL* out = ROW_OF(cleaned, frame, y) + x;
     const bool fresh = *out == f.pixels[y * f.pitch + x];
     *out = as_pixel(FLOATING ? value : fmin(fmax(rint(value), LOWEST), (float)LARGEST));
     if (y < own_first || y >= own_end) continue;
-    if (fresh) atomic_add(&changed[GROUP_Z], 1u);
-    if (spots) ROW_OF(spots, GROUP_Z, y)[x] = 1;
+    if (fresh) atomic_add(&changed[frame], 1u);
+    if (spots) ROW_OF(spots, frame, y)[x] = 1;
   }
 }
