@@ -4,6 +4,8 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/variant.h>
 
+#include <chrono>
+
 #include "jobs/command.hpp"
 #include "text.hpp"
 
@@ -11,6 +13,7 @@ namespace etendue::python {
 namespace {
 
 JobValue value_from(nb::handle given) {
+  if (given.is_none()) return {};
   if (nb::isinstance<JobInput>(given)) return std::move(nb::cast<JobInput&>(given));
   if (nb::isinstance<nb::bytes>(given)) return name_from(nb::borrow<nb::bytes>(given));
   if (nb::isinstance<nb::list>(given) && nb::len(given) > 0) {
@@ -98,7 +101,10 @@ nb::tuple run(JobRequest& request, const nb::callable& allocate, nb::list told,
     const nb::gil_scoped_acquire gil;
     told.append(decoded(message));
   };
+  // A short call has no time for Python's signals, nor need of them.
+  const auto first_report = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   request.execution.progress = [&](double fraction) {
+    if (std::chrono::steady_clock::now() < first_report) return;
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     progress(fraction);

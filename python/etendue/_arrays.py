@@ -1,5 +1,6 @@
 """From arrays as users have them to the [frame, y, x] arrays that the extension takes."""
 
+import functools
 import os
 from typing import Any, cast
 
@@ -8,6 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._gpu_arrays import GpuArray, empty_like, gpu_of, on_host
 from ._native import frame_shape
+
+
+@functools.cache
+def _type_for_kernels(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
 def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
@@ -20,11 +28,7 @@ def as_frames(array: ArrayLike, name: str = "image") -> NDArray[Any]:
         raise TypeError(f"{name} must hold real numbers, not {pixels.dtype}")
     if pixels.ndim < 2 or pixels.size == 0:
         raise ValueError(f"{name} must have rows and columns, but its shape is {pixels.shape}")
-    dtype = pixels.dtype.newbyteorder("=")
-    if dtype.kind == "b":
-        dtype = np.dtype(np.uint8)
-    elif dtype.kind == "f":
-        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    dtype = _type_for_kernels(pixels.dtype)
     if isinstance(pixels, GpuArray):
         return cast(NDArray[Any], pixels.packed(dtype, frame_shape(pixels.shape)))
     if np.ma.is_masked(pixels):

@@ -220,6 +220,8 @@ def hog(
         ("noise1", noise1, first),
         ("noise2", noise2, second),
     ):
+        if value is None:
+            continue
         if _is_number(value):
             options[name] = float(on_host(value))
         else:
@@ -263,7 +265,7 @@ def hog(
         found["blocks"] = np.reshape(
             found["blocks"], (*shape, options["blocks"], options["blocks"])
         )
-    return HogResult(**statistics, **found)._of(products)
+    return HogResult._with(statistics | found)._of(products)
 
 
 def _adds_up_over_chunks(options: dict[str, Any], further: dict[str, Any]) -> bool:

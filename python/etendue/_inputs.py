@@ -156,9 +156,10 @@ def memory_file(
         if without_pixels and is_lazy(array):
             array = np.broadcast_to(np.zeros(array.shape[-1:], array.dtype), array.shape)
         frames = as_frames(array, label)
+        shape = array.shape if hasattr(array, "shape") else np.shape(array)
         if stack and isinstance(frames, np.ndarray):
-            frames = frames.reshape(_native.stack_shape(np.shape(array)))
-        file.add_image(part.name, part.cards, np.shape(array), frames)
+            frames = frames.reshape(_native.stack_shape(shape))
+        file.add_image(part.name, part.cards, shape, frames)
     return file
 
 

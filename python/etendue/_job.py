@@ -23,6 +23,7 @@ from ._progress import Progress
 
 # Results keep their inputs for a preview. Beyond so many bytes, the oldest let go of theirs.
 _KEPT_BYTES = 1 << 30
+_DECODER = json.JSONDecoder()
 _USER = 4  # Frames up to the user's line, past the call's method, the operation and its wrapper.
 
 
@@ -41,6 +42,11 @@ def _in_dask_worker() -> bool:
 def _with_keywords(message: str) -> str:
     """The library's errors name flags."""
     return re.sub(r"(?<=[ (])--([a-z][\w-]*)", lambda flag: flag[1].replace("-", "_"), message)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    found: dict[str, Any] = _DECODER.raw_decode(text)[0]
+    return found
 
 
 class Call:
@@ -184,10 +190,10 @@ class Products:
     def kept(self) -> "Products":
         """For products that outlive their call."""
         assert self._call is not None
-        arguments = self._call.arguments.values()
-        for each in arguments:
+        size = 0
+        for each in self._call.arguments.values():
             each.anchor()
-        size = sum(each.bytes_held for each in arguments) if self.whole else 0
+            size += each.bytes_held if self.whole else 0
         if size == 0:
             return self
         cls = Products
@@ -205,11 +211,11 @@ class Products:
     @functools.cached_property
     def figures(self) -> dict[str, Any]:
         """The summary and the details of the run as it was, even if it only checked."""
-        return dict(json.loads(self._texts[0]) | json.loads(self._texts[1]))
+        return _parsed(self._texts[0]) | _parsed(self._texts[1])
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
-        return dict(json.loads((self if self.whole else self._again())._texts[0]))
+        return _parsed((self if self.whole else self._again())._texts[0])
 
     def file(self, flag: str) -> Parts:
         made = self if self.whole and flag in self.files else self._again(**{flag: True})

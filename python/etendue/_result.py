@@ -4,6 +4,7 @@ import base64
 import collections
 import contextlib
 import dataclasses
+import functools
 import html
 import os
 import tempfile
@@ -19,11 +20,24 @@ from ._job import Products
 from ._labels import is_labelled
 
 Kind = TypeVar("Kind", bound="Result")
+Plain = TypeVar("Plain", bound="Record")
+
+
+@functools.cache
+def _defaults_of(kind: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(kind)}
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Record:
     """Named values, shown by shape and not by value."""
+
+    @classmethod
+    def _with(cls: type[Plain], values: dict[str, Any]) -> Plain:
+        """As `cls(**values)`, which takes long over many frozen fields."""
+        made = object.__new__(cls)
+        vars(made).update(_defaults_of(cls) | values)
+        return made
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:

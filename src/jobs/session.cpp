@@ -39,6 +39,7 @@ Session::Session(std::string command, SharedFlags flags, Execution execution, Li
       execution_(std::move(execution)),
       listener_(listener),
       held_(held) {
+  if (execution_.threads == 0) execution_.threads = default_threads();  // Once for all its steps.
   execution_.progress = [this](double fraction) { listener_.progress(fraction); };
   execution_.warn = [this](const std::string& message) { warn(message); };
   if (previews_now() && !io::has_extension(flags_.preview, ".png")) {

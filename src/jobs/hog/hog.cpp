@@ -46,8 +46,11 @@ class HogCommand final : public Command {
     choose_scale(session, matching);
     warn_of_rest_frames(session);
     const bool pair = is_single(given_.first) && is_single(given_.second);
-    Json details = settled(matching, pair);
-    if (session.only_checks()) return {.details = details};
+    Json details = layout(matching, pair);
+    if (session.only_checks()) {
+      details.update(settled(matching));
+      return {.details = details};
+    }
     Outcome outcome = pair ? compare_pair(session, matching) : compare_cubes(session, matching);
     outcome.details = std::move(details);
     outcome.details["peak"] = {result_.peak.channel1, result_.peak.channel2};
@@ -70,21 +73,26 @@ class HogCommand final : public Command {
 
   static bool is_single(const HogInput& input) { return channels_of(input).count() == 1; }
 
-  // What headers and flags have come to, for a caller that takes the pixels in parts.
-  Json settled(const HogMatching& matching, bool pair) const {
-    Json json = files_.second_as_json(given_);
+  Json layout(const HogMatching& matching, bool pair) const {
+    Json json;
     json["pair"] = pair;
     json["cubes"] = given_.first.image->shape().frames * given_.second.image->shape().frames > 1;
+    json["on_first_grid"] = matching.model_side() == 0 || !matching.has_work();
+    json["shape"] = {channels_of(given_.first).count(), channels_of(given_.second).count()};
+    return json;
+  }
+
+  // What headers and flags have come to, for a caller that takes the pixels in parts.
+  Json settled(const HogMatching& matching) const {
+    Json json = files_.second_as_json(given_);
     json["needs_whole_maps"] = matching.has_work() || given_.first_field != HogField::image ||
                                gradients::wants_levels(options_) || given_.level_map != nullptr;
-    json["on_first_grid"] = matching.model_side() == 0 || !matching.has_work();
     json["scale"] = Json::object();
     if (options_.ksz) json["scale"]["ksz"] = *options_.ksz;
     if (options_.sigma) json["scale"]["sigma"] = *options_.sigma;
     for (const HogInput* input : {&given_.first, &given_.second}) {
       const HogChannels channels = channels_of(*input);
       json["channels"].push_back({channels.first, channels.last, channels.step});
-      json["shape"].push_back(channels.count());
     }
     return json;
   }
@@ -156,7 +164,7 @@ class HogCommand final : public Command {
       session.draw([result = result_](Session& /*now*/) { return draw_angle_histogram(result); });
     }
 
-    Outcome outcome = list_statistics(0);
+    Outcome outcome = list_statistics(session, 0);
     if (list_histogram) {
       outcome.summary["histogram"] = result_.histogram;
       outcome.text += fmt::format("{:<14}{}\n", "histogram", fmt::join(result_.histogram, " "));
@@ -208,7 +216,7 @@ class HogCommand final : public Command {
                   first, second](Session& /*now*/) { return draw_v_plane(result, first, second); });
 
     const HogPeak& peak = result_.peak;
-    Outcome outcome = list_statistics(peak.channel1 * result_.channels2 + peak.channel2);
+    Outcome outcome = list_statistics(session, peak.channel1 * result_.channels2 + peak.channel2);
     const auto channel = [](const HogInput& input, Index index) {
       return input.channels ? input.channels->first + index * input.channels->step : index;
     };
@@ -272,12 +280,13 @@ class HogCommand final : public Command {
     }
   }
 
-  Outcome list_statistics(Index pair) const {
+  Outcome list_statistics(const Session& session, Index pair) const {
     Outcome outcome;
     const auto add = [&](const std::string& name, double value) {
       const bool count = name == "ngood" && value == std::floor(value);
       outcome.summary[name] = count ? Json(static_cast<Index>(value)) : Json(value);
-      outcome.text += fmt::format("{:<13} {:.{}g}\n", name, value, count ? 15 : 6);
+      if (!session.held())
+        outcome.text += fmt::format("{:<13} {:.{}g}\n", name, value, count ? 15 : 6);
     };
     for (const auto& [name, values] : result_.statistics) {
       if (name != "significance") {

@@ -126,7 +126,8 @@ void HogFiles::describe_field(Session& session, HogInputs& inputs) {
   const std::string path = vector_y_ + stokes_u_;
   const ImageFile* partner = path.empty() ? nullptr : keep(path, &session.open(path, hdu3_));
   inputs.partner = partner;
-  if (std::error_code ignored; std::filesystem::equivalent(path, sides_[1].path, ignored) &&
+  if (std::error_code ignored; partner &&
+                               std::filesystem::equivalent(path, sides_[1].path, ignored) &&
                                (hdu3_.empty() || hdu3_ == sides_[1].hdu)) {
     throw ArgumentError(
         fmt::format("{} is given for both maps of the vector field: choose two HDUs with "
