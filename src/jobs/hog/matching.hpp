@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jobs/hog/inputs.hpp"
-#include "jobs/hog/maps.hpp"
+#include "jobs/made_maps.hpp"
 
 namespace etendue::jobs {
 

@@ -12,7 +12,7 @@
 #include "io/description.hpp"
 #include "io/provenance.hpp"
 #include "jobs/channels.hpp"
-#include "jobs/hog/maps.hpp"
+#include "jobs/made_maps.hpp"
 #include "jobs/rht/flags.hpp"
 #include "jobs/rht/preview.hpp"
 #include "rht/options.hpp"

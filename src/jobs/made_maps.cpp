@@ -1,4 +1,4 @@
-#include "jobs/hog/maps.hpp"
+#include "jobs/made_maps.hpp"
 
 #include <fmt/format.h>
 
