@@ -4,11 +4,10 @@
 
 #include <cmath>
 
-#include "core/adapters/derived_source.hpp"
 #include "core/adapters/scaled_source.hpp"
-#include "engine/scratch.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/exposure/tiles.hpp"
+#include "filters/resampling/warp.hpp"
 #include "io/exposure_cards.hpp"
 #include "io/observation.hpp"
 #include "io/provenance.hpp"
@@ -36,23 +35,22 @@ double typical_variance(const Source& variance) {
   return *middle;
 }
 
-// Undoes the ratio of areas by which resampling multiplies each pixel, `power` times.
-class PerAreaSink final : public Sink {
- public:
-  PerAreaSink(Sink& sink, const Source& areas, int power)
-      : sink_(sink), areas_(areas), power_(power) {}
-
-  void write(Index frame, Index first_row, ConstAnyView rows) override {
-    Image<double> values = rows_as<double>(MemorySource(rows), 0, {0, rows.height});
-    const Image<double> areas = rows_as<double>(areas_, 0, {first_row, rows.height});
-    for (Index i = 0; i < values.size(); ++i) values.data()[i] /= std::pow(areas.data()[i], power_);
-    sink_.write(frame, first_row, values.view());
+// Resamples the reference's maps. A surface brightness keeps its values, and all else its sums.
+struct Regridder {
+  Device operator()(const Source& map, Sink& result, Resampling kind) const {
+    const double area = alignment.scale * alignment.scale;
+    ScaledSink over_area(result, 1 / (kind == Resampling::flux ? area : area * area));
+    gpu::Context* context = filters::choose_for_resampling(job, map, shape);
+    filters::resample_exposure(job, context, {map}, {.noise = 1, .gain = 1, .saturation = INFINITY},
+                               alignment.to_reference, shape, per_area ? over_area : result, kind,
+                               0, per_area);
+    return gpu::device_of(context);
   }
 
- private:
-  Sink& sink_;
-  const Source& areas_;
-  int power_;
+  const Job& job;
+  const Alignment& alignment;
+  Shape shape;
+  bool per_area;
 };
 
 class AlignCommand final : public Command {
@@ -102,21 +100,12 @@ class AlignCommand final : public Command {
     filters::Mended filled(job, reference,
                            filters::filling_sky(rule_.missing, rule_.fill, sky.noise));
     const Source& pixels = filled.source_for_cutouts();
-    std::optional<engine::Scratch> areas;
-    std::optional<PerAreaSink> per_area;
-    if (io::is_surface_brightness(reference.description().unit)) {
-      areas.emplace(science.shape(), PixelType::float32, engine::Room::part_of(job, nullptr, 6),
-                    "the pixels' areas");
-      const DerivedSource<float> ones(
-          reference.shape(), [](Index, Rows, std::span<float> all) { std::ranges::fill(all, 1); });
-      resample(ones, alignment.to_reference, science.shape(), *areas, Resampling::flux, execution);
-      image = &per_area.emplace(*image, *areas, 1);
-    }
-    const Device device = resample(pixels, alignment.to_reference, science.shape(), *image,
-                                   Resampling::flux, execution);
+    const Regridder regrid{job, alignment, science.shape(),
+                           io::is_surface_brightness(reference.description().unit)};
+    const Device device = regrid(pixels, *image, Resampling::flux);
     if (!no_variance_) {
-      add_variance(session, reference, {pixels, nullptr, variance, &sky}, alignment,
-                   {*file, axes, header, areas ? &*areas : nullptr});
+      add_variance(session, reference, {pixels, nullptr, variance, &sky}, regrid,
+                   {*file, axes, header});
     }
     pair.report_science();
     pair.report_reference();
@@ -141,7 +130,6 @@ class AlignCommand final : public Command {
     OutputFile& file;
     const Axes& axes;
     Header header;
-    const Source* areas;  // If the unit is a surface brightness.
   };
 
   const ImageFile* open_variance(Session& session, const ImageFile& reference) const {
@@ -187,7 +175,7 @@ class AlignCommand final : public Command {
   }
 
   static void add_variance(Session& session, const ImageFile& reference, const Exposure& measured,
-                           const Alignment& alignment, Target target) {
+                           const Regridder& regrid, Target target) {
     const Source* given = measured.variance;
     const Exposure exposure{measured.image};
     ExposureModel model = *measured.measured;
@@ -205,13 +193,10 @@ class AlignCommand final : public Command {
     if (const auto name = target.header.text("BUNIT"); name && !name->empty()) {
       target.header.set("BUNIT", fmt::format("({})**2", *name));
     }
-    Sink& part = target.file.add_image(
+    Sink& sink = target.file.add_image(
         "VARIANCE", target.axes, plain ? PixelType::float32 : PixelType::float64, target.header);
-    std::optional<PerAreaSink> per_area;
-    Sink& sink = target.areas ? per_area.emplace(part, *target.areas, 2) : part;
     const auto resample_into = [&](const Source& from, Sink& to) {
-      resample(from, alignment.to_reference, io::shape_of(target.axes), to, Resampling::variance,
-               session.execution());
+      regrid(from, to, Resampling::variance);
     };
     ScaledSink in_units(sink, unit);
     if (!given) return resample_into(filters::RelativeVarianceSource(exposure, model), in_units);
