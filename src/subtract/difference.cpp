@@ -20,8 +20,11 @@ class CpuDifference final : public engine::Worker {
     // At worst, every other pixel of both exposures starts a defect.
     const Index row = pitch * (2 * 4 + Index{sizeof(Defect)});
     const Index parts = 4 * pitch * (2 * kConvolutionRows + ceil_div(kBlockSlack, pitch));
+    const auto bytes_of = [&](const DifferencePart& part) {
+      return part.wanted ? convolution_bytes(part.taps, plan.shape.width) : 0;
+    };
     return {row, 2 * plan.halo() * row + parts +
-                     convolution_bytes(plan.difference.taps, plan.shape.width)};
+                     std::max(bytes_of(plan.difference), bytes_of(plan.variance))};
   }
 
   CpuDifference(const DifferencePlan& plan, std::atomic<Index>& masked, const engine::Site& site)
