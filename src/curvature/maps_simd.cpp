@@ -180,9 +180,10 @@ constexpr int kPlainRows = kLanes == 16 ? 4 : 2;
 // The rows that come next are fetched so many columns ahead, into other sets of that cache.
 constexpr Index kStagger = 160;
 
-// Of finite pixels: the least, and the least in size.
+// Of finite pixels: the least, the greatest, and the least in size.
 struct Seen {
   Floats least;
+  Floats most;
   Floats smallest;
 };
 
@@ -202,6 +203,7 @@ HWY_INLINE bool put_plain_means(const float* f, Index stride, const Steps& steps
         [&](int dy) HWY_ATTR { return load(row(dy + 1)) - load(row(dy - 1)); }, steps);
     parts[y] = mean_parts(d.p, d.q, all(1), d);
     seen.least = hn::Min(seen.least, load(f + y * stride));
+    seen.most = hn::Max(seen.most, load(f + y * stride));
     seen.smallest = hn::Min(seen.smallest, hn::Abs(load(f + y * stride)));
     witness = if_finite(parts[y].numerator, y == 0 ? parts[y].w : witness + parts[y].w);
   }
@@ -250,7 +252,7 @@ class Mapper {
     const Steps steps = steps_;
     // Only aligned vectors can be streamed, and they must not share a cache line with the ends.
     const Index last_streamed = past_cache && out.stride % kLanes == 0 ? width_ - 2 * kLanes : 0;
-    Seen seen{all(1), all(1)};
+    Seen seen{all(1), all(1), all(1)};
     bool plain = true;
     cover_row(out.data, width_, [&]<Place kPlace>(Index x) HWY_ATTR {
       const bool stream = x >= kLanes && x <= last_streamed;
@@ -260,8 +262,9 @@ class Mapper {
         plain = false;
       }
     });
-    return plain && hn::AllTrue(kFloats, hn::And(hn::Ge(seen.least, all(engine::kLeastOrdinary)),
-                                                 hn::Gt(seen.smallest, all(0))));
+    const auto within = hn::And(hn::Ge(seen.least, all(engine::kLeastOrdinary)),
+                                hn::Lt(seen.most, all(engine::kMostOrdinary)));
+    return plain && hn::AllTrue(kFloats, hn::And(within, hn::Gt(seen.smallest, all(0))));
   }
 
  private:

@@ -6,9 +6,10 @@
 
 namespace etendue::engine {
 
-/// For a program that includes that file.
+/// For a program that includes that file, or needs its limits.
 inline gpu::Program seeing_ordinary(gpu::Program program) {
-  return program.define("LEAST_ORDINARY", std::to_string(kLeastOrdinary) + 'f');
+  return program.define("LEAST_ORDINARY", std::to_string(kLeastOrdinary) + 'f')
+      .define("MOST_ORDINARY", std::to_string(kMostOrdinary) + 'f');
 }
 
 /// What kernels `report` to. One that is not `wanted` is null to them, and vouches for nothing.

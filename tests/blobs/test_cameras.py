@@ -81,7 +81,7 @@ def test_colours_that_are_partly_alike_need_a_word(tmp_path):
     assert len(etendue.blobs(path, hdu="channels", max_sigma=3)) == 3 * len(PLACES)
 
 
-@pytest.mark.parametrize("value", [1e7, -1e30])
+@pytest.mark.parametrize("value", [1e7, -3e30])
 def test_a_wild_pixel_hides_no_spot(device, value):
     image = counts(2000).astype("f4")
     image[32, 32] = value

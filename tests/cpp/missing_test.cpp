@@ -80,6 +80,7 @@ TEST_P(MendingOnGpu, GivesTheHostsPixels) {
   check(scene<std::int16_t>(-9, -9), {-9, 3});
   check(scene<std::int16_t>(-32768, -32768), {.fill = 3});
   check(scene(-999.9F, NAN), {});
+  check(scene(1e15F, 9.96921e36F), {.fill = 3});
 }
 
 TEST_P(MendingOnGpu, FindsAnIslandBetweenTheJudgedRows) {
@@ -94,6 +95,9 @@ TEST_P(MendingOnGpu, CopiesNoCleanArray) {
   check(scene(7.0F, 7.0F), {.fill = 3}, false);
   check(scene(7.0F, NAN), {}, false);
   check(scene(-100.0F, 120.0F), {}, false);  // It is not far enough below the data.
+  std::vector<float> columns = scene(7.0F, 7.0F);
+  for (float& each : columns) each *= 1e19F;
+  check(columns, {}, false);
 }
 
 TEST_P(MendingOnGpu, WorkThatPresumedWronglyIsDoneAgain) {
@@ -147,7 +151,7 @@ TEST_P(MendingOnGpu, KernelsVouchForNoFrameWithAFlaw) {
   for (const auto& [frames, level] : {std::pair<Index, float>{1, 1e7F}, {2, 10}}) {
     std::ranges::generate(clean,
                           [&, from = level] { return from + static_cast<float>(random() % 50); });
-    for (const float flaw : {level, 0.0F, -999.0F, INFINITY, 7.0F, 8.0F}) {
+    for (const float flaw : {level, 0.0F, -999.0F, 1e20F, INFINITY, 7.0F, 8.0F}) {
       const Index length = flaw == INFINITY ? 1 : flaw == 8 ? 12 * kWidth : 6;
       for (const Index first : {Index{0}, 20 * kWidth + 100, std::ssize(clean) - length}) {
         std::vector<float> pixels = clean;

@@ -60,7 +60,13 @@ def takes_for_padding(image):
 @pytest.mark.filterwarnings("ignore:some pixels are missing")
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize(
-    ("value", "word"), [(0, "zeros"), (-1.6375e30, "HEALPix"), (-999.9, "a value far below")]
+    ("value", "word"),
+    [
+        (0, "zeros"),
+        (-1.6375e30, "HEALPix"),
+        (-999.9, "a value far"),
+        (1e20, "(a value far|pixels of 1e)"),
+    ],
 )
 def test_operations_see_the_twins_image(name, value, word, device):
     image = damaged(1, value)
@@ -92,7 +98,9 @@ def test_every_instruction_set_finds_a_hole_in_any_column(simd_target):
 
 
 @pytest.mark.filterwarnings("ignore:.*padded with")
-@pytest.mark.parametrize(("value", "missing"), [(0, None), (-0.0, None), (-999, None), (7, 7)])
+@pytest.mark.parametrize(
+    ("value", "missing"), [(0, None), (-0.0, None), (-999, None), (1e10, None), (7, 7)]
+)
 def test_a_kernel_vouches_for_no_row_with_a_flaw(simd_target, value, missing):
     """Each frame has one short run, in another row and column. Tiles have 16 rows."""
     stack = np.random.default_rng(0).normal(20, 1, (40, 40, 4100)).astype(np.float32)
@@ -235,9 +243,23 @@ def test_a_low_area_is_padding_only_far_below_noisy_data():
     assert not takes_for_padding(np.where((X % 9 == 0) & (Y % 9 == 0), -999, noise))
 
 
+def test_a_high_area_is_padding_only_far_above_the_data():
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    for value in 1e20, 9.96921e36, np.finfo("f4").max:
+        for data in 50 + 3 * noise, 30 + 0.1 * X:
+            for area in OUTSIDE, Y < 2, X == 77, (X < 5) & (Y == 9):
+                assert takes_for_padding(np.where(area, value, data).astype("f4"))
+    assert takes_for_padding(np.where(OUTSIDE, 1e15, noise))
+    columns = (1e21 * np.exp(2 * cloud())).astype("f4")
+    assert takes_for_padding(np.where(OUTSIDE, np.float32(1e30), columns))
+    assert not takes_for_padding(columns)
+    assert not takes_for_padding(np.clip(columns, 1e20, 1e22))
+    assert not takes_for_padding(np.where(OUTSIDE, 2**32 - 1, 50 + 3 * noise).astype("u4"))
+
+
 @pytest.mark.filterwarnings("ignore:.*padded with")
 @pytest.mark.parametrize("name", ["curvature", "smoothed", "rht", "hog"])
-@pytest.mark.parametrize("padding", [0, -9999])
+@pytest.mark.parametrize("padding", [0, -9999, 1e20])
 def test_chunks_agree_with_the_whole(name, padding):
     image = damaged(3, padding)
     whole = OPERATIONS[name](image, device="cpu")
@@ -302,7 +324,7 @@ def test_the_kernels_compile_with_nvrtc():
     require_nvrtc()
     macros = {"GROUP": 128, "ROWS": 16, "JUDGED_ROWS": 15, "AREA_RUN": 6, "AREA_REACH": 3}
     macros |= {"FOUND_GAP": 1, "FOUND_BLANK": 2, "FOUND_NAMED": 4, "FOUND_ZEROS": 8}
-    macros |= {"FOUND_FILL": 16, "ABOVE_FILL_VALUES": -98.5}
+    macros |= {"FOUND_FILL": 16, "LEAST_ORDINARY": -98.5, "MOST_ORDINARY": 9e9}
     for pixel, to in ("float", "float"), ("int", "double"):
         words = {name: str(value) for name, value in macros.items()} | {"PIXEL": pixel, "TO": to}
         _native.nvrtc_report("filters/missing/kernels/mend.cl", words, 90)  # It throws if not.

@@ -1,10 +1,11 @@
 // Whether pixels are ordinary, as engine/checked_source.hpp defines that.
 
-// Of the pixels seen so far: the least, and the least in size. NaN is not seen.
+// Of the pixels seen so far: the least, and the least margin from zero or below MOST_ORDINARY. NaN
+// is not seen.
 #define NONE_SEEN make_float2(1.0f, 1.0f)
 
 FUNCTION float2 see(float2 seen, float pixel) {
-  return make_float2(fmin(seen.x, pixel), fmin(seen.y, fabs(pixel)));
+  return make_float2(fmin(seen.x, pixel), fmin(seen.y, fmin(fabs(pixel), MOST_ORDINARY - pixel)));
 }
 
 FUNCTION bool are_ordinary(float2 seen) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/math.hpp"
+#include "engine/ordinary.hpp"
 #include "filters/missing/host.hpp"
 
 namespace etendue::filters {
@@ -17,7 +18,7 @@ std::vector<std::uint32_t> GpuMender::find(std::uint32_t wanted) {
   queue_.fill(found, 0);
   launch("find_missing", pixels_,
          {{"named", rule_.named(pixels_.type)},
-          {"floors", floors_},
+          {"ranges", ranges_},
           {"wanted", wanted},
           {"found", found}});
   return queue_.download<std::uint32_t>(found, pixels_.shape.frames);
@@ -31,22 +32,22 @@ std::uint32_t GpuMender::search() {
   if (rule_.seeks_blanks())
     wanted |= kFoundBlank | (rule_.seeks_areas() ? kFoundAreas : kFoundNamed);
   found_ = find(wanted);
-  const std::vector<double> floors = judge_areas();
+  const std::vector<DataRange> ranges = judge_areas();
   if ((in_any_frame() & kFoundFill) != 0) {
-    floors_ = queue_.upload(floors);
-    const std::vector<std::uint32_t> below = find(kFoundFill);
-    for (std::size_t i = 0; i < found_.size(); ++i) found_[i] &= below[i] | ~kFoundFill;
+    ranges_ = queue_.upload(ranges);
+    const std::vector<std::uint32_t> outside = find(kFoundFill);
+    for (std::size_t i = 0; i < found_.size(); ++i) found_[i] &= outside[i] | ~kFoundFill;
   }
   return in_any_frame();
 }
 
 // Only the judged rows come to the host, and only if there are areas of one value.
-std::vector<double> GpuMender::judge_areas() {
+std::vector<DataRange> GpuMender::judge_areas() {
   constexpr Index kPixelsAtOnce = 1 << 20;
   const Index width = pixels_.shape.width;
   const Index batch = ceil_div(kPixelsAtOnce, width * kJudgedRows);
   const auto has_run = [](std::uint32_t bits) { return (bits & kFoundAreas) != 0; };
-  std::vector<double> floors(found_.size(), Padding{}.floor);
+  std::vector<DataRange> ranges(found_.size());
   for (Index first = 0; first < pixels_.shape.frames; first += batch) {
     const std::span found(&found_[first], std::min(batch, pixels_.shape.frames - first));
     if (std::ranges::none_of(found, has_run)) continue;
@@ -74,10 +75,10 @@ std::vector<double> GpuMender::judge_areas() {
     }
     for (std::size_t i = 0; i < found.size(); ++i) {
       if (!paddings[i].zeros) found[i] &= ~kFoundZeros;
-      floors[first + i] = paddings[i].floor;
+      ranges[first + i] = paddings[i].range;
     }
   }
-  return floors;
+  return ranges;
 }
 
 void GpuMender::judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
@@ -111,7 +112,7 @@ std::unique_ptr<Source> GpuMender::mended_copy() {
     if (blanks) {
       step("blank_missing", {{"named", rule_.named(pixels_.type)},
                              {"found", queue_.upload(found_)},
-                             {"floors", floors_}});
+                             {"ranges", ranges_}});
     }
     if (fills) step("fill_holes", {{"side", rule_.fill}, {"range", rule_.range}});
   } catch (const gpu::OutOfMemory&) {
@@ -135,7 +136,7 @@ void GpuMender::launch(const char* kernel, const gpu::ResidentPixels& from,
                            {"height", from.shape.height},
                            {"groups_across", across},
                            {"groups_per_frame", groups}});
-  queue_.launch(gpu::Program{"filters/missing/kernels/mend.cl"}
+  queue_.launch(engine::seeing_ordinary({"filters/missing/kernels/mend.cl"})
                     .define("PIXEL", gpu::type_in_kernels(from.type))
                     .define("TO", gpu::type_in_kernels(mended_type(from.type)))
                     .define("GROUP", kThreads)
@@ -147,8 +148,7 @@ void GpuMender::launch(const char* kernel, const gpu::ResidentPixels& from,
                     .define("FOUND_BLANK", kFoundBlank)
                     .define("FOUND_NAMED", kFoundNamed)
                     .define("FOUND_ZEROS", kFoundZeros)
-                    .define("FOUND_FILL", kFoundFill)
-                    .define("ABOVE_FILL_VALUES", std::to_string(kAboveFillValues)),
+                    .define("FOUND_FILL", kFoundFill),
                 kernel, {{groups * from.shape.frames}, {kThreads}}, more);
 }
 

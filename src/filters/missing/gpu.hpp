@@ -21,8 +21,8 @@ class GpuMender {
   /// For each frame, those of the `wanted` bits that apply.
   std::vector<std::uint32_t> find(std::uint32_t wanted);
 
-  /// Drops the zeros that are no padding from what was found, and returns each frame's floor.
-  std::vector<double> judge_areas();
+  /// Drops the zeros that are no padding from what was found, and returns each frame's range.
+  std::vector<DataRange> judge_areas();
 
   /// `rows` has the judged rows of each frame in turn.
   void judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
@@ -35,7 +35,7 @@ class GpuMender {
   const gpu::ResidentPixels& pixels_;
   MissingRule rule_;
   gpu::Queue queue_;
-  gpu::Buffer floors_;
+  gpu::Buffer ranges_;
   std::vector<std::uint32_t> found_;
 };
 

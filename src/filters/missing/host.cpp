@@ -4,35 +4,10 @@
 
 #include "core/cancellation.hpp"
 #include "filters/level.hpp"
+#include "filters/missing/pixel_rule.hpp"
 
 namespace etendue::filters {
-namespace in_kernel_dialect {
-
-using i64 = Index;
-using std::fabs, std::fmax, std::fmin, std::isfinite, std::max, std::min;
-
-// NOLINTBEGIN
-template <class PIXEL>
-struct PixelRule {
-  static constexpr int AREA_RUN = kAreaRun;
-  static constexpr int AREA_REACH = kAreaReach;
-#define FUNCTION static
-#define GLOBAL
-#include "filters/missing/kernels/rule.cl"
-#undef FUNCTION
-#undef GLOBAL
-
-  static Plane plane_of(View<const PIXEL> view) {
-    return {view.data, view.stride, static_cast<int>(view.width), static_cast<int>(view.height)};
-  }
-};
-// NOLINTEND
-
-}  // namespace in_kernel_dialect
-
 namespace {
-
-using in_kernel_dialect::PixelRule;
 
 constexpr Index kMendedRows = 48;  // At once.
 
@@ -87,7 +62,8 @@ MendedRows::MendedRows(const Source& image, const MissingRule& rule, const Sourc
       verdicts_(image.shape().frames) {}
 
 Padding MendedRows::padding_in(Index frame) const {
-  return rule_.seeks_areas() ? Padding{verdicts_[frame].zeros, verdicts_[frame].floor} : Padding{};
+  const Verdict& verdict = verdicts_[frame];
+  return rule_.seeks_areas() ? Padding{verdict.zeros, {verdict.floor, verdict.ceiling}} : Padding{};
 }
 
 void MendedRows::judge(Index frame) const {
@@ -100,13 +76,14 @@ void MendedRows::judge(Index frame) const {
     padding = padding_of(others_, frame, judged_rows(varied_rows(others_, frame)), type, rule_);
   }
   verdict.zeros = padding.zeros;
-  verdict.floor = padding.floor;
+  verdict.floor = padding.range.floor;
+  verdict.ceiling = padding.range.ceiling;
   verdict.given = true;
 }
 
 bool MendedRows::may_pad(Index frame, double value) const {
   const auto fits = [value](const Padding& padding) {
-    return value == 0 ? padding.zeros : value < padding.floor;
+    return value == 0 ? padding.zeros : padding.range.excludes(value);
   };
   if (!verdicts_[frame].given && fits(padding_in(frame))) judge(frame);
   return fits(padding_in(frame));
@@ -114,9 +91,9 @@ bool MendedRows::may_pad(Index frame, double value) const {
 
 Suspects MendedRows::suspects_in(Index frame, bool gaps) const {
   constexpr double kAboveBlank = -1e30;
-  const Padding padding = padding_in(frame);
-  return {padding.zeros ? 0 : named_, gaps,
-          rule_.seeks_blanks() ? std::max(padding.floor, kAboveBlank) : padding.floor};
+  Padding padding = padding_in(frame);
+  if (rule_.seeks_blanks()) padding.range.floor = std::max(padding.range.floor, kAboveBlank);
+  return {padding.zeros ? 0 : named_, gaps, padding.range};
 }
 
 template <class T>
@@ -127,7 +104,7 @@ bool MendedRows::is_sound(Index frame, View<const T> rows) const {
     for (Index x = 0; (x = next_suspect(suspects, row, x, rows.width)) < rows.width; ++x) {
       if (!std::isfinite(row[x]) || may_pad(frame, row[x])) return false;
       suspects = suspects_in(frame, suspects.gaps);
-      if (row[x] == static_cast<T>(suspects.mark) || row[x] < suspects.floor) return false;
+      if (row[x] == static_cast<T>(suspects.mark) || suspects.range.excludes(row[x])) return false;
     }
   }
   return true;
@@ -181,8 +158,7 @@ void MendedRows::mend(Index frame, Rows rows, AnyView to) const {
       fills.emplace_back(pixels.row(y) + x + i, Rule::filled_value(plane, x + i, y));
     }
   };
-  if (rule_.fill > 0)
-    for_each_suspect_run<T>({NAN, true, Padding{}.floor}, pixels.view(), own, fill);
+  if (rule_.fill > 0) for_each_suspect_run<T>({NAN, true, {}}, pixels.view(), own, fill);
   for (const auto& [pixel, value] : fills) *pixel = value;
   convert(pixels.view().rows(own.first, own.count), to);
 }

@@ -50,7 +50,8 @@ class MendedRows final : public engine::CheckedSource {
     std::mutex judging;
     std::atomic<bool> given = false;
     std::atomic<bool> zeros = true;
-    std::atomic<double> floor = kAboveFillValues;
+    std::atomic<double> floor = kOrdinaryRange.floor;
+    std::atomic<double> ceiling = kOrdinaryRange.ceiling;
   };
 
   /// A frame is judged when the first pixel is met that may be padding. Until then any may be.

@@ -63,7 +63,7 @@ bool Mended::report(std::string_view name) const {
       "{} is padded with {}, taken as missing: set missing to none if these are values", name,
       padded_with_                 ? fmt::format("pixels of {:g}", *padded_with_)
       : (found & kFoundZeros) != 0 ? "zeros"
-      : (found & kFoundFill) != 0  ? "a value far below its data"
+      : (found & kFoundFill) != 0  ? "a value far from its data"
                                    : "HEALPix's blank"));
   return true;
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/pixels.hpp"
+#include "filters/missing/pixel_rule.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::filters {
@@ -33,6 +34,13 @@ constexpr double kNearlyZero = 0.05;
 // middle.
 constexpr double kLowEnd = 0.05;
 constexpr double kSpreadsToFloor = 10;
+
+// A saturated star is flat too, so a high one is so many times the size of most of the data.
+constexpr double kSizesToCeiling = 1e7;
+
+// float32 leaves no such room above the largest data, and its usual fill values are above this.
+constexpr double kTopOfFloats = 9e36;
+constexpr double kSizesToTop = 100;
 
 // What rows show of a frame's zeros and of its data, which are its other finite pixels.
 class Census {
@@ -63,17 +71,28 @@ class Census {
 
   Padding padding(Index width) const {
     const bool thin = std::ssize(data_) < std::min(kAmpleJudgedPixels, kJudgedRows * width / 2);
-    if (std::ssize(data_) < kLeastJudgedPixels || share(repeats_) > kMostRepeats ||
-        share(inflections_) < kLeastInflections) {
-      return {.needs_other_rows = thin};
+    if (std::ssize(data_) < kLeastJudgedPixels) return {.needs_other_rows = thin};
+    if (share(repeats_) > kMostRepeats || share(inflections_) < kLeastInflections) {
+      return {.range = {.ceiling = ceiling()}, .needs_other_rows = thin};
     }
     const double low = quantile(data_, kLowEnd);
-    const double floor = std::min(low - kSpreadsToFloor * (median(data_) - low), kAboveFillValues);
-    return {zeros_are_padding(width), static_cast<float>(floor), thin};
+    const double floor =
+        std::min(low - kSpreadsToFloor * (median(data_) - low), kOrdinaryRange.floor);
+    return {zeros_are_padding(width), {as_float32(floor), ceiling()}, thin};
   }
 
  private:
-  static bool is_data(double value) { return value != 0 && std::abs(value) < 1e30; }
+  static bool is_data(double value) {
+    using Rule = PixelRule<double>;
+    return value != 0 && std::isfinite(value) && !Rule::is_blank(value) &&
+           !Rule::is_usual_fill(value);
+  }
+
+  double ceiling() const {
+    const double size = std::max(quantile(data_, 1 - kLowEnd), -quantile(data_, kLowEnd));
+    const double far = std::max(kSizesToCeiling * size, kOrdinaryRange.ceiling);
+    return as_float32(kSizesToTop * size < kTopOfFloats ? std::min(far, kTopOfFloats) : far);
+  }
 
   double share(Index part) const {
     return static_cast<double>(part) / static_cast<double>(data_.size());
@@ -227,8 +246,8 @@ Padding padding_of(const Source& image, Index frame, std::span<const Index> rows
     const std::span row(pixels.row(y), pixels.width());
     // What may be a fill value must not count as data.
     for_each_run(row, [&](std::span<double> run) {
-      const bool low = run[0] < kAboveFillValues && std::ssize(run) >= kAreaRun;
-      if (low || run[0] == rule.missing) std::ranges::fill(run, NAN);
+      const bool far = kOrdinaryRange.excludes(run[0]) && std::ssize(run) >= kAreaRun;
+      if (far || run[0] == rule.missing) std::ranges::fill(run, NAN);
     });
     census.add(row);
   }
@@ -251,8 +270,8 @@ MissingRule settled(MissingRule rule, const Source& judged) {
   named.missing =
       std::ranges::max_element(in_areas, {}, [](auto& area) { return area.second; })->first;
   const Padding padding = padding_of(judged, frame, rows, judged.type(), named);
-  const bool noisy = std::isfinite(padding.floor);
-  const bool usual = *named.missing == 0 || *named.missing < padding.floor;
+  const bool noisy = std::isfinite(padding.range.floor);
+  const bool usual = *named.missing == 0 || *named.missing < padding.range.floor;
   return noisy && !usual && !comes_by_chance(pixels.view(), *named.missing) ? named : rule;
 }
 

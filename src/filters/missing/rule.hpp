@@ -18,8 +18,16 @@ inline constexpr int kAreaRun = 6;
 /// Others of its value this near to such a run are part of its area.
 inline constexpr int kAreaReach = 3;
 
-/// The fill values that programs use, such as -99, -9999 and -32768, lie below this.
-inline constexpr double kAboveFillValues = engine::kLeastOrdinary;
+/// Fill values lie below `floor` or above `ceiling`. By default none does.
+struct DataRange {
+  bool excludes(double value) const { return value < floor || value > ceiling; }
+
+  double floor = -std::numeric_limits<double>::infinity();
+  double ceiling = std::numeric_limits<double>::infinity();
+};
+
+/// The fill values that programs use, such as -99, -32768 and 1e20, lie outside this.
+inline constexpr DataRange kOrdinaryRange{engine::kLeastOrdinary, engine::kMostOrdinary};
 
 struct MissingRule {
   std::optional<double> missing = {};  ///< As the operations' option.
@@ -35,7 +43,7 @@ struct MissingRule {
   bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
   bool changes_ordinary_pixels() const {
-    return missing && *missing >= kAboveFillValues && *missing != 0;
+    return missing && !std::isnan(*missing) && !kOrdinaryRange.excludes(*missing) && *missing != 0;
   }
   bool does_nothing() const { return !seeks_blanks() && fill == 0; }
 
@@ -77,8 +85,8 @@ std::vector<Index> judged_rows(std::span<const std::uint32_t> varied);
 struct Padding {
   bool zeros = false;  ///< The frame is noisy and seldom zero, and is neither sparse nor clipped.
 
-  /// Those below this, which is far below a noisy frame's data.
-  double floor = -std::numeric_limits<double>::infinity();
+  /// Those outside this, which reaches far beyond the data. Only a noisy frame has a floor.
+  DataRange range = {};
 
   bool needs_other_rows = false;  ///< These were nearly all blank.
 };

@@ -18,16 +18,19 @@ Index find_suspect(const filters::Suspects& suspects, const T* row, Index x, Ind
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   const auto mark = static_cast<T>(suspects.mark);
-  const auto floor = static_cast<T>(suspects.floor);
+  const auto floor = static_cast<T>(suspects.range.floor);
+  const auto ceiling = static_cast<T>(suspects.range.ceiling);
   const auto marks = hn::Set(d, mark);
   const auto floors = hn::Set(d, floor);
+  const auto ceilings = hn::Set(d, ceiling);
   const auto seeks_gaps = hn::FirstN(d, suspects.gaps ? lanes : 0);
   const auto any_in = [&](const T* at, int vectors) HWY_ATTR {
     auto hits = hn::FirstN(d, 0);
     auto sum = hn::Zero(d);
     for (Index i = 0; i < vectors; ++i) {
       const auto pixels = hn::LoadU(d, at + i * lanes);
-      hits = hn::Or(hits, hn::Or(hn::Eq(pixels, marks), hn::Lt(pixels, floors)));
+      const auto outside = hn::Or(hn::Lt(pixels, floors), hn::Gt(pixels, ceilings));
+      hits = hn::Or(hits, hn::Or(hn::Eq(pixels, marks), outside));
       sum = hn::Add(sum, pixels);
     }
     return !hn::AllFalse(d, hn::Or(hits, hn::AndNot(hn::IsFinite(sum), seeks_gaps)));
@@ -41,7 +44,8 @@ Index find_suspect(const filters::Suspects& suspects, const T* row, Index x, Ind
       if (x + lanes > width && !any_in(row + width - lanes, 1)) break;
     }
     for (const Index end = HWY_MIN(x + lanes, width); x < end; ++x) {
-      if (row[x] == mark || row[x] < floor || (suspects.gaps && !std::isfinite(row[x]))) return x;
+      const bool outside = row[x] < floor || row[x] > ceiling;
+      if (row[x] == mark || outside || (suspects.gaps && !std::isfinite(row[x]))) return x;
     }
   }
   return width;

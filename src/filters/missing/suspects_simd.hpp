@@ -1,15 +1,15 @@
 // The search that lets a clean row pass at the speed of the cache.
 #pragma once
 
-#include "etendue/image.hpp"
+#include "filters/missing/rule.hpp"
 
 namespace etendue::filters {
 
 /// Pixels that the rule for missing ones may concern.
 struct Suspects {
-  double mark;   ///< Those equal to this, which may be NaN.
-  bool gaps;     ///< Those that are not finite.
-  double floor;  ///< Those below this.
+  double mark;      ///< Those equal to this, which may be NaN.
+  bool gaps;        ///< Those that are not finite.
+  DataRange range;  ///< Those outside this.
 };
 
 /// The first from `x` on, or else `width`.

@@ -10,23 +10,25 @@
   if (x >= width) return
 
 // Adds the bits of `wanted` that apply to each frame's `found`. Nearly all threads only load.
-// Until the frames' `floors` are known, they are null.
+// `ranges` has each frame's floor and ceiling, and is null until those are known.
 KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, i64 start,
                                            i64 pitch, i64 frame_stride, int width, int height,
                                            u32 groups_across, u32 groups_per_frame, double named,
-                                           GLOBAL const double* RESTRICT floors, u32 wanted,
+                                           GLOBAL const double* RESTRICT ranges, u32 wanted,
                                            GLOBAL u32* found) {
   FIND_PLACE();
   const TO mark = wanted & FOUND_ZEROS ? (TO)0 : (TO)named;
   const TO lowest =
-      wanted & FOUND_FILL ? (TO)(floors ? floors[frame] : ABOVE_FILL_VALUES) : (TO)-1e30f;
+      wanted & FOUND_FILL ? (TO)(ranges ? ranges[2 * frame] : LEAST_ORDINARY) : (TO)-1e30f;
+  const TO highest =
+      wanted & FOUND_FILL ? (TO)(ranges ? ranges[2 * frame + 1] : MOST_ORDINARY) : (TO)1e30f;
   TO column[ROWS];
 #pragma unroll
   for (int i = 0; i < ROWS; ++i) column[i] = (TO)plane.corner[min(top + i, height - 1) * pitch + x];
   bool suspect = false;
 #pragma unroll
   for (int i = 0; i < ROWS; ++i)
-    suspect |= !(column[i] < (TO)1e30f) | (column[i] < lowest) | (column[i] == mark);
+    suspect |= !(column[i] <= highest) | (column[i] < lowest) | (column[i] == mark);
   if (!suspect) return;
   const u32 sought = wanted & ~found[frame];
   u32 bits = 0;
@@ -36,10 +38,11 @@ KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, 
     if (!isfinite(value)) bits |= FOUND_GAP;
     if (is_blank(value)) bits |= FOUND_BLANK;
     if (value == named) bits |= FOUND_NAMED;
-    const u32 area = value == 0                                              ? FOUND_ZEROS
-                     : value < lowest && isfinite(value) && !is_blank(value) ? FOUND_FILL
-                                                                             : 0;
-    if ((sought & area) && is_in_run(plane, x, y, plane.corner[y * pitch + x])) bits |= area;
+    const bool far = (value < lowest || value > highest) && isfinite(value) && !is_blank(value);
+    const u32 area = value == 0 ? FOUND_ZEROS : far ? FOUND_FILL : 0;
+    if ((sought & area) &&
+        (is_usual_fill(value) || is_in_run(plane, x, y, plane.corner[y * pitch + x])))
+      bits |= area;
     bits &= sought;
   }
   if (bits != 0) atomic_or(&found[frame], bits);
@@ -74,7 +77,7 @@ KERNEL THREADS(GROUP, 1) void blank_missing(GLOBAL const PIXEL* RESTRICT pixels,
                                             i64 pitch, i64 frame_stride, int width, int height,
                                             u32 groups_across, u32 groups_per_frame, double named,
                                             GLOBAL const u32* RESTRICT found,
-                                            GLOBAL const double* RESTRICT floors,
+                                            GLOBAL const double* RESTRICT ranges,
                                             GLOBAL TO* RESTRICT to) {
   FIND_PLACE();
   const u32 bits = found[frame];
@@ -82,7 +85,8 @@ KERNEL THREADS(GROUP, 1) void blank_missing(GLOBAL const PIXEL* RESTRICT pixels,
     const double value = value_at(plane, x, y);
     const bool may_pad = value == 0
                              ? (bits & FOUND_ZEROS) != 0
-                             : (bits & FOUND_FILL) && isfinite(value) && value < floors[frame];
+                             : (bits & FOUND_FILL) && isfinite(value) &&
+                                   (value < ranges[2 * frame] || value > ranges[2 * frame + 1]);
     const bool missing = value == named || ((bits & FOUND_BLANK) && is_blank(value)) ||
                          (may_pad && is_in_area(plane, x, y));
     to[((i64)frame * height + y) * width + x] = missing ? (TO)NAN_F : (TO)value;

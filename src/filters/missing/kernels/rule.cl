@@ -1,4 +1,4 @@
-// The rule for one pixel of type PIXEL. The CPU compiles this file too: see host.cpp.
+// The rule for one pixel of type PIXEL. The CPU compiles this file too: see pixel_rule.hpp.
 
 // Rows of a frame. Nothing lies beyond them.
 typedef struct {
@@ -33,6 +33,14 @@ FUNCTION bool is_blank(double value) {
   return fabs(value + 1.6375e30) < 1e24;
 }
 
+// The huge values of either sign that programs write for none: NumPy's, many a model's, netCDF's
+// and the largest float32. No measurement hits them, so one such pixel is as sure a sign as a run.
+FUNCTION bool is_usual_fill(double value) {
+  const double size = fabs(value);
+  return fabs(size - 1e20) < 1e13 || fabs(size - 1e30) < 1e23 || fabs(size - 9.96921e36) < 1e30 ||
+         fabs(size - 3.402823e38) < 1e32;
+}
+
 // Whether a pixel of this value is one of AREA_RUN or more along (dx, dy).
 FUNCTION bool is_in_run_along(Plane plane, int x, int y, PIXEL value, int dx, int dy) {
   int count = 1;
@@ -50,7 +58,7 @@ FUNCTION bool is_in_run(Plane plane, int x, int y, PIXEL value) {
 // runs.
 FUNCTION bool is_in_area(Plane plane, int x, int y) {
   const PIXEL value = plane.corner[y * plane.pitch + x];
-  if (is_in_run(plane, x, y, value)) return true;
+  if (is_usual_fill((double)value) || is_in_run(plane, x, y, value)) return true;
   for (int v = y - AREA_REACH; v <= y + AREA_REACH; ++v) {
     for (int u = x - AREA_REACH; u <= x + AREA_REACH; ++u) {
       if (is_in_run(plane, u, v, value)) return true;
