@@ -92,8 +92,9 @@ nb::tuple run(JobRequest& request, const nb::callable& allocate, nb::list told,
     const nb::gil_scoped_acquire gil;
     const nb::object made = allocate(nb::make_tuple(shape.frames, shape.height, shape.width),
                                      std::string(name_of(type)));
-    ImageStore store{sink_of(nb::cast<OutputArray>(made[0])),
-                     shared_source_of(nb::cast<InputArray>(made[0]))};
+    const auto array = nb::cast<OutputArray>(made[0]);
+    ImageStore store{sink_of(array),
+                     shared_source_of({InputArray::Plain(array), false, array.stream})};
     arrays[store.source.get()] = made[1];
     return store;
   };

@@ -82,4 +82,4 @@ def new_frames(like: Any, shape: tuple[int, ...], dtype: DTypeLike) -> tuple[Any
         array = np.empty(shape, dtype)
         return array, array
     array = empty_like(like, shape, dtype)
-    return GpuArray(array), array
+    return GpuArray(array, dense=True), array

@@ -70,9 +70,11 @@ def empty_like(array: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
 class GpuArray:
     """As much of a NumPy array as the package needs, over either library's array."""
 
-    __slots__ = ("_array", "_torch", "dtype", "ndim", "shape", "size")
+    __slots__ = ("_array", "_dense", "_torch", "dtype", "ndim", "shape", "size")
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, dense: bool = False) -> None:
+        """`dense`: it is known to have no gaps."""
+        self._dense = dense
         self._torch = sys.modules["torch"] if _is_tensor(array) else None
         self._array = array.detach() if self._torch and array.requires_grad else array
         self.shape: tuple[int, ...] = tuple(array.shape)
@@ -86,16 +88,19 @@ class GpuArray:
     def packed(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> "GpuArray":
         """As [frame, y, x] of `dtype`, copied only for its type or if kernels cannot follow it.
 
-        They follow any gaps between rows and between frames, but none within a row.
+        They follow any gaps between rows and between frames, but none within a row. The result
+        takes this object's place.
         """
         array = self._array
+        dense = array.is_contiguous() if self._torch else array.flags.c_contiguous
+        if dense and self.dtype == dtype:
+            self._dense, self.shape, self.ndim = True, shape, len(shape)
+            return self
         if self._torch:
             if array.dtype != _tensor_type(dtype):
                 array = array.to(_tensor_type(dtype))
             frames = GpuArray(array.reshape(shape))
             return frames if frames._in_rows() else GpuArray(frames._array.contiguous())
-        if self.dtype == dtype and array.flags.c_contiguous:
-            return GpuArray(array.reshape(shape))
         with array.device:
             frames = GpuArray(array.astype(dtype, copy=False).reshape(shape))
             return frames if frames._in_rows() else GpuArray(frames._array.copy(order="C"))
@@ -114,6 +119,8 @@ class GpuArray:
     def _strides(self) -> tuple[int, int, int]:
         """In pixels. The libraries give an axis of length one any stride."""
         frames, height, width = self.shape
+        if self._dense:
+            return height * width, width, 1
         if self._torch:
             frame, row, column = self._array.stride()
         else:

@@ -129,6 +129,10 @@ def _column(named: tuple[str, Any], unit: str) -> tuple[str, str, bool, Any]:
     return name, unit, text, rows.view(np.uint8) if text else rows
 
 
+def _shape_of(array: Any) -> tuple[int, ...]:
+    return tuple(array.shape if hasattr(array, "shape") else np.shape(array))
+
+
 def memory_file(
     parts: Parts,
     label: str = "image",
@@ -156,7 +160,7 @@ def memory_file(
         if without_pixels and is_lazy(array):
             array = np.broadcast_to(np.zeros(array.shape[-1:], array.dtype), array.shape)
         frames = as_frames(array, label)
-        shape = array.shape if hasattr(array, "shape") else np.shape(array)
+        shape = _shape_of(array)
         if stack and isinstance(frames, np.ndarray):
             frames = frames.reshape(_native.stack_shape(shape))
         file.add_image(part.name, part.cards, shape, frames)
@@ -222,7 +226,7 @@ class Argument:
     @property
     def shape(self) -> tuple[int, ...]:
         if self.parts:
-            return tuple(np.shape(self.array))
+            return _shape_of(self.array)
         return ImageFile(self.paths[0], self._chosen or None).shape
 
     @property

@@ -11,8 +11,6 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from . import _native
 from ._arrays import new_frames
 from ._files import encoded, refuse_existing
@@ -105,7 +103,7 @@ class Call:
     def shaped(self, values: Any, frame: bool = False) -> Any:
         """A map with the shape and labels of the first input, or of one `frame` of it."""
         first = self.first
-        if first.parts and not frame and values.shape != (shape := np.shape(first.array)):
+        if first.parts and not frame and values.shape != (shape := first.shape):
             values = values.reshape(shape)
         return values if first.labels is None else labelled(values, first.labels, first.value.dims)
 

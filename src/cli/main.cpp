@@ -74,38 +74,37 @@ class Subcommand final : public jobs::Arguments, public batch::Invocation {
     return outcome;
   }
 
-  void input(const std::string& name, std::string& path, const std::string& help) override {
-    inputs_.push_back(app_->add_option(name, path, help)->required()->type_name(""));
+  void input(std::string_view name, std::string& path, std::string_view help) override {
+    inputs_.push_back(add(name, path, help)->required()->type_name(""));
   }
 
-  void inputs(const std::string& name, std::vector<std::string>& paths,
-              const std::string& help) override {
-    inputs_.push_back(
-        app_->add_option(name, paths, help)->required()->type_name("")->allow_extra_args());
+  void inputs(std::string_view name, std::vector<std::string>& paths,
+              std::string_view help) override {
+    inputs_.push_back(add(name, paths, help)->required()->type_name("")->allow_extra_args());
   }
 
-  void option(const std::string& flags, const std::string& kind, std::string& value,
-              const std::string& help) override {
+  void option(std::string_view flags, std::string_view kind, std::string& value,
+              std::string_view help) override {
     values_.push_back(shared_option(flags, kind, value, help));
   }
 
-  void repeated_option(const std::string& flags, const std::string& kind,
-                       std::vector<std::string>& values, const std::string& help) override {
-    inputs_.push_back(app_->add_option(flags, values, help)->type_name(kind)->check(not_empty()));
+  void repeated_option(std::string_view flags, std::string_view kind,
+                       std::vector<std::string>& values, std::string_view help) override {
+    inputs_.push_back(add(flags, values, help)->type_name(std::string(kind))->check(not_empty()));
   }
 
-  void further_outputs(const std::string& flags, std::vector<std::string>& paths,
-                       const std::string& help) override {
-    outputs_.push_back(app_->add_option(flags, paths, help)->type_name("FILE")->check(not_empty()));
+  void further_outputs(std::string_view flags, std::vector<std::string>& paths,
+                       std::string_view help) override {
+    outputs_.push_back(add(flags, paths, help)->type_name("FILE")->check(not_empty()));
   }
 
-  void list_option(const std::string& flags, std::vector<std::string>& values,
-                   const std::string& help) override {
-    app_->add_option(flags, values, help)->type_name("NAME,...")->allow_extra_args(false);
+  void list_option(std::string_view flags, std::vector<std::string>& values,
+                   std::string_view help) override {
+    add(flags, values, help)->type_name("NAME,...")->allow_extra_args(false);
   }
 
-  void flag(const std::string& flags, bool& value, const std::string& help) override {
-    app_->add_flag(flags, value, help);
+  void flag(std::string_view flags, bool& value, std::string_view help) override {
+    app_->add_flag(std::string(flags), value, std::string(help));
   }
 
   void parameters(const Parameters& table) override {
@@ -136,7 +135,7 @@ class Subcommand final : public jobs::Arguments, public batch::Invocation {
                   "auto (default), cpu, cuda[:N] or opencl[:N]; several; or all the GPUs");
   }
 
-  void writes_output(const std::string& help) override {
+  void writes_output(std::string_view help) override {
     writes_output_ = true;
     shared_option("-o,--output", "FILE", flags_.output, help);
     may_force("Replace files that exist");
@@ -144,16 +143,21 @@ class Subcommand final : public jobs::Arguments, public batch::Invocation {
 
   void writes_own_files() override { writes_output_ = true; }
 
-  void may_force(const std::string& help) override { flag("-f,--force", flags_.force, help); }
+  void may_force(std::string_view help) override { flag("-f,--force", flags_.force, help); }
 
-  void draws_preview(const std::string& help) override {
+  void draws_preview(std::string_view help) override {
     shared_option("--preview", "FILE.png", flags_.preview, help);
   }
 
  private:
-  const CLI::Option* shared_option(const std::string& flags, const std::string& kind,
-                                   std::string& value, const std::string& help) {
-    return app_->add_option(flags, value, help)->type_name(kind)->check(not_empty());
+  template <class Value>
+  CLI::Option* add(std::string_view flags, Value& value, std::string_view help) {
+    return app_->add_option(std::string(flags), value, std::string(help));
+  }
+
+  const CLI::Option* shared_option(std::string_view flags, std::string_view kind,
+                                   std::string& value, std::string_view help) {
+    return add(flags, value, help)->type_name(std::string(kind))->check(not_empty());
   }
 
   void add_parameter(const Parameter& parameter) {

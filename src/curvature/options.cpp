@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sstream>
 
 #include "core/text.hpp"
 #include "etendue/error.hpp"
@@ -77,8 +76,8 @@ void validate(const CurvatureOptions& options) {
 std::vector<CurvatureKind> parse_curvature_kinds(const std::vector<std::string>& lists) {
   std::vector<CurvatureKind> kinds;
   for (const std::string& list : lists) {
-    std::istringstream names(list);
-    for (std::string name; std::getline(names, name, ',');) {
+    for (const std::string_view name : split(list, ',')) {
+      if (name.empty()) continue;
       for (const CurvatureKind kind : kinds_named(name)) {
         if (std::find(kinds.begin(), kinds.end(), kind) == kinds.end()) kinds.push_back(kind);
       }

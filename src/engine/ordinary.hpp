@@ -8,8 +8,10 @@ namespace etendue::engine {
 
 /// For a program that includes that file, or needs its limits.
 inline gpu::Program seeing_ordinary(gpu::Program program) {
-  return program.define("LEAST_ORDINARY", std::to_string(kLeastOrdinary) + 'f')
-      .define("MOST_ORDINARY", std::to_string(kMostOrdinary) + 'f');
+  static const std::string least = std::to_string(kLeastOrdinary) + 'f';
+  static const std::string most = std::to_string(kMostOrdinary) + 'f';
+  program.define("LEAST_ORDINARY", least).define("MOST_ORDINARY", most);
+  return program;
 }
 
 /// What kernels `report` to. One that is not `wanted` is null to them, and vouches for nothing.

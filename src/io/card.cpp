@@ -22,9 +22,11 @@ bool starts_with_escape(std::string_view text) {
          text.substr(2, 2).find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::string finish_card(std::string card, std::string_view comment) {
+std::string finish_card(std::initializer_list<std::string_view> parts, std::string_view comment) {
   constexpr std::size_t kFixedValueEnd = 30;
+  std::string card;
   card.reserve(2 * kCardLength);
+  for (const std::string_view part : parts) card += part;
   if (!comment.empty() && card.size() + 3 < kCardLength) {
     card.resize(std::max(card.size(), kFixedValueEnd), ' ');
     card.append(" / ").append(printable(comment));
@@ -50,22 +52,24 @@ CardValue parse_quoted(std::string_view field) {
 std::vector<std::string> format_text(std::string opening, std::string_view text,
                                      std::string_view comment) {
   constexpr std::size_t kRoom = kCardLength - kValueColumn - 3;  // Two quotes and '&'.
+  constexpr std::size_t kLeastText = 8;
   std::vector<std::string> cards;
   std::string piece;
   for (const char c : printable(text)) {
     const std::size_t copies = c == '\'' ? 2 : 1;
     if (piece.size() + copies > kRoom) {
-      cards.push_back(finish_card(fmt::format("{}'{}&'", opening, piece), {}));
+      cards.push_back(finish_card({opening, "'", piece, "&'"}, {}));
       opening = "CONTINUE  ";
       piece.clear();
     }
     piece.append(copies, c);
   }
   if (!cards.empty() && piece.ends_with('&')) {  // Or else it would be taken for the mark.
-    cards.push_back(finish_card(fmt::format("{}'{}&'", opening, piece), {}));
+    cards.push_back(finish_card({opening, "'", piece, "&'"}, {}));
     piece.clear();
   }
-  cards.push_back(finish_card(fmt::format("{}'{:<8}'", opening, piece), comment));
+  piece.resize(std::max(piece.size(), kLeastText), ' ');
+  cards.push_back(finish_card({opening, "'", piece, "'"}, comment));
   return cards;
 }
 
@@ -230,7 +234,8 @@ std::vector<std::string> format_cards(std::string_view keyword, const Header::Va
   if (!is_keyword(keyword)) {
     throw ArgumentError(fmt::format("'{}' cannot be a FITS keyword", keyword));
   }
-  const std::string opening = fmt::format("{:<8}= ", keyword);
+  std::string opening(keyword);
+  opening.append(kKeywordLength - keyword.size(), ' ').append("= ");
   if (const auto* text = std::get_if<std::string>(&value)) {
     return format_text(opening, *text, comment);
   }
@@ -246,7 +251,11 @@ std::vector<std::string> format_cards(std::string_view keyword, const Header::Va
     if (field.find('.') == std::string::npos)
       field.insert(std::min(field.find('E'), field.size()), ".0");
   }
-  return {finish_card(fmt::format("{}{:>20}", opening, field), comment)};
+  constexpr std::string_view kBlanks = "                    ";  // Up to where a fixed value ends.
+  std::vector<std::string> cards;
+  cards.push_back(finish_card(
+      {opening, kBlanks.substr(std::min(field.size(), kBlanks.size())), field}, comment));
+  return cards;
 }
 
 std::vector<std::string> format_commentary(std::string_view keyword, std::string_view text) {
@@ -254,7 +263,7 @@ std::vector<std::string> format_commentary(std::string_view keyword, std::string
   const std::string clean = printable(text);
   std::vector<std::string> cards;
   for (std::size_t start = 0; start < clean.size(); start += kRoom) {
-    cards.push_back(finish_card(fmt::format("{:<8}{}", keyword, clean.substr(start, kRoom)), {}));
+    cards.push_back(finish_card({fmt::format("{:<8}", keyword), clean.substr(start, kRoom)}, {}));
   }
   return cards;
 }

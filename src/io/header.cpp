@@ -83,10 +83,11 @@ std::optional<std::string> Header::text(std::string_view keyword) const {
 }
 
 void Header::set(std::string_view keyword, const Value& value, std::string_view comment) {
-  const std::vector<std::string> cards = io::format_cards(keyword, value, comment);
+  std::vector<std::string> cards = io::format_cards(keyword, value, comment);
   const auto place = find_card(cards_, keyword) - cards_.cbegin();
-  erase(keyword);
-  cards_.insert(cards_.begin() + place, cards.begin(), cards.end());
+  if (place < std::ssize(cards_)) erase(keyword);
+  cards_.insert(cards_.begin() + place, std::move_iterator(cards.begin()),
+                std::move_iterator(cards.end()));
 }
 
 void Header::erase(std::string_view keyword) {

@@ -21,40 +21,39 @@ class Arguments {
   virtual ~Arguments() = default;
 
   /// Required and positional.
-  virtual void input(const std::string& /*name*/, std::string& /*path*/,
-                     const std::string& /*help*/) {}
-  virtual void inputs(const std::string& /*name*/, std::vector<std::string>& /*paths*/,
-                      const std::string& /*help*/) {}
+  virtual void input(std::string_view /*name*/, std::string& /*path*/, std::string_view /*help*/) {}
+  virtual void inputs(std::string_view /*name*/, std::vector<std::string>& /*paths*/,
+                      std::string_view /*help*/) {}
 
   /// `flags` is as in "-m,--mask"; `kind` is what help calls the value, as in "FILE".
-  virtual void option(const std::string& /*flags*/, const std::string& /*kind*/,
-                      std::string& /*value*/, const std::string& /*help*/) {}
+  virtual void option(std::string_view /*flags*/, std::string_view /*kind*/, std::string& /*value*/,
+                      std::string_view /*help*/) {}
 
   /// Takes every word up to the next flag, as a shell's pattern gives them.
-  virtual void repeated_option(const std::string& /*flags*/, const std::string& /*kind*/,
-                               std::vector<std::string>& /*values*/, const std::string& /*help*/) {}
+  virtual void repeated_option(std::string_view /*flags*/, std::string_view /*kind*/,
+                               std::vector<std::string>& /*values*/, std::string_view /*help*/) {}
 
   /// The same for files that the command writes.
-  virtual void further_outputs(const std::string& /*flags*/, std::vector<std::string>& /*paths*/,
-                               const std::string& /*help*/) {}
+  virtual void further_outputs(std::string_view /*flags*/, std::vector<std::string>& /*paths*/,
+                               std::string_view /*help*/) {}
 
   /// Takes one word each time that it is given.
-  virtual void list_option(const std::string& /*flags*/, std::vector<std::string>& /*values*/,
-                           const std::string& /*help*/) {}
+  virtual void list_option(std::string_view /*flags*/, std::vector<std::string>& /*values*/,
+                           std::string_view /*help*/) {}
 
-  virtual void flag(const std::string& /*flags*/, bool& /*value*/, const std::string& /*help*/) {}
+  virtual void flag(std::string_view /*flags*/, bool& /*value*/, std::string_view /*help*/) {}
 
   /// A flag for each entry of a family's table.
   virtual void parameters(const Parameters& table) = 0;
 
   // The flags that commands share, whose values reach `Session`. --json and --quiet are on all.
-  virtual void reads_images() {}                              ///< --hdu, --threads, --memory
-  virtual void reads_masks() {}                               ///< --mask-hdu
-  virtual void uses_cores() {}                                ///< --threads, --memory
-  virtual void uses_device() {}                               ///< --device
-  virtual void writes_output(const std::string& /*help*/) {}  ///< --output, --force
-  virtual void may_force(const std::string& /*help*/) {}      ///< --force
-  virtual void draws_preview(const std::string& /*help*/) {}  ///< --preview
+  virtual void reads_images() {}                            ///< --hdu, --threads, --memory
+  virtual void reads_masks() {}                             ///< --mask-hdu
+  virtual void uses_cores() {}                              ///< --threads, --memory
+  virtual void uses_device() {}                             ///< --device
+  virtual void writes_output(std::string_view /*help*/) {}  ///< --output, --force
+  virtual void may_force(std::string_view /*help*/) {}      ///< --force
+  virtual void draws_preview(std::string_view /*help*/) {}  ///< --preview
   virtual void writes_own_files() {}  ///< No flag: the summary is printed only with --json.
 };
 

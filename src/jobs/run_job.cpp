@@ -1,7 +1,6 @@
 // A `JobRequest` in place of a command line.
 #include <fmt/ranges.h>
 
-#include <set>
 #include <thread>
 
 #include "etendue/jobs.hpp"
@@ -22,22 +21,23 @@ class RequestArguments final : public Arguments {
       throw ArgumentError(fmt::format("{} takes {} inputs", request_.command, next_input_));
     }
     for (const auto& [name, value] : request_.options) {
-      if (used_.contains(&value) || std::holds_alternative<std::monostate>(value)) continue;
+      if (std::holds_alternative<std::monostate>(value) || std::ranges::count(used_, &value) > 0)
+        continue;
       throw ArgumentError(fmt::format("{} has no option '{}'", request_.command, name));
     }
   }
 
-  void input(const std::string& name, std::string& path, const std::string& /*help*/) override {
+  void input(std::string_view name, std::string& path, std::string_view /*help*/) override {
     path = only(words_of(next_input(name), name), name);
   }
 
-  void inputs(const std::string& name, std::vector<std::string>& paths,
-              const std::string& /*help*/) override {
+  void inputs(std::string_view name, std::vector<std::string>& paths,
+              std::string_view /*help*/) override {
     paths = words_of(next_input(name), name);
   }
 
-  void option(const std::string& flags, const std::string& /*kind*/, std::string& value,
-              const std::string& /*help*/) override {
+  void option(std::string_view flags, std::string_view /*kind*/, std::string& value,
+              std::string_view /*help*/) override {
     const std::string name = keyword_of(flags);
     const JobValue* given = find(name);
     if (const auto words = given ? words_of(*given, name) : Words{}; !words.empty()) {
@@ -45,23 +45,23 @@ class RequestArguments final : public Arguments {
     }
   }
 
-  void repeated_option(const std::string& flags, const std::string& /*kind*/,
-                       std::vector<std::string>& values, const std::string& help) override {
+  void repeated_option(std::string_view flags, std::string_view /*kind*/,
+                       std::vector<std::string>& values, std::string_view help) override {
     list_option(flags, values, help);
   }
 
-  void further_outputs(const std::string& flags, std::vector<std::string>& paths,
-                       const std::string& help) override {
+  void further_outputs(std::string_view flags, std::vector<std::string>& paths,
+                       std::string_view help) override {
     list_option(flags, paths, help);
   }
 
-  void list_option(const std::string& flags, std::vector<std::string>& values,
-                   const std::string& /*help*/) override {
+  void list_option(std::string_view flags, std::vector<std::string>& values,
+                   std::string_view /*help*/) override {
     const std::string name = keyword_of(flags);
     if (const JobValue* given = find(name)) values = words_of(*given, name);
   }
 
-  void flag(const std::string& flags, bool& value, const std::string& /*help*/) override {
+  void flag(std::string_view flags, bool& value, std::string_view /*help*/) override {
     const std::string name = keyword_of(flags);
     parameters({{value, {name, 0, {}, {}}}});
   }
@@ -71,7 +71,7 @@ class RequestArguments final : public Arguments {
       const std::string name(parameter.info().name);
       const auto given = request_.options.find(name);
       if (given == request_.options.end()) continue;
-      used_.insert(&given->second);
+      used_.push_back(&given->second);
       std::visit(
           [&]<class T>(const T& value) {
             if constexpr (std::is_constructible_v<ParameterValue, T>) {
@@ -90,12 +90,12 @@ class RequestArguments final : public Arguments {
     flag("--ignore-checksums", shared.ignore_checksums, {});
   }
   void reads_masks() override { option("--mask-hdu", {}, shared.mask_hdu, {}); }
-  void writes_output(const std::string& help) override {
+  void writes_output(std::string_view help) override {
     option("--output", {}, shared.output, help);
     may_force(help);
   }
-  void may_force(const std::string& help) override { flag("--force", shared.force, help); }
-  void draws_preview(const std::string& help) override {
+  void may_force(std::string_view help) override { flag("--force", shared.force, help); }
+  void draws_preview(std::string_view help) override {
     option("--preview", {}, shared.preview, help);
   }
 
@@ -104,18 +104,18 @@ class RequestArguments final : public Arguments {
  private:
   using Words = std::vector<std::string>;
 
-  static std::string keyword_of(const std::string& flags) {
-    std::string name = flags.substr(flags.rfind("--") + 2);
+  static std::string keyword_of(std::string_view flags) {
+    std::string name(flags.substr(flags.rfind("--") + 2));
     std::ranges::replace(name, '-', '_');
     return name;
   }
 
-  static std::string only(const Words& words, const std::string& name) {
+  static std::string only(const Words& words, std::string_view name) {
     if (words.size() != 1) throw ArgumentError(fmt::format("{} takes one value or file", name));
     return words.front();
   }
 
-  const JobValue& next_input(const std::string& name) {
+  const JobValue& next_input(std::string_view name) {
     if (next_input_ == request_.inputs.size()) {
       throw ArgumentError(fmt::format("{} needs the input {}", request_.command, name));
     }
@@ -124,11 +124,11 @@ class RequestArguments final : public Arguments {
 
   const JobValue* find(const std::string& name) {
     const auto found = request_.options.find(name);
-    return found == request_.options.end() ? nullptr : *used_.insert(&found->second).first;
+    return found == request_.options.end() ? nullptr : used_.emplace_back(&found->second);
   }
 
   // As they would stand on a command line.
-  Words words_of(const JobValue& value, const std::string& name) {
+  Words words_of(const JobValue& value, std::string_view name) {
     Words words = std::visit(
         [&]<class T>(const T& given) -> Words {
           if constexpr (std::is_same_v<T, std::monostate>) {
@@ -155,7 +155,7 @@ class RequestArguments final : public Arguments {
   const JobRequest& request_;
   HeldFiles& held_;
   std::size_t next_input_ = 0;
-  std::set<const JobValue*> used_;
+  std::vector<const JobValue*> used_;
 };
 
 class Caller final : public Listener {
