@@ -24,9 +24,9 @@ struct Batch {
   Index count;
   int workers;
   std::atomic<Index> next = 0;
+  std::atomic<int> helping = 0;  // A helper must not touch the batch after it has left this count.
   // The rest change under the pool's mutex.
   int joined = 1;
-  std::atomic<int> helping = 0;
   std::exception_ptr error = nullptr;
 };
 
@@ -42,11 +42,13 @@ void relax([[maybe_unused]] int pauses) {
 template <class Ready>
 bool wait_briefly(const Ready& ready) {
   constexpr std::chrono::microseconds kPatience{500};
-  const auto end = std::chrono::steady_clock::now() + kPatience;
+  constexpr std::chrono::microseconds kBeforeYielding{30};
+  const auto start = std::chrono::steady_clock::now();
   while (!ready()) {
-    if (std::chrono::steady_clock::now() > end) return false;
-    relax(50);
-    std::this_thread::yield();
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kPatience) return false;
+    relax(10);
+    if (waited > kBeforeYielding) std::this_thread::yield();
   }
   return true;
 }
@@ -81,18 +83,23 @@ class Pool {
     std::erase(open_, &batch);
     vacancies_ -= batch.workers - batch.joined;
     lock.unlock();
-    wait_briefly([&] { return batch.helping == 0; });
-    lock_soon(lock);
+    if (!wait_briefly([&] { return batch.helping == 0; })) sleep_until_left(batch);
+    if (batch.error) std::rethrow_exception(batch.error);
+  }
+
+ private:
+  void sleep_until_left(Batch& batch) {
+    std::unique_lock lock(mutex_);
+    ++sleeping_callers_;
     while (!helper_left_.wait_for(lock, kPollInterval, [&] { return batch.helping == 0; })) {
       // Only this thread may ask the caller, and the helpers may be in long tasks.
       lock.unlock();
       or_fail(batch, check_cancelled);
       lock.lock();
     }
-    if (batch.error) std::rethrow_exception(batch.error);
+    --sleeping_callers_;
   }
 
- private:
   void grow(int helpers) {
     try {
       for (; threads_ < helpers; ++threads_) std::thread([this] { serve(); }).detach();
@@ -118,6 +125,13 @@ class Pool {
     }
   }
 
+  // Others may fill the vacancies first.
+  bool lock_if_open(std::unique_lock<std::mutex>& lock) const {
+    if (vacancies_ == 0 || !lock.try_lock()) return false;
+    if (open_.empty()) lock.unlock();
+    return lock.owns_lock();
+  }
+
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     while (true) {
@@ -131,15 +145,12 @@ class Pool {
       ++batch.helping;
       lock.unlock();
       work(batch, worker);
-      lock_soon(lock);
-      if (--batch.helping == 0) helper_left_.notify_all();
       ++looking_;
-      // Others may fill the vacancies first.
-      for (bool seen = true; seen && open_.empty();) {
-        lock.unlock();
-        seen = wait_briefly([&] { return vacancies_ > 0; });
-        lock_soon(lock);
+      if (--batch.helping == 0 && sleeping_callers_ > 0) {
+        const std::lock_guard waking(mutex_);
+        helper_left_.notify_all();
       }
+      if (!wait_briefly([&] { return lock_if_open(lock); })) lock_soon(lock);
       --looking_;
     }
   }
@@ -149,7 +160,8 @@ class Pool {
   std::condition_variable helper_left_;
   std::deque<Batch*> open_;
   std::atomic<int> vacancies_ = 0;  // In the open batches.
-  int looking_ = 0;                 // Threads that will see a vacancy without being woken.
+  std::atomic<int> looking_ = 0;    // Threads that will see a vacancy without being woken.
+  std::atomic<int> sleeping_callers_ = 0;
   int sleeping_ = 0;
   int threads_ = 0;
 };
