@@ -18,22 +18,37 @@ typedef struct {
   int width, height;
 } Frames;
 
-FUNCTION float at(Frames f, int step, int x, int y) {
-  const float value = (float)f.pixels[step * f.stride + y * f.pitch + x];
+FUNCTION GLOBAL const PIXEL* row_of(Frames f, int step, int y) {
+  return f.pixels + (step * f.stride + y * f.pitch);
+}
+
+FUNCTION float value_at(GLOBAL const PIXEL* pixel) {
+  const float value = (float)*pixel;
   return !FLOATING || known(value) ? value : MISSING;
 }
 
-FUNCTION float2 extremes_round(Frames f, int step, int x, int y) {
-  const int reach = step == 1 || step == -1 ? DRIFT : 2 * DRIFT;
+FUNCTION float at(Frames f, int step, int x, int y) {
+  return value_at(row_of(f, step, y) + x);
+}
+
+// Past the frame's edge it takes the nearest pixel again, so that no load waits for a branch.
+FUNCTION float2 extremes_within(Frames f, int step, int x, int y, int reach) {
   float least = MISSING;
   float most = -MISSING;
-  for (int row = max(y - reach, 0); row <= min(y + reach, f.height - 1); ++row) {
-    for (int column = max(x - reach, 0); column <= min(x + reach, f.width - 1); ++column) {
-      least = fmin(least, at(f, step, column, row));
-      most = fmax(most, at(f, step, column, row));
+  for (int dy = -reach; dy <= reach; ++dy) {
+    GLOBAL const PIXEL* row = row_of(f, step, min(max(y + dy, 0), f.height - 1));
+    UNROLL for (int dx = -reach; dx <= reach; ++dx) {
+      const float value = value_at(row + min(max(x + dx, 0), f.width - 1));
+      least = fmin(least, value);
+      most = fmax(most, value);
     }
   }
   return make_float2(least, most);
+}
+
+FUNCTION float2 extremes_round(Frames f, int step, int x, int y) {
+  return step == 1 || step == -1 ? extremes_within(f, step, x, y, DRIFT)
+                                 : extremes_within(f, step, x, y, 2 * DRIFT);
 }
 
 // `neighbours` has a count and four steps for each frame, and a sample is a TimeSample.
@@ -142,9 +157,13 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
   if (!inside || THREAD_X == 0 || THREAD_X == SPAN - 1) return;
   IN_SHARED const u32* own = seeds + 2 * THREAD_X;
   const u64 nearby = (u64)(own[-1] | own[1] | own[3]) << 32 | (own[-2] | own[0] | own[2]);
-  for (int i = 1 + THREAD_Y; nearby && i < SPAN - 1 && top + i < end; i += 4) {
-    if ((nearby >> (i - 1) & 7) == 0) continue;
+  // Every fourth row is this thread's. Those of a warp's threads that are by a seed go together.
+  u64 rows = (nearby | nearby << 1 | nearby >> 1) & (u64)0x1111111111111111 << THREAD_Y;
+  while (rows) {
+    const int i = rows >> 32 ? 63 - clz((u32)(rows >> 32)) : 31 - clz((u32)rows);
+    rows ^= (u64)1 << i;
     const int y = top + i;
+    if (i == 0 || i == SPAN - 1 || y >= end) continue;
     const Comparison c = compare(f, w, x, y);
     if (!(c.pixel < MISSING && c.high < MISSING)) continue;
     const float value = 0.5f * c.low + 0.5f * c.high;
