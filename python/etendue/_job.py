@@ -129,15 +129,24 @@ class Call:
         *,
         only_check: bool = False,
         on_host: bool = False,
+        frames_only: bool = False,
         known: Sequence[str] = (),
         **more: Any,
     ) -> "Products":
         """Maps are arrays of the first input's library, or NumPy's if they are to be `on_host`.
 
-        Warnings that are `known` are not given again.
+        With `frames_only`, so are those of another size than its frames. Warnings that are `known`
+        are not given again.
         """
         told: list[str] = []
-        allocate = functools.partial(new_frames, None if on_host else self.first.array)
+        like = None if on_host else self.first.array
+
+        def allocate(shape: tuple[int, ...], dtype: str) -> Any:
+            if frames_only and like is not None:
+                follows = shape[1:] == _native.frame_shape(self.first.shape)[1:]
+                return new_frames(like if follows else None, shape, dtype)
+            return new_frames(like, shape, dtype)
+
         progress = Progress(self.command)
         try:
             made = _native.run_job(self.request(only_check, **more), allocate, told, progress)

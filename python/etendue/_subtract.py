@@ -266,7 +266,7 @@ def subtract(
     )
     listing = call.options["catalog"]
     call.options["no_score"] = call.first.bare and not listing if score is None else not score
-    products = call.run()
+    products = call.run(frames_only=True)
     maps, figures = products.images(), products.figures
     rows = _catalog_of(products) if listing else None
     if "chips" in figures:

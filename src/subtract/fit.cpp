@@ -241,8 +241,6 @@ class Fitter {
     if (sky.empty()) sky = stamps;
     Attempt result = solve(pairing, basis, roughness.view(), stamps, sky);
     check(pairing, basis, stamps, sky, result);
-    // One thread would take long to free what many have made.
-    job_.parallel_for(std::ssize(stamps), [&](Index i, int) { stamps[i] = {}; });
     return result;
   }
 

@@ -56,18 +56,19 @@ std::vector<Pixel> brightest_cells(std::span<const CellFigures> cells, const Sha
   return places;
 }
 
-// Drops the peaks that are only noise where the reference is shallow, and those in the dark.
-void keep_significant(std::vector<Peak>& peaks, const ExposureModel& science,
-                      const ExposureModel& reference) {
+// Drops the peaks that are only noise where the reference is shallow, and those in the dark. False
+// if there are none.
+bool drop_insignificant(std::vector<Peak>& peaks, const ExposureModel& science,
+                        const ExposureModel& reference) {
   constexpr double kLeastHeight = 2;  // As in `find_peaks`.
-  std::erase_if(peaks, [&](const Peak& peak) {
-    const auto factor = [&](const ExposureModel& model) {
-      return model.local ? model.local->at(peak.at.x, peak.at.y) : 1;
-    };
-    return factor(science) == 0 || factor(reference) == 0 ||
-           peak.height <
-               kLeastHeight * reference.noise * std::sqrt(weighty_part(factor(reference)));
-  });
+  return 0 < std::erase_if(peaks, [&](const Peak& peak) {
+           const auto factor = [&](const ExposureModel& model) {
+             return model.local ? model.local->at(peak.at.x, peak.at.y) : 1;
+           };
+           return factor(science) == 0 || factor(reference) == 0 ||
+                  peak.height <
+                      kLeastHeight * reference.noise * std::sqrt(weighty_part(factor(reference)));
+         });
 }
 
 }  // namespace
@@ -110,8 +111,7 @@ PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposur
   warn_of_dark_areas(job, science, "the science image");
   warn_of_dark_areas(job, reference, "the reference");
   if (!science.local && !reference.local) return;
-  keep_significant(peaks, science, reference);
-  choose();
+  if (drop_insignificant(peaks, science, reference)) choose();
 }
 
 void PairSurvey::take_gains(const SubtractOptions& options) {

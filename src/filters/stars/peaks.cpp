@@ -144,13 +144,21 @@ std::vector<Peak> peaks_on_gpu(const Job& job, const gpu::ResidentPixels& image,
   std::vector<Peak> peaks;
   peaks.reserve(
       std::ranges::count_if(found, [&](Best best) { return best.height > limits.height; }));
-  for (Index i = 0; i < count; ++i) {
-    const auto [value, height, place] = found[i];
-    if (!(height > limits.height)) continue;
-    peaks.push_back(
-        {{i % columns * kPeakCell + place % kPeakCell, i / columns * kPeakCell + place / kPeakCell},
-         value,
-         height});
+  std::vector<std::int32_t> starry(columns);
+  for (Index row = 0; row < count / columns; ++row) {
+    const Best* best = &found[row * columns];
+    Index stars = 0;  // A branch would be mispredicted for each.
+    for (std::int32_t column = 0; column < columns; ++column) {
+      starry[stars] = column;
+      stars += best[column].height > limits.height ? 1 : 0;
+    }
+    for (const Index column : std::span(starry).first(stars)) {
+      const auto [value, height, place] = best[column];
+      peaks.push_back(
+          {{column * kPeakCell + place % kPeakCell, row * kPeakCell + place / kPeakCell},
+           value,
+           height});
+    }
   }
   return peaks;
 }

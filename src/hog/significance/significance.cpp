@@ -183,14 +183,17 @@ bool Significance::measure_textures() {
 
 HogPeak find_peak(std::span<const double> significances, Index channels2, bool either_sign) {
   const auto size = [&](double z) { return either_sign ? std::abs(z) : z; };
-  double pairs = 0;
+  Index count = 0;
   Index best = 0;
+  double z = -HUGE_VAL;
   for (Index i = 0; i < std::ssize(significances); ++i) {
-    if (std::isnan(significances[i])) continue;
-    if (++pairs == 1 || size(significances[i]) > size(significances[best])) best = i;
+    count += std::isnan(significances[i]) ? 0 : 1;
+    if (!(size(significances[i]) > z)) continue;
+    z = size(significances[i]);
+    best = i;
   }
-  if (pairs == 0) return {0, 0, kUnknown, kUnknown};
-  const double z = size(significances[best]);
+  if (count == 0) return {0, 0, kUnknown, kUnknown};
+  const auto pairs = static_cast<double>(count);
   const double tails = either_sign ? 2 : 1;
   const double p = -std::expm1(pairs * std::log1p(-tails * upper_tail(z)));
   double overall = z;
