@@ -107,17 +107,29 @@ FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float 
   return false;
 }
 
-// A bit for each of this thread's pixels that may be a seed. With no branch among them, their loads
-// are all under way at once.
-FUNCTION u32 find_suspects(Frames f, Witnesses w, float least, int x, int top, int end) {
-  u32 suspects = 0;
-  UNROLL for (int i = 0; i < SPAN / 4; ++i) {
-    const int y = top + 4 * i;
+// Of every fourth row from `top`, a bit for each whose pixel may be a seed. With no branch among
+// them, their loads are all under way at once.
+FUNCTION u64 find_suspects(Frames f, Witnesses w, float least, int x, int top, int end) {
+  u64 suspects = 0;
+  UNROLL for (int i = 0; i < SPAN; i += 4) {
+    const int y = top + i;
     const int known_row = min(max(y, 0), min(end, f.height - 1));
     const Comparison c = compare(f, w, x, known_row);
-    suspects |= (u32)((y == known_row) & (c.pixel < MISSING) & (c.pixel - c.high > least)) << i;
+    suspects |= (u64)((y == known_row) & (c.pixel < MISSING) & (c.pixel - c.high > least)) << i;
   }
   return suspects;
+}
+
+// Lists these rows of this thread's column. The group then shares them out, so that the few pixels
+// that take long fill few warps.
+FUNCTION void list_pixels(u64 rows, IN_SHARED u32* count, IN_SHARED u16* list) {
+  if (rows == 0) return;
+  u32 at = atomic_add(count, (u32)(popcount((u32)rows) + popcount((u32)(rows >> 32))));
+  while (rows) {
+    const int row = rows >> 32 ? 63 - clz((u32)(rows >> 32)) : 31 - clz((u32)rows);
+    rows ^= (u64)1 << row;
+    list[at++] = (u16)(THREAD_X * SPAN + row);
+  }
 }
 
 // `cleaned` and `spots` have been through despeckle.cl, for their hot pixels. Groups go through the
@@ -129,12 +141,15 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     GLOBAL u32* changed, int frames, int width, int height, int first, int end, int own_first,
     int own_end, float sigmas, GLOBAL const int* RESTRICT rules) {
   SHARED u32 seeds[SPAN * SPAN / 32];  // A bit for each pixel, by columns.
+  SHARED u16 list[SPAN * SPAN];
+  SHARED u32 counts[2];
   const int frame = GROUP_X % frames;
   GLOBAL const TimeRule* rule = (GLOBAL const TimeRule*)rules + frame;
   const Frames f = {ROW_OF(pixels, frame, 0), pixels_pitch, pixels_stride, width, height};
-  const int x = GROUP_X / frames * (SPAN - 2) - 1 + THREAD_X;
+  const int left = GROUP_X / frames * (SPAN - 2) - 1;
   const int top = first + GROUP_Y * (SPAN - 2) - 1;
-  const bool inside = rule->alike && x >= 0 && x < width;
+  const bool inside = rule->alike && left + THREAD_X >= 0 && left + THREAD_X < width;
+  const u32 thread = THREAD_Y * SPAN + THREAD_X;
   Witnesses w;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
@@ -142,28 +157,32 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     w.gains[i] = rule->gains[i];
     w.offsets[i] = rule->offsets[i];
   }
-  if (THREAD_Y < 2) seeds[2 * THREAD_X + THREAD_Y] = 0;
+  if (thread < 2 * SPAN) seeds[thread] = 0;
+  if (thread < 2) counts[thread] = 0;
   BARRIER();
-  u32 suspects =
-      inside ? find_suspects(f, w, sigmas * rule->least_noise, x, top + THREAD_Y, end) : 0;
-  while (suspects) {
-    const int bit = 31 - clz(suspects);
-    suspects ^= 1u << bit;
-    const int i = THREAD_Y + 4 * bit;
-    if (is_seed(f, w, rule, sigmas, x, top + i))
-      atomic_or(&seeds[2 * THREAD_X + i / 32], 1u << i % 32);
+  if (inside) {
+    const float least = sigmas * rule->least_noise;
+    list_pixels(find_suspects(f, w, least, left + THREAD_X, top + THREAD_Y, end) << THREAD_Y,
+                counts, list);
   }
   BARRIER();
-  if (!inside || THREAD_X == 0 || THREAD_X == SPAN - 1) return;
-  IN_SHARED const u32* own = seeds + 2 * THREAD_X;
-  const u64 nearby = (u64)(own[-1] | own[1] | own[3]) << 32 | (own[-2] | own[0] | own[2]);
-  // Every fourth row is this thread's. Those of a warp's threads that are by a seed go together.
-  u64 rows = (nearby | nearby << 1 | nearby >> 1) & (u64)0x1111111111111111 << THREAD_Y;
-  while (rows) {
-    const int i = rows >> 32 ? 63 - clz((u32)(rows >> 32)) : 31 - clz((u32)rows);
-    rows ^= (u64)1 << i;
-    const int y = top + i;
-    if (i == 0 || i == SPAN - 1 || y >= end) continue;
+  for (u32 i = thread; i < counts[0]; i += GROUP) {
+    const int place = list[i];
+    if (is_seed(f, w, rule, sigmas, left + place / SPAN, top + place % SPAN))
+      atomic_or(&seeds[place / 32], 1u << place % 32);
+  }
+  BARRIER();
+  if (inside && THREAD_X > 0 && THREAD_X < SPAN - 1) {
+    IN_SHARED const u32* own = seeds + 2 * THREAD_X;
+    const u64 beside = (u64)(own[-1] | own[1] | own[3]) << 32 | (own[-2] | own[0] | own[2]);
+    const u64 every_fourth = (u64)0x1111111111111111 << THREAD_Y;
+    list_pixels((beside | beside << 1 | beside >> 1) & every_fourth, counts + 1, list);
+  }
+  BARRIER();
+  for (u32 i = thread; i < counts[1]; i += GROUP) {
+    const int x = left + list[i] / SPAN;
+    const int y = top + list[i] % SPAN;
+    if (y == top || y == top + SPAN - 1 || y >= end) continue;
     const Comparison c = compare(f, w, x, y);
     if (!(c.pixel < MISSING && c.high < MISSING)) continue;
     const float value = 0.5f * c.low + 0.5f * c.high;
