@@ -123,7 +123,10 @@ Tiling plan_tiles(const Operation& operation, const Job& job, const gpu::Context
       std::min({method.most_frames, room / tiling.workers / bytes_for(cost, height),
                 ceil_div(largest.frames, tiling.workers), kBatchPixels / (largest.width * height)}),
       1);
-  tiling.workers = std::min(tiling.workers, ceil_div(largest.frames, tiling.frames));
+  const Index batches = ceil_div(largest.frames, tiling.frames);
+  tiling.workers = std::min(tiling.workers, batches);
+  // No worker is left alone with a last batch.
+  tiling.frames = ceil_div(largest.frames, round_up(batches, tiling.workers));
   return tiling;
 }
 
