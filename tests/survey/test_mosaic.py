@@ -163,3 +163,33 @@ def test_a_narrow_part_on_another_chip_is_matched_by_its_few_stars(seed, second)
     ]
     assert np.isfinite(pulls).mean() > 0.9
     assert_allclose(np.nanstd(pulls), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("quarters", [False, True])
+def test_chips_that_abut_leave_no_seam(quarters):
+    """They differ in gain and sky, and the right ones are read from the other side."""
+    pair = star_pair((260, 340), 220, seed=4)
+    places = [(169.6, 60.3), (174.2, 129.4), (158.5, 200.7), (183.3, 225.1), (80.4, 130.6)]
+    new = np.c_[places, np.full(len(places), 3e4)]
+    parts = [fits.PrimaryHDU()]
+    for top, bottom in [(0, 130), (130, 260)] if quarters else [(0, 260)]:
+        left, right = sky(0), sky(0)
+        left["CRPIX2"] = right["CRPIX2"] = 1.0 - top
+        right["CRPIX1"], right["CDELT1"] = 341.0, 1e-4
+        rows = pair.reference[top:bottom] * (1 + top / 500)
+        parts.append(fits.ImageHDU(rows[:, :170], left, f"L{top}"))
+        parts.append(fits.ImageHDU(3 * rows[:, :169:-1] - 700, right, f"R{top}"))
+    science = fits.PrimaryHDU(added(pair, new), sky(0))
+    how = {"align": True, "catalog": True, "device": "cpu"}
+    whole = etendue.subtract(science, fits.PrimaryHDU(pair.reference, sky(0)), **how)
+    result = etendue.subtract(science, fits.HDUList(parts), **how)
+    pulls = result.difference / np.sqrt(result.variance)
+    assert np.isfinite(pulls[25:-25, 25:-25][np.isfinite(whole.difference[25:-25, 25:-25])]).all()
+    assert_allclose(np.nanstd(pulls[80:115, 160:180]), 1, atol=0.1)
+    rows = result.catalog[(result.catalog["flags"] == 0) & (abs(result.catalog["snr"]) > 6)]
+    rows = rows[np.argsort(rows["y"])]
+    assert_allclose(np.c_[rows["x"], rows["y"]], sorted(places, key=lambda at: at[1]), atol=0.2)
+    assert_allclose(rows["flux"], 3e4, rtol=0.06)
+    forced = etendue.subtract(science, fits.HDUList(parts), positions=places, **how).catalog
+    assert_array_equal(forced["flags"][: len(places)], 64)
+    assert_allclose(forced["flux"][: len(places)], 3e4, rtol=0.06)

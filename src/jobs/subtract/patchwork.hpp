@@ -10,7 +10,8 @@
 
 namespace etendue::jobs {
 
-/// A pixel, and a source on it, comes from the first patch that has a difference there.
+/// A pixel comes from the first patch that has a difference there, and a source from the first that
+/// has one all about it.
 class Patchwork {
  public:
   struct Patch {
@@ -30,11 +31,12 @@ class Patchwork {
   /// Returns how many pixels no patch has.
   Index write() const;
 
-  std::vector<Candidate> candidates() const;
+  /// `fwhm` is that of a source in the difference.
+  std::vector<Candidate> candidates(double fwhm) const;
 
  private:
   /// Null if its pixel is masked in all.
-  const Patch* owner_of(const Candidate& candidate) const;
+  const Patch* owner_of(const Candidate& candidate, double fwhm) const;
 
   const Job& job_;
   Shape shape_;

@@ -1,7 +1,8 @@
 #include "etendue/subtract.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <list>
 #include <optional>
 
 #include "core/adapters/tee_sink.hpp"
@@ -18,6 +19,7 @@
 #include "jobs/subtract/exposure_files.hpp"
 #include "jobs/subtract/figures.hpp"
 #include "jobs/subtract/fitted_pair.hpp"
+#include "jobs/subtract/joined_chips.hpp"
 #include "jobs/subtract/patchwork.hpp"
 #include "jobs/subtract/preview.hpp"
 #include "jobs/survey/mosaic.hpp"
@@ -93,7 +95,9 @@ class SubtractCommand final : public Command {
     std::vector<Point> forced;
   };
 
-  FittedPair match(Session& session, const Science& science, const Exposure& opened) {
+  // `origin` is where the pixel (0, 0) of the reference's header lies in `opened`.
+  FittedPair match(Session& session, const Science& science, const Exposure& opened,
+                   Point origin = {}) {
     const Execution& execution = session.execution();
     const Header& ours = science_.image->header();
     const Header& theirs = reference_.image->header();
@@ -103,9 +107,13 @@ class SubtractCommand final : public Command {
       return fit_kernel(own, reference, options_, how, science.stamps, science.forced);
     };
     if (!align_) return fit_in_place(science.exposure, given, options_, execution, fit);
-    const auto aligned =
-        std::make_shared<AlignedReference>(science.exposure, given, options_, execution,
-                                           sky::map_between(ours, theirs, execution.warn));
+    const PixelMap by_wcs = sky::map_between(ours, theirs, execution.warn);
+    const PixelMap moved = [by_wcs, origin](std::span<Point> places) {
+      by_wcs(places);
+      for (Point& place : places) place = {place.x + origin.x, place.y + origin.y};
+    };
+    const auto aligned = std::make_shared<AlignedReference>(science.exposure, given, options_,
+                                                            execution, by_wcs ? moved : by_wcs);
     alignment_ = aligned->alignment();
     return {aligned->science(), aligned->exposure(),
             fit(aligned->science(), aligned->exposure(), execution), aligned};
@@ -150,12 +158,13 @@ class SubtractCommand final : public Command {
     return found;
   }
 
-  // Each further chip has a fit of its own. `unread` is this command before it saw a header.
+  // Each further chip has a fit of its own, and chips that abut have one more for their seams.
+  // `unread` is this command before it saw a header.
   Found apply_in_patches(Session& session, const Science& science, const FittedPair& first,
                          const DifferenceMaps& maps, const ChipPair& chip,
                          const SubtractCommand& unread) const {
     Patchwork patchwork(science.job, science.exposure.image.shape(), maps,
-                        first.fit.variance_type(), 1 + std::ssize(chip.further));
+                        first.fit.variance_type(), 2 + std::ssize(chip.further));
     const auto add = [&](const FittedPair& match) {
       Patchwork::Patch& patch = patchwork.add();
       Found found = apply(session.execution(), science, match, patch.maps,
@@ -163,7 +172,16 @@ class SubtractCommand final : public Command {
       patch.candidates = std::move(found.candidates);
       return found;
     };
-    Found found = add(first);
+    std::list<MatchedChip> matched;
+    const auto add_chip = [&](const std::string& name, const FittedPair& match) {
+      ExposureFiles files = reference_;
+      const Exposure opened = files.open(session, name, variance_hdu_);
+      matched.push_back(
+          {name, opened, files.image->header(), match.fit.flux_scale(),
+           match.fit.reference.saturation / std::pow(match.aligned->alignment().scale, 2)});
+      return add(match);
+    };
+    Found found = add_chip(chip.reference, first);
     for (const std::string& name : chip.further) {
       SubtractCommand other(unread);
       std::optional<FittedPair> match;
@@ -174,13 +192,34 @@ class SubtractCommand final : public Command {
         warn_of_failure(session, name, error);
         continue;
       }
-      add(*match);
+      add_chip(name, *match);
       session.note(
           fmt::format("the reference's chip {} is taken for the part that it covers", name));
     }
+    while (!matched.empty()) {
+      const JoinedChips joined(science.job, matched, options_.missing);
+      if (const auto match = SubtractCommand(unread).match_seams(session, science, joined))
+        add(*match);
+    }
     found.summary.masked = patchwork.write();
-    found.candidates = patchwork.candidates();
+    found.candidates =
+        patchwork.candidates(std::max(first.fit.science.fwhm, first.fit.reference.fwhm));
     return found;
+  }
+
+  std::optional<FittedPair> match_seams(Session& session, const Science& science,
+                                        const JoinedChips& joined) {
+    const std::vector<std::string> names = joined.names();
+    if (names.size() < 2) return std::nullopt;
+    reference_.open(session, names.front(), variance_hdu_);
+    options_.reference_saturation = joined.saturation();
+    try {
+      return match(session, science, joined.exposure(), joined.origin());
+    } catch (const DataError& error) {
+      session.warn(fmt::format("the seam between the reference's chips {} is masked: {}",
+                               fmt::join(names, " and "), error.what()));
+      return std::nullopt;
+    }
   }
 
   Outcome run_pair(Session& session, ChipPair& chip) {
