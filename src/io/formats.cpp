@@ -67,7 +67,11 @@ std::unique_ptr<ImageFile> open_image(const std::filesystem::path& path, const s
     if (part.empty() || part == "0") return io::Input{std::move(file), options};
     throw file_error("read", path, fmt::format("it holds one image, and no part '{}'", part));
   };
-  if (start.starts_with("\x89PNG")) return io::open_png(single(), !part.empty());
+  if (start.starts_with("\x89PNG")) {
+    if (part == "channels" || part == "colour")
+      return io::open_png({std::move(file), options}, false, part == "channels");
+    return io::open_png(single(), !part.empty(), false);
+  }
   if (start.starts_with("\xff\xd8\xff")) return io::open_jpeg(single());
   if (start.starts_with("\x93NUMPY")) return io::open_npy(single());
   if (is_hdf5(*file)) return io::open_hdf5({std::move(file), options}, part);

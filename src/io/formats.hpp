@@ -9,7 +9,7 @@ namespace etendue::io {
 std::unique_ptr<ImageFile> open_fits(Input input, const std::string& hdu);
 std::unique_ptr<ImageFile> open_tiff(Input input, const std::string& series);
 std::unique_ptr<ImageFile> open_hdf5(Input input, const std::string& dataset);
-std::unique_ptr<ImageFile> open_png(Input input, bool first_frame_only);
+std::unique_ptr<ImageFile> open_png(Input input, bool first_frame_only, bool colours_apart);
 std::unique_ptr<ImageFile> open_jpeg(Input input);
 std::unique_ptr<ImageFile> open_npy(Input input);
 

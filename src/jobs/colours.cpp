@@ -104,6 +104,20 @@ std::vector<float> contrasts_of(const Source& image, Index frame) {
   return contrasts;
 }
 
+// The same for each pixel among its eight neighbours. That is mostly noise and the finest texture.
+std::vector<float> grain_of(const Source& image, Index frame) {
+  constexpr Index kMostPixels = 1 << 18;
+  const Shape shape = image.shape();
+  std::vector<float> grain;
+  for (Index y = 0; y + 2 < shape.height; y += shape.width * shape.height / kMostPixels + 1) {
+    const Image<float> rows = rows_as<float>(image, frame, {y, 3});
+    const auto down = [&](Index x) { return rows.row(0)[x] - 2 * rows.row(1)[x] + rows.row(2)[x]; };
+    for (Index x = 1; x + 1 < shape.width; ++x)
+      grain.push_back(down(x - 1) - 2 * down(x) + down(x + 1));
+  }
+  return grain;
+}
+
 // From 0 to 1: how surely `other` has the sign of `one`, or the opposite, where that exceeds
 // `least`. NaN if it seldom does.
 double agreement_of(std::span<const float> one, std::span<const float> other, double least) {
@@ -117,6 +131,25 @@ double agreement_of(std::span<const float> one, std::span<const float> other, do
     ++count;
   }
   return count < kFewest ? NAN : std::abs(sum) / count;
+}
+
+// The three planes in the middle of a stack.
+std::array<std::vector<float>, 3> of_each_colour(const Source& channels,
+                                                 std::vector<float> (*measure)(const Source&,
+                                                                               Index)) {
+  const Index first = channels.shape().frames / (2 * Index{3}) * 3;
+  return {measure(channels, first), measure(channels, first + 1), measure(channels, first + 2)};
+}
+
+// A colour camera's planes share their grain, where each of a microscope's channels has its own.
+bool share_grain(const Source& channels) {
+  constexpr double kShared = 0.2;  // Photographs have 0.4 to 0.8.
+  const auto planes = of_each_colour(channels, grain_of);
+  return std::ranges::all_of(kPairsOfPlanes, [&](std::pair<int, int> pair) {
+    const auto& one = planes.at(pair.first);
+    const auto& other = planes.at(pair.second);
+    return std::fmax(agreement_of(one, other, 0), agreement_of(other, one, 0)) > kShared;
+  });
 }
 
 // Whether the two go together more than chance allows, however little that is.
@@ -134,13 +167,11 @@ bool are_correlated(std::span<const float> one, std::span<const float> other) {
   return sums[0] * std::sqrt(count) > kBeyondChance * std::sqrt(sums[1] * sums[2]);
 }
 
-// For each pair of planes of which either shows something. A `picture` may have a blank plane.
+// For each plane that shows something, with each other one. A `picture` may have a blank plane.
 // There are none if little stands out of the noise, and all planes share that little.
 std::vector<double> agreements_of(const Source& channels, bool picture) {
   constexpr double kClearInDeviations = 5;
-  const Index first = channels.shape().frames / (2 * Index{3}) * 3;
-  std::array<std::vector<float>, 3> planes;
-  for (Index c = 0; c < 3; ++c) planes.at(c) = contrasts_of(channels, first + c);
+  const auto planes = of_each_colour(channels, contrasts_of);
   const auto is_blank = [&](int c) {
     return std::ranges::count(planes.at(c), 0) == std::ssize(planes.at(c));
   };
@@ -152,8 +183,9 @@ std::vector<double> agreements_of(const Source& channels, bool picture) {
     };
     for (const auto& [one, other] : kPairsOfPlanes) {
       if (picture && (is_blank(one) || is_blank(other))) continue;
-      const double higher = std::fmax(from(one, other), from(other, one));
-      if (std::isfinite(higher)) agreements.push_back(higher);
+      for (const double each : {from(one, other), from(other, one)}) {
+        if (std::isfinite(each)) agreements.push_back(each);
+      }
     }
     const auto is_shared = [&](std::pair<int, int> pair) {
       return are_correlated(planes.at(pair.first), planes.at(pair.second));
@@ -165,7 +197,8 @@ std::vector<double> agreements_of(const Source& channels, bool picture) {
 
 }  // namespace
 
-bool stars_show_colours(const std::string& name, const Source& planes, Execution execution) {
+bool stars_show_colours(const std::string& name, const Source& planes, bool bare,
+                        Execution execution) {
   constexpr std::size_t kFewestStars = 6;
   constexpr double kLeastScatter = 0.04;  // Between exposures it is 1 or 2%, and colours give 10.
   constexpr double kScatterInErrors = 2.5;
@@ -193,7 +226,7 @@ bool stars_show_colours(const std::string& name, const Source& planes, Execution
                       std::hypot(kLeastScatter, kScatterInErrors * filters::median(errors));
     const auto [narrow, wide] =
         std::minmax(measured.at(one).field.model.fwhm, measured.at(other).field.model.fwhm);
-    told &= enough && !scatter;
+    told &= (enough || bare) && !scatter;
     coloured |= scatter && wide < kMostWidening * narrow;
   }
   if (coloured || told) return coloured;
@@ -205,12 +238,12 @@ bool stars_show_colours(const std::string& name, const Source& planes, Execution
 
 std::string part_with_channels(Session& session, const std::string& name) {
   constexpr double kUnrelated = 0.35;
-  constexpr double kAlike = 0.7;
+  constexpr double kAlike = 0.85;
   constexpr const char* kChannels = "channels";
   std::string usual = session.usual_part(name);
   const ImageFile& image = session.open_part(name, usual);
   if (!usual.empty() || !image.description().from_colour) return usual;
-  const ImageFile* channels = session.find_part(name, kChannels);  // Only a TIFF has it.
+  const ImageFile* channels = session.find_part(name, kChannels);  // A TIFF or PNG has it.
   if (!channels || channels->shape().frames != 3 * image.shape().frames) return usual;
   const bool picture = channels->type() == PixelType::uint8;
   const std::vector<double> agreements = agreements_of(*channels, picture);
@@ -221,7 +254,7 @@ std::string part_with_channels(Session& session, const std::string& name) {
         "luminance");
     return kChannels;
   }
-  if (picture) return usual;
+  if (share_grain(*channels)) return usual;
   throw DataError(
       fmt::format("the colours of {} are partly alike, and may be a microscope's channels: give "
                   "--hdu channels to take each, or --hdu colour for their luminance",

@@ -7,11 +7,13 @@
 namespace etendue::jobs {
 
 /// Whether the stars stand still from plane to plane, and differ in colour. Throws `DataError` if
-/// they stand still but do not tell which. `name` is for its message.
-bool stars_show_colours(const std::string& name, const Source& planes, Execution execution);
+/// they stand still but do not tell which. `name` is for its message. A `bare`
+/// array is a stack of frames by convention, so there it is enough that no colour shows.
+bool stars_show_colours(const std::string& name, const Source& planes, bool bare,
+                        Execution execution);
 
-/// The part of an input to work on: the usual one, unless it is a TIFF whose colours show unrelated
-/// things, and so are channels. Throws `DataError` if they may be either and have over 8 bits.
+/// The part of an input to work on: the usual one, unless its colours show unrelated things, and so
+/// are channels. Throws `DataError` if they may be either.
 std::string part_with_channels(Session& session, const std::string& name);
 
 }  // namespace etendue::jobs

@@ -85,7 +85,8 @@ bool Session::is_in_colour(const NameAndPart& which, const ImageFile& planes) co
   std::unique_lock lock(intake_mutex_);
   if (intake_.in_colour.contains(which)) return intake_.in_colour.at(which);
   lock.unlock();
-  const bool found = stars_show_colours(which.first, planes, execution_);
+  const bool bare = path_of(which.first).empty() && planes.header().cards().empty();
+  const bool found = stars_show_colours(which.first, planes, bare, execution_);
   lock.lock();
   return intake_.in_colour[which] = found;
 }

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import skimage.data
 import tifffile
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import etendue
 from tests.reference.blobs import spot
@@ -74,11 +76,33 @@ def test_a_photograph_of_one_spot_is_one_image(tmp_path, dtype):
     assert len(etendue.blobs(path, max_sigma=3)) == 1
 
 
-def test_colours_that_are_partly_alike_need_a_word(tmp_path):
-    path = as_rgb(tmp_path / "a.tif", [counts(6000), counts(4000), shifted(4000, 9)])
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("common", [0, 2000])
+def test_colours_that_are_partly_alike_need_a_word(tmp_path, dtype, common):
+    """The third has spots of its own, and may have the others' too."""
+    third = shifted(2000, 14) + sum(spot((90, 90), common, at, (1.6, 1.6)) for at in PLACES)
+    planes = np.minimum([counts(2200), shifted(2000, 60), third], 255)
+    path = as_rgb(tmp_path / "a.tif", planes, dtype)
     with pytest.raises(etendue.DataError, match=r"partly alike.*hdu channels"):
         etendue.blobs(path, max_sigma=3)
-    assert len(etendue.blobs(path, hdu="channels", max_sigma=3)) == 3 * len(PLACES)
+    found = etendue.blobs(path, hdu="channels", max_sigma=3)
+    assert np.bincount(found.c)[:2].tolist() == [len(PLACES)] * 2
+
+
+def test_channels_that_are_stored_in_a_png(tmp_path):
+    planes = np.array([shifted(0, 3), shifted(1500, 9), counts(1000)], "u1")
+    Image.fromarray(np.moveaxis(planes, 0, -1)).save(path := tmp_path / "a.png")
+    assert_array_equal(etendue.read(path, hdu="channels"), planes)
+    assert_array_equal(etendue.read(path, hdu="colour"), etendue.read(path))
+    with pytest.warns(match="taken as channels"):
+        found = etendue.blobs(path, max_sigma=3)
+    assert np.bincount(found.c).tolist() == [0, len(PLACES), len(PLACES)]
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [("u1", 1), ("u2", 257)])
+def test_a_photograph_of_unlike_colours_is_known_by_its_grain(tmp_path, dtype, factor):
+    planes = factor * np.moveaxis(skimage.data.rocket(), -1, 0).astype(dtype)
+    assert etendue.ridges(as_rgb(tmp_path / "a.tif", planes, dtype), sigmas=[1]).ndim == 2
 
 
 @pytest.mark.parametrize("value", [1e7, -3e30])

@@ -80,12 +80,12 @@ def test_a_crowd_in_changing_seeing_is_not_taken_for_colours():
         etendue.coadd(np.random.default_rng(0).poisson(light), gain=1)
 
 
-def test_three_planes_of_faint_stars_need_a_card():
+def test_three_planes_of_faint_stars_need_a_card_unless_they_are_a_bare_stack():
     cube = guided(stars() * [1, 1, 0] + [0, 0, 4000])
     with pytest.raises(etendue.DataError, match=r"colours or exposures.*CTYPE3"):
-        etendue.coadd(cube, gain=1)
-    timed = fits.PrimaryHDU(cube, fits.Header({"CTYPE3": "TIME"}))
-    assert len(etendue.coadd(timed, gain=1).frames) == 3
+        etendue.coadd(fits.PrimaryHDU(cube, fits.Header({"OBJECT": "M 1"})), gain=1)
+    for stack in cube, fits.PrimaryHDU(cube, fits.Header({"CTYPE3": "TIME"})):
+        assert len(etendue.coadd(stack, gain=1).frames) == 3
 
 
 @pytest.mark.parametrize(

@@ -22,11 +22,21 @@ class Photo : public RasterFile {
  protected:
   using RasterFile::RasterFile;
 
-  void set_samples(Index width, Index height, Index channels, PixelType sample_type) {
+  // Colours that are kept `apart` are frames along the axis "c".
+  void set_samples(Index width, Index height, Index channels, PixelType sample_type,
+                   bool apart = false) {
     channels_ = channels;
     sample_type_ = sample_type;
-    set_layout({height, width}, channels == 3 ? PixelType::float32 : sample_type);
-    from_colour_ = channels == 3;
+    from_colour_ = channels == 3 && !apart;
+    width_ = width;
+    height_ = height;
+    if (channels == 3 && apart) {
+      set_layout({channels, height, width}, sample_type);
+      Description named;
+      named.axes = {{"c", channels}, {"y", height}, {"x", width}};
+      return store(named, header_);
+    }
+    set_layout({height, width}, from_colour_ ? PixelType::float32 : sample_type);
     if (from_colour_) set_white(sample_type == PixelType::uint8 ? 255 : 65535);
   }
 
@@ -37,10 +47,8 @@ class Photo : public RasterFile {
     }
   }
 
-  AnyImage new_rows(Index count) const { return {sample_type_, axes()[1] * channels_, count}; }
-  OwnedBand new_band() const {
-    return cache_.new_band(sample_type_, axes()[1] * channels_, axes()[0]);
-  }
+  AnyImage new_rows(Index count) const { return {sample_type_, width_ * channels_, count}; }
+  OwnedBand new_band() const { return cache_.new_band(sample_type_, width_ * channels_, height_); }
 
   void require_room(Index work_bytes) {
     cache_.require_room(work_bytes, "the picture");
@@ -49,24 +57,34 @@ class Photo : public RasterFile {
 
   virtual OwnedBand unpack() const = 0;
 
+  Index width_ = 0;
+  Index height_ = 0;
+
  private:
   void decode(Index first, AnyView pixels) const final {
-    const AnyImage samples = new_rows(channels_ == 1 ? 0 : pixels.height);
-    cache_.read(0, first / pixels.width, channels_ == 1 ? pixels : samples.view(), work_bytes_,
-                [&] { return unpack(); });
-    if (channels_ == 1) return;
-    if (sample_type_ == PixelType::uint8) {
-      to_grey(samples.view().as<std::uint8_t>().data, pixels);
-    } else {
-      to_grey(samples.view().as<std::uint16_t>().data, pixels);
-    }
+    for_each_plane(first, pixels, [&](Index plane, Index top, AnyView rows) {
+      const AnyImage samples = new_rows(channels_ == 1 ? 0 : rows.height);
+      cache_.read(0, top, channels_ == 1 ? rows : samples.view(), work_bytes_,
+                  [&] { return unpack(); });
+      if (channels_ == 1) return;
+      if (sample_type_ == PixelType::uint8) {
+        take(samples.view().as<std::uint8_t>().data, plane, rows);
+      } else {
+        take(samples.view().as<std::uint16_t>().data, plane, rows);
+      }
+    });
   }
 
   template <class T>
-  static void to_grey(const T* samples, AnyView pixels) {
-    for (Index i = 0; i < pixels.width * pixels.height; ++i, samples += 3) {
-      pixels.as<float>().data[i] =
-          static_cast<float>(luminance(samples[0], samples[1], samples[2]));
+  void take(const T* samples, Index plane, AnyView pixels) const {
+    const Index count = pixels.width * pixels.height;
+    if (from_colour_) {
+      float* grey = pixels.as<float>().data;
+      for (Index i = 0; i < count; ++i, samples += 3)
+        grey[i] = static_cast<float>(luminance(samples[0], samples[1], samples[2]));
+    } else {
+      T* own = pixels.as<T>().data;
+      for (Index i = 0; i < count; ++i) own[i] = samples[3 * i + plane];
     }
   }
 
@@ -119,7 +137,7 @@ struct PngDecoder {
 
 class PngImage final : public Photo {
  public:
-  PngImage(Input input, bool first_frame_only) : Photo(std::move(input)) {
+  PngImage(Input input, bool first_frame_only, bool apart) : Photo(std::move(input)) {
     constexpr double kBestDeflateRatio = 1032;
     PngDecoder decoder(*file_);
     decoder.start();
@@ -134,8 +152,8 @@ class PngImage final : public Photo {
     const int bits = png_get_bit_depth(png, info);
     set_samples(png_get_image_width(png, info), png_get_image_height(png, info),
                 (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1,
-                bits == 16 ? PixelType::uint16 : PixelType::uint8);
-    require_plausible(static_cast<double>(pixel_count()) * bits / 8 / kBestDeflateRatio);
+                bits == 16 ? PixelType::uint16 : PixelType::uint8, apart);
+    require_plausible(static_cast<double>(width_ * height_) * bits / 8 / kBestDeflateRatio);
 
     if (const auto per_metre = png_get_x_pixels_per_meter(png, info); per_metre > 0) {
       header_.set("XRESOL", per_metre / 100.0);
@@ -173,7 +191,7 @@ class PngImage final : public Photo {
     }
     OwnedBand band = new_band();
     for (int pass = 0; pass < decoder.passes; ++pass) {
-      for (Index y = 0; y < axes()[0]; ++y) {
+      for (Index y = 0; y < height_; ++y) {
         if (pass > 0) band->read(y, row.view());
         png_read_row(decoder.png, reinterpret_cast<png_bytep>(row.view().data), nullptr);
         band->write(y, row.view());
@@ -260,7 +278,7 @@ class JpegImage final : public Photo {
     }
     auto* samples = reinterpret_cast<JSAMPROW>(row.view().data);
     OwnedBand band = new_band();
-    for (Index y = 0; y < axes()[0]; ++y) {
+    for (Index y = 0; y < height_; ++y) {
       jpeg_read_scanlines(&decoder.state, &samples, 1);
       band->write(y, row.view());
     }
@@ -271,8 +289,8 @@ class JpegImage final : public Photo {
 
 }  // namespace
 
-std::unique_ptr<ImageFile> open_png(Input input, bool first_frame_only) {
-  return std::make_unique<PngImage>(std::move(input), first_frame_only);
+std::unique_ptr<ImageFile> open_png(Input input, bool first_frame_only, bool colours_apart) {
+  return std::make_unique<PngImage>(std::move(input), first_frame_only, colours_apart);
 }
 
 std::unique_ptr<ImageFile> open_jpeg(Input input) {
