@@ -27,6 +27,21 @@ struct TopValues {
     }
   }
 
+  // Few pieces of a frame have any so high, which vector units quickly see.
+  void add(std::span<const float> piece) {
+    std::uint32_t bits = 0;
+    int high = 0;
+    for (const float value : piece) {
+      bits += std::bit_cast<std::uint32_t>(value);
+      high += value >= values[1] ? 1 : 0;
+    }
+    fingerprint += bits;
+    if (high == 0) return;
+    for (const float value : piece) {
+      if (value >= values[1] && value < HUGE_VALF) add(value, 1);
+    }
+  }
+
   std::array<float, 2> values{-HUGE_VALF, -HUGE_VALF};
   std::array<Index, 2> counts{};
   std::uint32_t fingerprint = 0;  // Frames that are copies have the same.
@@ -34,6 +49,7 @@ struct TopValues {
 
 TopValues top_values_of(const Source& stack, Index frame) {
   constexpr Index kPixelsAtOnce = 1 << 15;
+  constexpr Index kPixelsInPiece = 512;
   const Shape shape = stack.shape();
   const Index step = std::max<Index>(kPixelsAtOnce / shape.width, 1);
   RowReader reader(stack, PixelType::float32);
@@ -42,13 +58,8 @@ TopValues top_values_of(const Source& stack, Index frame) {
     const auto rows =
         reader.read(frame, Rows{first, step}.grown(0, shape.height)).as<const float>();
     for (Index y = 0; y < rows.height; ++y) {
-      const std::span row(rows.row(y), rows.width);
-      std::uint32_t bits = 0;
-      for (const float value : row) bits += std::bit_cast<std::uint32_t>(value);
-      found.fingerprint += bits;
-      for (const float value : row) {
-        if (value >= found.values[1] && value < HUGE_VALF) found.add(value, 1);
-      }
+      for (Index x = 0; x < rows.width; x += kPixelsInPiece)
+        found.add({rows.row(y) + x, rows.row(y) + std::min(x + kPixelsInPiece, rows.width)});
     }
   }
   return found;

@@ -1,6 +1,8 @@
 #include "io/linear_light.hpp"
 
 #include <array>
+#include <atomic>
+#include <bit>
 #include <cmath>
 #include <mutex>
 #include <numbers>
@@ -101,40 +103,62 @@ bool has_colour_planes(const ImageFile& image, const std::function<bool()>& show
          shows_colours();
 }
 
-// The file's level of saturation, or else its largest value if that is a full scale. It is sought
-// when pixels are first read, as many a file is opened only for its header.
+// The file's level of saturation, or else its largest value if that is a full scale.
 class Ceiling {
  public:
-  explicit Ceiling(const ImageFile& image) : image_(image) {}
+  explicit Ceiling(const ImageFile& image)
+      : image_(image), stated_(image.description().saturation) {}
 
-  float level() {
-    std::call_once(found_, [&] {
-      const auto stated = image_.description().saturation;
+  // As it concerns these pixels. The file is searched only if they may have that value, and their
+  // type could hold a larger one.
+  float level_for(std::span<const Image<float>> parts) {
+    if (stated_) return static_cast<float>(*stated_);
+    // The bits of positive floats are in their order, and are quicker to compare.
+    constexpr auto kInfinite = std::bit_cast<std::int32_t>(INFINITY);
+    std::int32_t bits = 0;
+    for (const Image<float>& part : parts) {
+      for (const float pixel : std::span(part.data(), part.size())) {
+        const auto own = std::bit_cast<std::int32_t>(pixel);
+        bits = std::max(bits, own & -static_cast<std::int32_t>(own < kInfinite));
+      }
+    }
+    const auto highest = std::bit_cast<float>(bits);
+    if (highest < seen_) return INFINITY;
+    seen_ = highest;
+    if (!filters::is_full_scale(highest)) return INFINITY;
+    const PixelType type = image_.type();
+    if (!is_float(type) && highest == std::ldexp(1.0, 8 * static_cast<int>(size_of(type))) - 1)
+      return highest;
+    std::call_once(searched_, [&] {
       Execution alone;
       alone.threads = 1;
-      const double top = stated ? *stated : filters::find_summit(Job(alone), image_).value;
-      if (stated || filters::is_full_scale(top)) level_ = static_cast<float>(top);
+      summit_ = filters::find_summit(Job(alone), image_).value;
     });
-    return level_;
+    return highest == summit_ ? highest : INFINITY;
   }
 
  private:
   const ImageFile& image_;
-  std::once_flag found_;
-  float level_ = INFINITY;
+  std::optional<double> stated_;
+  std::atomic<float> seen_ = 0;  // Some pixel is so high.
+  std::once_flag searched_;
+  double summit_ = 0;
 };
 
 // In both of these, a pixel to which a saturated one adds is saturated too.
 DerivedSource<float>::Fill luminance_of_planes(const ImageFile& image) {
   return [&image, ceiling = std::make_shared<Ceiling>(image)](Index /*frame*/, Rows rows,
                                                               std::span<float> pixels) {
-    const float saturation = ceiling->level();
     const auto plane = [&](Index colour) { return rows_as<float>(image, colour, rows); };
     const std::array planes = {plane(0), plane(1), plane(2)};
+    const float saturation = ceiling->level_for(planes);
     for (Index i = 0; i < std::ssize(pixels); ++i) {
       const auto at = [&](int colour) { return planes.at(colour).data()[i]; };
-      const float top = std::max({at(0), at(1), at(2)});
-      pixels[i] = top >= saturation ? top : static_cast<float>(luminance(at(0), at(1), at(2)));
+      pixels[i] = static_cast<float>(luminance(at(0), at(1), at(2)));
+    }
+    for (Index i = 0; i < std::ssize(pixels) && saturation < INFINITY; ++i) {
+      const float top = std::max({planes[0].data()[i], planes[1].data()[i], planes[2].data()[i]});
+      if (top >= saturation) pixels[i] = top;
     }
   };
 }
@@ -144,10 +168,10 @@ DerivedSource<float>::Fill luminance_of_planes(const ImageFile& image) {
 DerivedSource<float>::Fill luminance_of_mosaic(const ImageFile& image) {
   return [&image, ceiling = std::make_shared<Ceiling>(image)](Index frame, Rows rows,
                                                               std::span<float> pixels) {
-    const float saturation = ceiling->level();
     const Shape shape = image.shape();
     const Rows wider = rows.grown(1, shape.height);
     const Image<float> raw = rows_as<float>(image, frame, wider);
+    const float saturation = ceiling->level_for({&raw, 1});
     const auto mirrored = [](Index i, Index size) { return i < size ? std::abs(i) : size - 2; };
     for (Index y = 0; y < rows.count; ++y) {
       const auto row = [&](Index dy) {
