@@ -265,7 +265,10 @@ def test_errors_against_a_colour_cameras_coadd_are_right():
     ("spoil", "cause"),
     [
         (lambda x: np.maximum(x - 500, 0), "clipped from below"),
+        (lambda x: np.clip(np.round((x - 500) / 8), 0, 255).astype("u1"), "clipped from below"),
+        (lambda x: np.clip(np.round((x - 505) / 22), 0, 255).astype("u1"), "clipped from below"),
         (lambda x: np.round(x / 120), "rounded to steps"),
+        (lambda x: np.round((x - 480) / 100), "rounded to steps"),
     ],
 )
 def test_a_sky_that_has_lost_its_noise_is_refused(spoil, cause):
@@ -281,11 +284,20 @@ def test_a_sky_that_has_lost_its_noise_is_refused(spoil, cause):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*luminance")
+def test_colours_that_are_clipped_one_by_one_are_refused():
+    planes = np.round((in_colour(0) - np.reshape([450, 800, 300], (3, 1, 1))) / 8)
+    frame = fits.PrimaryHDU(planes.clip(0, 255).astype("u1"), fits.Header({"CTYPE3": "RGB"}))
+    with pytest.raises(etendue.DataError, match="clipped from below"):
+        etendue.coadd(frame)
+
+
 @pytest.mark.parametrize("sky", [0.05, 1.0])
 def test_sparse_counts_are_not_refused(sky):
     light = render(SHAPE, stars(), 3.5) / 30 + sky
     frames = np.random.default_rng(0).poisson([light] * 2)
-    for each in frames, frames - sky:
+    parts = np.random.default_rng(1).poisson([[light / 4] * 4] * 2)
+    for each in frames, frames - sky, frames + 100, np.tensordot([1, 0.7, 0.4, 0.1], parts, (0, 1)):
         assert len(etendue.coadd(each, gain=1).frames) == 2
 
 

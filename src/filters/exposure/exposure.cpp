@@ -86,9 +86,9 @@ float threshold_for(double level) {
                          : nearest;
 }
 
-std::vector<Pixel> sky_grid(const Shape& shape) {
-  const Index columns = std::clamp<Index>(shape.width / 20, 1, 12);
-  const Index rows = std::clamp<Index>(shape.height / 20, 1, 12);
+std::vector<Pixel> sky_grid(const Shape& shape, Index least_step, Index most_across) {
+  const Index columns = std::clamp<Index>(shape.width / least_step, 1, most_across);
+  const Index rows = std::clamp<Index>(shape.height / least_step, 1, most_across);
   std::vector<Pixel> grid;
   for (Index j = 0; j < rows; ++j) {
     for (Index i = 0; i < columns; ++i) {
@@ -113,7 +113,7 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
   if (exposure.measured) return *exposure.measured;
   const std::vector<Cutout> patches =
       cut(job, exposure, sky_grid(exposure.image.shape()), kSkyPatchHalf);
-  if (check == SkyCheck::linear) require_linear_sky(patches, name);
+  if (check == SkyCheck::linear) require_linear_sky(job, exposure, patches, name);
   std::vector<double> levels(patches.size());
   std::vector<double> noises(patches.size());
   std::vector<double> skews(patches.size());

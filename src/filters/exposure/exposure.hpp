@@ -15,7 +15,7 @@ inline Exposure without_mask(const Exposure& exposure) {
 }
 
 /// Places spread evenly over the frame, at which to sample the sky.
-std::vector<Pixel> sky_grid(const Shape& shape);
+std::vector<Pixel> sky_grid(const Shape& shape, Index least_step = 20, Index most_across = 12);
 
 /// The same over the box that holds `stars`, for when little else of the frame is usable.
 std::vector<Pixel> sky_grid_among(std::span<const Pixel> stars);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "etendue/error.hpp"
+#include "filters/exposure/shot_noise.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::filters {
@@ -41,19 +42,39 @@ bool may_have_pile(const Cutout& patch) {
   return ties > kLeastPile * kLeastPile * static_cast<double>(patch.pixels.size());
 }
 
-// Counts pile up at zero too, but the next value is a whole step higher.
-bool is_clipped(const Cutout& patch) {
+// Counts pile up at zero too, but then Poisson's law says how many are one step higher.
+bool is_clipped(const Cutout& patch, float floor) {
   constexpr double kLowest = 0.1;
-  constexpr double kContinuous = 0.35;  // Of the median excess. Half a Gaussian has 0.19.
-  const auto floor = static_cast<float>(quantile(patch.pixels, 0));
-  if (share_at(patch, floor) < kLeastPile || !is_strewn_about(patch, floor)) return false;
+  constexpr double kWithinStep = 1.5;
+  constexpr double kOfPoisson = 0.65;
   std::vector<float> above = patch.pixels;
-  std::erase(above, floor);
-  return quantile(above, kLowest) - floor < kContinuous * (median(above) - floor);
+  std::erase_if(above, [floor](float pixel) { return !(pixel > floor); });
+  const double step = quantile(above, kLowest) - floor;
+  const auto single = static_cast<double>(std::ranges::count_if(
+      above, [&](float pixel) { return pixel - floor < kWithinStep * step; }));
+  const auto none = static_cast<double>(std::ranges::count(patch.pixels, floor));
+  return single < kOfPoisson * none * std::log1p(static_cast<double>(above.size()) / none);
 }
 
-// Noise reaches only one more level, in lone pixels. So it does in sparse counts, but from zero.
-bool is_coarse(const Cutout& patch) {
+// A luminance is at its floor only where all three colours are, but is crowded just above it.
+bool is_crowded_at(const Cutout& patch, float floor) {
+  constexpr double kLeastShare = 0.04;
+  constexpr double kMostGrowth = 0.7;  // Of each quarter of the values, over the next one's range.
+  if (share_at(patch, floor) < kLeastShare || !is_strewn_about(patch, floor)) return false;
+  const double lower = quantile(patch.pixels, 0.25);
+  const double middle = quantile(patch.pixels, 0.5);
+  return lower - floor < kMostGrowth * (middle - lower) &&
+         middle - lower < kMostGrowth * (quantile(patch.pixels, 0.75) - middle);
+}
+
+// Noise that reaches only one more level, in lone pixels, as it also does in sparse counts.
+struct TwoLevels {
+  bool on_offset;
+  double doubles;           // Pixels two steps away, less those further off, which may be hot.
+  double expected_doubles;  // Of counts.
+};
+
+std::optional<TwoLevels> two_levels_of(const Cutout& patch) {
   constexpr double kNearlyAll = 0.97;  // Two levels hold that if a step is over 2.5 deviations.
   constexpr Index kFewestLone = 2;
   const auto usual = static_cast<float>(quantile(patch.pixels, 0.5));
@@ -71,32 +92,78 @@ bool is_coarse(const Cutout& patch) {
                 ? 1
                 : 0;
   });
-  if (lone < kFewestLone) return false;
+  if (lone < kFewestLone) return std::nullopt;
   const double at_usual = std::exchange(levels[usual], 0);
   const auto [next, at_next] =
       *std::ranges::max_element(levels, {}, [](const auto& level) { return level.second; });
-  return usual > std::abs(next - usual) / 2 && at_usual + at_next > kNearlyAll * all;
+  if (at_usual + at_next <= kNearlyAll * all) return std::nullopt;
+  TwoLevels found{usual > std::abs(next - usual) / 2, 0, at_next * at_next / (2 * at_usual)};
+  for (const auto& [level, count] : levels) {
+    if (level != next)
+      found.doubles += std::round((level - usual) / (next - usual)) == 2 ? count : -count;
+  }
+  return found;
 }
+
+// What the values of patches suggest.
+struct SkyVotes {
+  void add(const Cutout& patch) {
+    ++judged;
+    const auto floor = static_cast<float>(quantile(patch.pixels, 0));
+    const bool pile = share_at(patch, floor) >= kLeastPile;
+    if (!pile && is_crowded_at(patch, floor)) {
+      piled.push_back(patch);
+      ++clipped;
+      return;
+    }
+    if (!may_have_pile(patch)) return;
+    const bool strewn = pile && is_strewn_about(patch, floor);
+    const std::optional<TwoLevels> two = two_levels_of(patch);
+    if (strewn || (pile && two)) piled.push_back(patch);
+    clipped += strewn && is_clipped(patch, floor) ? 1 : 0;
+    if (!two) return;
+    rounded += !pile || two->on_offset ? 1 : 0;
+    doubles += two->doubles;
+    expected_doubles += two->expected_doubles;
+  }
+
+  // Counts put two in a pixel now and then, where rounded noise never goes so far.
+  Index coarse() const {
+    constexpr double kFewestDoubles = 3;
+    return doubles > std::max(kFewestDoubles, expected_doubles / 2) ? 0 : rounded;
+  }
+
+  // Stars hide a sign in many patches.
+  bool is_many(Index count) const { return 4 * count > judged; }
+
+  Index judged = 0;
+  Index clipped = 0;
+  Index rounded = 0;
+  double doubles = 0;
+  double expected_doubles = 0;
+  std::vector<Cutout> piled;  // At their least value.
+};
 
 }  // namespace
 
-void require_linear_sky(std::span<const Cutout> patches, std::string_view name) {
+void require_linear_sky(const Job& job, const Exposure& exposure, std::span<const Cutout> patches,
+                        std::string_view name) {
   constexpr std::size_t kMostJudged = 24;
-  constexpr Index kOneIn = 4;  // Stars hide it in many.
-  Index judged = 0;
-  Index clipped = 0;
-  Index coarse = 0;
-  for (std::size_t i = 0; i < patches.size(); i += patches.size() / kMostJudged + 1, ++judged) {
-    if (!may_have_pile(patches[i])) continue;
-    clipped += is_clipped(patches[i]) ? 1 : 0;
-    coarse += is_coarse(patches[i]) ? 1 : 0;
-  }
-  if (kOneIn * std::max(clipped, coarse) <= judged) return;
+  SkyVotes votes;
+  for (std::size_t i = 0; i < patches.size(); i += patches.size() / kMostJudged + 1)
+    votes.add(patches[i]);
+  // Where the stars tell, they overrule the sky's values.
+  const auto counts = votes.is_many(std::ssize(votes.piled))
+                          ? has_shot_noise(job, exposure, votes.piled)
+                          : std::nullopt;
+  if (counts.value_or(!votes.is_many(std::max(votes.clipped, votes.coarse())))) return;
   throw DataError(fmt::format(
       "the {} image's sky is {}, which makes fluxes wrong: use the image from before that, or give "
       "--missing none to go on{}",
-      name, clipped > coarse ? "clipped from below" : "rounded to steps of over twice its noise",
-      clipped > coarse ? "" : ", as is right if it holds sparse counts on an offset"));
+      name,
+      votes.rounded > votes.clipped ? "rounded to steps of over twice its noise"
+                                    : "clipped from below",
+      counts ? "" : ", as is right if it holds sparse counts"));
 }
 
 }  // namespace etendue::filters

@@ -6,7 +6,8 @@
 
 namespace etendue::filters {
 
-/// Throws `DataError` if many of these patches of sky are such. Sparse counts are not.
-void require_linear_sky(std::span<const Cutout> patches, std::string_view name);
+/// Throws `DataError` if many of these patches of its sky are such. Sparse counts are not.
+void require_linear_sky(const Job& job, const Exposure& exposure, std::span<const Cutout> patches,
+                        std::string_view name);
 
 }  // namespace etendue::filters
