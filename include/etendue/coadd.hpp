@@ -26,6 +26,10 @@ struct CoaddSummary {
   /// Of the result, where every frame covers it. Its sky is 0.
   ExposureModel model;
 
+  /// The variance of a sum over several pixels, over that which the model gives them. It is over 1
+  /// if the frames' noise was smoothed, as a colour camera's is.
+  double sum_ratio = 1;
+
   /// float32, or float64 if the variance is beyond its range.
   PixelType variance_type = PixelType::float32;
 };
@@ -33,7 +37,7 @@ struct CoaddSummary {
 /// Each sink has the grid's shape. All but the first may be null.
 struct CoaddOutputs {
   Sink* image = nullptr;      ///< Less its sky; NaN where no frame has a pixel.
-  Sink* variance = nullptr;   ///< With that of the stars' light.
+  Sink* variance = nullptr;   ///< As a sum over several pixels sees it, with the stars' light.
   Sink* count = nullptr;      ///< Frames that were kept at each pixel.
   Sink* unclipped = nullptr;  ///< The image as it would be if no pixel were dropped.
 };

@@ -40,6 +40,10 @@ struct StarField {
   std::optional<double> missing = {};
   bool surface_brightness = false;
   std::vector<HotPixel> hot_pixels = {};  ///< By row. None unless there are enough to stand out.
+
+  /// Where noise was smoothed: the variance of a sum over that of its pixels, if that is known.
+  double sum_ratio = 1;
+  std::optional<double> gain_of_sums = {};  ///< The gain that was given, which smoothing leaves.
 };
 
 /// Throws `DataError` if the exposure shows no stars, or its sky is clipped or coarsely rounded.

@@ -68,7 +68,8 @@ StarField measure_stars(const Exposure& exposure, const FieldOptions& options,
                   .model = found.model,
                   .stars = {},
                   .missing = options.missing,
-                  .surface_brightness = options.surface_brightness};
+                  .surface_brightness = options.surface_brightness,
+                  .gain_of_sums = options.gain};
   ExposureModel& model = field.model;
   filters::settle_zeros(options.missing, model);
   model.saturation = align::saturation_of(job, own, found, options.saturation);

@@ -7,6 +7,7 @@
 #include "coadd/combine.hpp"
 #include "coadd/options.hpp"
 #include "coadd/sky.hpp"
+#include "coadd/sum_ratio.hpp"
 #include "core/adapters/frame_sink.hpp"
 #include "core/adapters/scaled_source.hpp"
 #include "core/sinks.hpp"
@@ -74,8 +75,15 @@ struct Coadder::State {
     CoaddFrame frame;
     std::vector<double> sky;  // In the frame's units, as is the saturation.
     double saturation = 0;
-    double gain = 0;  // On the grid's flux scale.
+    double gain = 0;                     // On the grid's flux scale.
+    std::optional<double> gain_of_sums;  // Likewise.
+    double known_sum_ratio = 1;
+    bool smoothed = false;
     Index slot = 0;
+
+    double gain_of_pixels(double sum_ratio) const {
+      return gain_of_sums ? *gain_of_sums * sum_ratio : gain;
+    }
   };
 
   CoaddOptions options;
@@ -94,6 +102,35 @@ struct Coadder::State {
             .noise = noise,
             .least_noise = noise,
             .gain = stacked.gain / stacked.frame.scale};
+  }
+
+  // Frames of like seeing are measured in twos, so that their stars cancel.
+  double sum_ratio() {
+    constexpr Index kMostPairs = 4;
+    constexpr double kLeastMeasured = 1.2;
+    std::vector<const StackedFrame*> all;
+    std::vector<double> known;
+    for (const auto& [number, stacked] : frames) {
+      all.push_back(&stacked);
+      known.push_back(stacked.known_sum_ratio);
+    }
+    const double stated = filters::median(std::move(known));
+    if (2 * std::ranges::count(all, true, &StackedFrame::smoothed) < std::ssize(all)) return stated;
+    std::ranges::stable_sort(all, {}, [](const StackedFrame* each) { return each->frame.fwhm; });
+    Execution alone;
+    alone.threads = 1;
+    const Job job(alone);
+    std::vector<double> ratios;
+    for (Index i = 1; i < std::ssize(all); i += ceil_div(std::ssize(all) - 1, kMostPairs)) {
+      const auto aligned = [](const Source& slot, const StackedFrame& of) {
+        return coaddition::AlignedFrame{slot, of.sky, of.frame.scale, of.frame.noise};
+      };
+      ratios.push_back(
+          coaddition::sum_ratio_of(job, aligned(StackSlot(stack, all[i - 1]->slot), *all[i - 1]),
+                                   aligned(StackSlot(stack, all[i]->slot), *all[i])));
+    }
+    const double measured = filters::median(std::move(ratios));
+    return measured > std::max(stated, kLeastMeasured) ? measured : stated;
   }
 
   // For `Combination::variances`. Frames are measured in twos, and the last with the first.
@@ -144,7 +181,8 @@ struct Coadder::State {
         .clip_squared = options.clip > 0 ? f(options.clip * options.clip) : INFINITY,
         .saturation = filters::threshold_for(summary.model.saturation),
         .unit = f(unit),
-        .variance_unit = summary.variance_type == PixelType::float32 ? f(unit * unit) : 1,
+        .variance_unit =
+            f(summary.sum_ratio * (summary.variance_type == PixelType::float32 ? unit * unit : 1)),
         .variances = variances_by_cell(job, unit)};
     for (const auto& [number, frame] : summary.frames) {
       const StackedFrame& stacked = frames.at(number);
@@ -153,7 +191,7 @@ struct Coadder::State {
                            .saturation = filters::threshold_for(stacked.saturation),
                            .factor = f(1 / (frame.scale * unit)),
                            .weight = f(frame.weight),
-                           .light = f(1 / (stacked.gain * unit)),
+                           .light = f(1 / (stacked.gain_of_pixels(summary.sum_ratio) * unit)),
                            .tolerance = f(seeing_tolerance(frame.fwhm, sharp, blurred)),
                            .slot = static_cast<std::int32_t>(stacked.slot)});
       std::ranges::transform(stacked.sky, term.sky.begin(), f);
@@ -206,7 +244,11 @@ void Coadder::add(Index number, const Exposure& frame, const StarField& field,
                 field.model.noise * alignment.scale / scale},
       .sky = state.sky.sky_of(job, own, field, alignment, scale),
       .saturation = field.model.saturation * alignment.scale * alignment.scale,
-      .gain = field.model.gain * scale};
+      .gain = field.model.gain * scale,
+      .gain_of_sums = field.gain_of_sums,
+      .known_sum_ratio = field.sum_ratio,
+      .smoothed = filters::is_smoothed(job, own, field.model)};
+  if (stacked.gain_of_sums) *stacked.gain_of_sums *= scale;
   {
     const std::lock_guard lock(state.mutex);
     if (state.slots == state.stack.shape().frames || state.frames.contains(number)) {
@@ -231,6 +273,7 @@ CoaddSummary Coadder::summary() const {
   double total = 0;
   for (const auto& [number, stacked] : frames) total += merit(stacked.frame);
   CoaddSummary summary;
+  summary.sum_ratio = state_->sum_ratio();
   ExposureModel& model = summary.model;
   double light = 0;
   double saturating = 0;
@@ -239,7 +282,7 @@ CoaddSummary Coadder::summary() const {
     frame.weight = merit(frame) / total;
     model.noise = std::hypot(model.noise, frame.weight * frame.noise);
     model.fwhm += frame.weight * frame.fwhm;
-    light += frame.weight * frame.weight / stacked.gain;
+    light += frame.weight * frame.weight / stacked.gain_of_pixels(summary.sum_ratio);
     if (std::isinf(stacked.saturation)) continue;
     model.saturation += frame.weight * (stacked.saturation - stacked.sky.front()) / frame.scale;
     saturating += frame.weight;

@@ -11,6 +11,7 @@
 #include "core/words.hpp"
 #include "filters/saturation.hpp"
 #include "io/card.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/raster.hpp"
 #include "sky/channels.hpp"
 
@@ -234,6 +235,7 @@ std::unique_ptr<ImageFile> without_colours(std::unique_ptr<ImageFile> image,
     *stated.gain /= kSquaredWeights;
     store(stated, header);
   }
+  if (!planes) set_sum_ratio(header, 1 / kSquaredWeights);
   const Shape shape = stored.shape();
   return std::make_unique<RestatedImage>(
       std::move(image), planes ? Axes{shape.height, shape.width} : stored.axes(), std::move(header),

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "core/words.hpp"
 #include "io/card.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/fits/parts.hpp"
 #include "io/linear_light.hpp"
 #include "io/names.hpp"
@@ -218,10 +219,16 @@ const Source* Session::as_variance(const ImageFile* map) {
   std::string kind = io::word_of(map->header(), "UTYPE");  // CCDData's.
   if (kind.empty()) kind = lower_case(part.substr(0, part.find(',')));
   const bool deviations = is_among(kind, "err error sigma rms uncert stddevuncertainty");
-  if (!deviations && !is_among(kind, "ivar invvar wht weight inversevariance")) return map;
-  note(fmt::format("the HDU {} is taken to hold {}", part,
-                   deviations ? "standard deviations" : "inverse variances"));
-  const auto convert = [deviations](double x) { return deviations ? x * std::abs(x) : 1 / x; };
+  const bool inverse = is_among(kind, "ivar invvar wht weight inversevariance");
+  const double ratio = io::sum_ratio_of(map->header());
+  if (!deviations && !inverse && ratio == 1) return map;
+  if (deviations || inverse) {
+    note(fmt::format("the HDU {} is taken to hold {}", part,
+                     deviations ? "standard deviations" : "inverse variances"));
+  }
+  const auto convert = [=](double x) {
+    return (deviations ? x * std::abs(x) : inverse ? 1 / x : x) / ratio;
+  };
   return variances_.emplace_back(each_pixel<double>(*map, convert)).get();
 }
 

@@ -109,7 +109,8 @@ class Session {
   /// that astropy's CCDData saved. Empty if there is none. From any thread.
   std::string mask_part(const std::string& name, const ImageFile& image) const;
 
-  /// A map as variances, if the name of its part says that it holds deviations or weights.
+  /// A map as the variances of single pixels, if it says that it holds deviations, weights or
+  /// those of sums.
   const Source* as_variance(const ImageFile* map);
 
   // Inputs stay open for as long as the session.

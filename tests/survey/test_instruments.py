@@ -261,6 +261,50 @@ def test_errors_against_a_colour_cameras_coadd_are_right():
     assert np.count_nonzero(found.catalog["flags"] == 0) <= len(empty_places())
 
 
+def raw_mosaic(light, rng):
+    pixels = rng.poisson(light * np.tile([[0.7, 1.2], [1.2, 0.9]], np.floor_divide(light.shape, 2)))
+    return fits.PrimaryHDU(pixels.astype("f4"), fits.Header({"BAYERPAT": "RGGB", "GAIN": 1.0}))
+
+
+def smoothed(weights):
+    def expose(light, rng):
+        pixels = ndimage.convolve(rng.poisson(light).astype("f4"), np.outer(weights, weights))
+        return fits.PrimaryHDU(pixels, fits.Header({"GAIN": 1.0}))
+
+    return expose
+
+
+def scatter_of_sums(images, variance, where):
+    """Of two images' difference in squares of 24 pixels, over what the variance implies."""
+
+    def sums(pixels):
+        return ndimage.uniform_filter(np.nan_to_num(pixels), 24)[where] * 24**2
+
+    return np.sqrt(np.mean(sums(images[0] - images[1]) ** 2 / sums(2 * variance)))
+
+
+@pytest.mark.filterwarnings("ignore:.*luminance")
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("store", [raw_mosaic, smoothed([0.5, 0.5]), smoothed([1])])
+def test_the_variance_of_smoothed_frames_is_that_of_a_sum(store, count):
+    count += store is not raw_mosaic  # Only a difference shows what another program has done.
+    shape = (400, 430)
+    light = render(shape, stars(shape, 90), 3.5) + 500
+    rng = np.random.default_rng(count)
+    grid, *rest = (store(light, rng) for _ in range(2 * count + 1))
+    one, other = (etendue.coadd(half, grid=grid, clip=0) for half in (rest[::2], rest[1::2]))
+    inner = np.s_[20:-20, 20:-20]
+    scatter = scatter_of_sums((one.image, other.image), one.variance, inner)
+    assert scatter == pytest.approx(1, abs=0.15)
+    # Light adds one variance for each count, in sums.
+    bright = (light > 3000) & np.isfinite(one.variance)
+    assert one.variance[bright].sum() * count / light[bright].sum() == pytest.approx(1, abs=0.2)
+    if store is raw_mosaic:
+        one, other = (etendue.align(grid, each) for each in rest[:2])
+        scatter = scatter_of_sums((one.reference, other.reference), one.variance, inner)
+        assert scatter == pytest.approx(1, abs=0.15)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [

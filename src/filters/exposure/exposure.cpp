@@ -57,6 +57,17 @@ std::array<double, 3> fine_noises_of(Cutout patch, double unit) {
   return noises;
 }
 
+// The median of each of those over the patches.
+std::array<double, 3> fine_noises_of(const Job& job, std::span<const Cutout> patches, double unit) {
+  std::array<std::vector<double>, 3> orders;
+  orders.fill(std::vector<double>(patches.size()));
+  job.parallel_for(std::ssize(patches), [&](Index i, int) {
+    const std::array own = fine_noises_of(patches[i], unit);
+    for (std::size_t k = 0; k < own.size(); ++k) orders.at(k)[i] = own.at(k) > 0 ? own.at(k) : NAN;
+  });
+  return {median(orders[0]), median(orders[1]), median(orders[2])};
+}
+
 // Where stars leave no empty sky, their light passes for noise, though a difference has none of it.
 double without_confusion(const Job& job, std::span<const Cutout> patches, double noise,
                          double skewness) {
@@ -65,15 +76,9 @@ double without_confusion(const Job& job, std::span<const Cutout> patches, double
   constexpr double kLossPower = 4;  // Of that ratio: roughly what resampling has taken of order 2.
   constexpr double kLeastShare = 0.02;
   if (!(skewness > kConfusedSkewness)) return noise;
-  std::array<std::vector<double>, 3> orders;
-  orders.fill(std::vector<double>(patches.size()));
-  job.parallel_for(std::ssize(patches), [&](Index i, int) {
-    const std::array own = fine_noises_of(patches[i], noise);
-    for (std::size_t k = 0; k < own.size(); ++k) orders.at(k)[i] = own.at(k) > 0 ? own.at(k) : NAN;
-  });
-  const double ratio = median(orders[2]) / median(orders[1]);
-  const double fine =
-      ratio > kWhite ? median(orders[1]) : median(orders[0]) / std::pow(ratio, kLossPower);
+  const std::array orders = fine_noises_of(job, patches, noise);
+  const double ratio = orders[2] / orders[1];
+  const double fine = ratio > kWhite ? orders[1] : orders[0] / std::pow(ratio, kLossPower);
   return fine > kLeastShare * noise ? std::min(fine, noise) : noise;
 }
 
@@ -143,6 +148,16 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
                                 exposure.mask ? " (a mask is 0 where pixels are good)" : ""));
   }
   return model;
+}
+
+bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model) {
+  constexpr double kLeastOfWhite = 0.96;  // Order 6 over order 4.
+  constexpr Index kPatchesAcross = 6;
+  const std::vector<Pixel> places =
+      sky_grid(exposure.image.shape(), 2 * kSkyPatchHalf, kPatchesAcross);
+  const std::array orders =
+      fine_noises_of(job, cut(job, exposure, places, kSkyPatchHalf), model.noise);
+  return orders[2] < kLeastOfWhite * orders[1];
 }
 
 bool exceeds_saturation(const Job& job, const Exposure& exposure, double level) {

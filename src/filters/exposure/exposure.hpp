@@ -33,6 +33,9 @@ inline SkyCheck sky_check_for(std::optional<double> missing) {
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name,
                           SkyCheck check = SkyCheck::none);
 
+/// Whether neighbouring pixels share their noise, as after debayering or resampling.
+bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model);
+
 /// Whether stars all over the frame rise so far above `level` that it cannot be where they
 /// saturate.
 bool exceeds_saturation(const Job& job, const Exposure& exposure, double level);

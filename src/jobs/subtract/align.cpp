@@ -81,7 +81,8 @@ class AlignCommand final : public Command {
     session.take_inputs_as_exposures();
     const ImageFile& reference = session.open(reference_, reference_hdu_);  // It names the output.
     const ImageFile& science = session.open(science_);
-    const Source* variance = session.as_variance(open_variance(session, reference));
+    const ImageFile* variance_file = open_variance(session, reference);
+    const Source* variance = session.as_variance(variance_file);
     std::vector<Point> points = open_positions(session, points_, science.header());
     const auto file = session.create_output();
 
@@ -104,8 +105,9 @@ class AlignCommand final : public Command {
                            io::is_surface_brightness(reference.description().unit)};
     const Device device = regrid(pixels, *image, Resampling::flux);
     if (!no_variance_) {
+      const double ratio = io::sum_ratio_of((variance_file ? *variance_file : reference).header());
       add_variance(session, reference, {pixels, nullptr, variance, &sky}, regrid,
-                   {*file, axes, header});
+                   {*file, axes, header, ratio});
     }
     pair.report_science();
     pair.report_reference();
@@ -130,6 +132,7 @@ class AlignCommand final : public Command {
     OutputFile& file;
     const Axes& axes;
     Header header;
+    double sum_ratio;
   };
 
   const ImageFile* open_variance(Session& session, const ImageFile& reference) const {
@@ -193,14 +196,16 @@ class AlignCommand final : public Command {
     if (const auto name = target.header.text("BUNIT"); name && !name->empty()) {
       target.header.set("BUNIT", fmt::format("({})**2", *name));
     }
+    io::set_sum_ratio(target.header, target.sum_ratio);
     Sink& sink = target.file.add_image(
         "VARIANCE", target.axes, plain ? PixelType::float32 : PixelType::float64, target.header);
     const auto resample_into = [&](const Source& from, Sink& to) {
       regrid(from, to, Resampling::variance);
     };
-    ScaledSink in_units(sink, unit);
+    ScaledSink in_units(sink, unit * target.sum_ratio);
     if (!given) return resample_into(filters::RelativeVarianceSource(exposure, model), in_units);
-    plain ? resample_into(*given, sink) : resample_into(ScaledSource(*given, 1 / unit), in_units);
+    if (plain && target.sum_ratio == 1) return resample_into(*given, sink);
+    resample_into(ScaledSource(*given, 1 / unit), in_units);
   }
 
   static io::Picture draw(const std::string& name, const Session::Miniature& miniature, Index side,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "io/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "jobs/subtract/kernel_file.hpp"
 
@@ -12,6 +13,7 @@ DifferenceMaps lay_out_difference(OutputFile& file, const ImageFile& science, co
                                   const std::function<Header(Header)>& with_results) {
   const Axes axes = io::result_axes(science);
   Header header = with_results(io::result_header(science));
+  io::set_sum_ratio(header, 1);  // This VARIANCE is of single pixels.
   SubtractOutputs outputs;
   outputs.difference = &file.add_image({}, axes, PixelType::float32, header);
   const Header in_units = header;

@@ -10,6 +10,7 @@
 #include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/pair.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/formats.hpp"
 #include "io/observation.hpp"
 #include "io/provenance.hpp"
@@ -334,7 +335,12 @@ const StarField& FrameList::measured(Frame& frame, const Exposure& exposure,
     stated.saturation.reset();
     store(stated, frame.header);
   }
-  return frame.field.emplace(measure_stars(exposure, options_for(frame), execution));
+  StarField& field = frame.field.emplace(measure_stars(exposure, options_for(frame), execution));
+  field.sum_ratio = io::sum_ratio_of(frame.header);
+  // A header's gain allows for the ratio that it states, and a flag's is the camera's own.
+  if (field.gain_of_sums && field.gain_of_sums == stated.gain)
+    *field.gain_of_sums /= field.sum_ratio;
+  return field;
 }
 
 // Much of a frame's work is on its stars, and keeps few threads busy and no GPU.

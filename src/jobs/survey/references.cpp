@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "core/adapters/scaled_source.hpp"
 #include "core/text.hpp"
 #include "jobs/survey/templates.hpp"
 #include "sky/grid.hpp"
@@ -22,7 +23,9 @@ Reference coadd_of(const FrameList& list, Frame& grid, const std::vector<Frame*>
   const auto image = scratch(PixelType::float32);
   const auto variance = scratch(summary.variance_type);
   const auto unclipped = scratch(PixelType::float32);
-  coadder->write({image.get(), variance.get(), nullptr, unclipped.get()}, execution);
+  ScaledSink of_pixels(*variance, 1 / summary.sum_ratio);
+  Sink* variance_sink = summary.sum_ratio == 1 ? static_cast<Sink*>(variance.get()) : &of_pixels;
+  coadder->write({image.get(), variance_sink, nullptr, unclipped.get()}, execution);
   Reference reference{fmt::format("a coadd of {}", count_of(std::ssize(summary.frames), "frame")),
                       frames.front()->filter,
                       coadd_header(list, grid, summary),
@@ -51,7 +54,8 @@ Reference open_reference(Session& session, FrameList& list, Frame& file) {
       (file.part.empty() || file.part == "0") && session.open_part(file.file, {}).chips().empty();
   const ImageFile* variance = whole ? session.find_part(file.file, "VARIANCE") : nullptr;
   if (variance && variance->shape() == file.shape)
-    reference.pixels.variance = list.loaded({std::shared_ptr<void>(), variance}, execution);
+    reference.pixels.variance =
+        list.loaded({std::shared_ptr<void>(), session.as_variance(variance)}, execution);
   try {
     reference.field = list.measured(file, reference.pixels.exposure(), execution);
   } catch (const DataError& error) {

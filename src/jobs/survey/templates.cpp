@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "io/description.hpp"
+#include "io/exposure_cards.hpp"
 #include "io/observation.hpp"
 #include "sky/grid.hpp"
 
@@ -169,6 +170,7 @@ Header coadd_header(const FrameList& list, const Frame& grid, const CoaddSummary
   store(description, header);
   if (std::isfinite(summary.model.gain))
     header.set("GAIN", summary.model.gain, "Electrons in a count, where all frames overlap");
+  io::set_sum_ratio(header, summary.sum_ratio);
   header.set("NCOMBINE", std::ssize(summary.frames), "Frames in the coadd");
   double mjd = 0;
   Index listed = 0;
