@@ -73,8 +73,9 @@ class Session {
     std::string name;
     Shape shape;
     Create create;
+    std::map<std::string, std::vector<bool>> has_places;  ///< Of each list that was read.
   };
-  const Chip* chip() const { return chip_; }
+  Chip* chip() const { return chip_; }
 
   const SharedFlags& flags() const { return flags_; }
   IfExists if_exists() const { return flags_.force ? IfExists::replace : IfExists::fail; }
@@ -232,7 +233,7 @@ class Session {
   Execution execution_;
   Listener& listener_;
   HeldFiles* held_;
-  const Chip* chip_ = nullptr;
+  Chip* chip_ = nullptr;
   Intake intake_;
   mutable std::mutex intake_mutex_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

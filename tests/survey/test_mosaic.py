@@ -79,12 +79,13 @@ def test_the_sky_pairs_chips_whatever_their_names_and_places_each_position(cli, 
     mosaic(0, ["CCD1", "CCD2", "CCD3"], on_sky=True).writeto(tmp_path / "s.fits")
     mosaic(1, ["CCD1", "CCD2"], (1, 0), on_sky=True).writeto(tmp_path / "r.fits")
     ra, dec = WCS(sky(1)).pixel_to_world_values(NEW[0, 0] + 10, NEW[0, 1])
-    (tmp_path / "p.txt").write_text(f"ra dec\n{ra} {dec}\n")
+    (tmp_path / "p.txt").write_text(f"ra dec\n{ra} {dec}\n{ra} {dec + 1}\n")
     line = "subtract s.fits r.fits -o d.fits --catalog c.csv --positions p.txt --json"
     done = cli(*line.split())
     summary = json.loads(done.stdout)
     assert [each["reference_chip"] for each in summary["chips"]] == ["CCD2", "CCD1"]
     assert "chip CCD3 is left out: the reference does not cover it" in done.stderr
+    assert "holds 1 of the 2 places in p.txt; the first of them is number 1," in done.stderr
     rows = Table.read(tmp_path / "c.csv")
     forced = rows[rows["flags"] & 64 > 0]
     assert list(forced["chip"]) == ["CCD2"]

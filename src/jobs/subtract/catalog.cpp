@@ -74,8 +74,12 @@ std::vector<Point> positions_in(Session& session, const std::string& path, io::P
           path, frame->name()));
     }
     grid->to_pixels(list.sky);
-    if (const Session::Chip* chip = session.chip()) {
-      std::erase_if(list.sky, [&](Point place) { return !filters::is_inside(place, chip->shape); });
+    if (Session::Chip* chip = session.chip()) {
+      const auto is_on_chip = [&](Point place) { return filters::is_inside(place, chip->shape); };
+      std::vector<bool>& has = chip->has_places[path];
+      has.resize(list.sky.size());
+      std::transform(list.sky.begin(), list.sky.end(), has.begin(), is_on_chip);
+      std::erase_if(list.sky, std::not_fn(is_on_chip));
     }
     return list.sky;
   } catch (const DataError& error) {

@@ -216,6 +216,32 @@ void add_counts(const Json& counts, Json& totals) {
   }
 }
 
+// Which places of each list lie on a chip that was subtracted.
+class PlacesOnChips {
+ public:
+  void add(const Session::Chip& chip) {
+    for (const auto& [list, own] : chip.has_places) {
+      std::vector<bool>& all = found_[list];
+      all.resize(own.size());
+      std::transform(own.begin(), own.end(), all.begin(), all.begin(), std::logical_or{});
+    }
+  }
+
+  void warn_of_others(Session& session) const {
+    for (const auto& [list, found] : found_) {
+      const auto first = std::ranges::find(found, false);
+      if (first == found.end()) continue;
+      session.warn(
+          fmt::format("no subtracted chip holds {} of the {} places in {}; the first of them is "
+                      "number {}, from 0",
+                      std::ranges::count(found, false), found.size(), list, first - found.begin()));
+    }
+  }
+
+ private:
+  std::map<std::string, std::vector<bool>> found_;
+};
+
 }  // namespace
 
 Outcome subtract_mosaic(Session& session, const std::string& science, const std::string& reference,
@@ -234,6 +260,7 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
   Json details = Json::array();
   Json failed = Json::array();
   Json totals = Json::object();
+  PlacesOnChips places;
   for (Index i = 0; i < std::ssize(chips); ++i) {
     ChipPair chip = chips[i];
     const ImageFile& image = session.open_part(science, chip.science);
@@ -248,8 +275,9 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
     };
     try {
       if (!chip.problem.empty()) throw DataError(chip.problem);
-      const Session::Chip scope(session, chip.science, image.shape(), create);
+      Session::Chip scope(session, chip.science, image.shape(), create);
       Outcome outcome = subtract_pair(chip);
+      places.add(scope);
       Json summary = {{"chip", chip.science},
                       {"reference_chip", chip.reference},
                       {"part", share.name},
@@ -279,6 +307,7 @@ Outcome subtract_mosaic(Session& session, const std::string& science, const std:
     session.warn(fmt::format("chip {} is left out: {}", chip["chip"].get<std::string>(),
                              chip["cause"].get<std::string>()));
   }
+  places.warn_of_others(session);
   for (auto& [path, catalog] : catalogs) catalog.commit();
   file->commit();
   session.draw(std::bind_front(draw_mosaic, std::move(panels), side));
