@@ -239,6 +239,7 @@ def test_the_references_defects_are_carried_along(device, science, turned):
     mask[100:200, 150], mask[50, 50] = 1, -0.0
     reference[100:200, 150] = 1e30
     maps = {"reference_mask": mask, "reference_variance": np.minimum(turned, 15000) / 6}
+    maps["missing"] = "none"  # Only the mask keeps the huge values out.
     result = on_cpu(science, reference, align=True, device=device, **maps)
     assert result.reference.saturation == pytest.approx(15000 * 1.03**2, rel=1e-3)
     assert result.reference.noise == pytest.approx(5 * 1.03, rel=0.05)

@@ -130,7 +130,7 @@ def test_defects_are_masked_and_reach_no_further(device, pair, usual):
     science[60, 200] = reference[200, 200] = 1e6
     limits = {"science_saturation": 1e6, "reference_saturation": 1e6}
     result = etendue.subtract(
-        science, reference, reference_mask=mask, device=device, **limits, **FIXED
+        science, reference, reference_mask=mask, missing="none", device=device, **limits, **FIXED
     )
     at = ([40, 150, 60, 200, 0], [200, 51, 200, 202, 100])
     assert result.mask[at].tolist() == [1, 2, 4, 8, 16]
@@ -144,7 +144,7 @@ def test_defects_are_masked_and_reach_no_further(device, pair, usual):
 def test_a_huge_unmasked_pixel_does_not_spoil_the_fit(pair):
     reference = pair.reference.copy()
     x, y = pair.stars[(np.abs(pair.stars[:, :2] - 160) < 100).all(1)][0, :2].astype(int)
-    reference[y + 9, x + 9] = 1e30
+    reference[y + 9, x + 9] = 2e30  # 1e30 is a usual fill value.
     result = on_cpu(pair.science, reference, **FIXED)
     result.difference[y - 1 : y + 20, x - 1 : x + 20] = np.nan
     assert_clean(result, pair)
