@@ -130,7 +130,7 @@ def test_defects_are_masked_and_reach_no_further(device, pair, usual):
     science[60, 200] = reference[200, 200] = 1e6
     limits = {"science_saturation": 1e6, "reference_saturation": 1e6}
     result = etendue.subtract(
-        science, reference, reference_mask=mask, device=device, **limits, **FIXED
+        science, reference, reference_mask=mask, missing="none", device=device, **limits, **FIXED
     )
     at = ([40, 150, 60, 200, 0], [200, 51, 200, 202, 100])
     assert result.mask[at].tolist() == [1, 2, 4, 8, 16]

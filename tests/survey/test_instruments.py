@@ -80,12 +80,12 @@ def test_a_crowd_in_changing_seeing_is_not_taken_for_colours():
         etendue.coadd(np.random.default_rng(0).poisson(light), gain=1)
 
 
-def test_three_planes_of_faint_stars_need_a_card():
+def test_three_planes_of_faint_stars_need_a_card_unless_they_are_a_bare_stack():
     cube = guided(stars() * [1, 1, 0] + [0, 0, 4000])
     with pytest.raises(etendue.DataError, match=r"colours or exposures.*CTYPE3"):
-        etendue.coadd(cube, gain=1)
-    timed = fits.PrimaryHDU(cube, fits.Header({"CTYPE3": "TIME"}))
-    assert len(etendue.coadd(timed, gain=1).frames) == 3
+        etendue.coadd(fits.PrimaryHDU(cube, fits.Header({"OBJECT": "M 1"})), gain=1)
+    for stack in cube, fits.PrimaryHDU(cube, fits.Header({"CTYPE3": "TIME"})):
+        assert len(etendue.coadd(stack, gain=1).frames) == 3
 
 
 @pytest.mark.parametrize(
@@ -261,11 +261,58 @@ def test_errors_against_a_colour_cameras_coadd_are_right():
     assert np.count_nonzero(found.catalog["flags"] == 0) <= len(empty_places())
 
 
+def raw_mosaic(light, rng):
+    pixels = rng.poisson(light * np.tile([[0.7, 1.2], [1.2, 0.9]], np.floor_divide(light.shape, 2)))
+    return fits.PrimaryHDU(pixels.astype("f4"), fits.Header({"BAYERPAT": "RGGB", "GAIN": 1.0}))
+
+
+def smoothed(weights):
+    def expose(light, rng):
+        pixels = ndimage.convolve(rng.poisson(light).astype("f4"), np.outer(weights, weights))
+        return fits.PrimaryHDU(pixels, fits.Header({"GAIN": 1.0}))
+
+    return expose
+
+
+def scatter_of_sums(images, variance, where):
+    """Of two images' difference in squares of 24 pixels, over what the variance implies."""
+
+    def sums(pixels):
+        return ndimage.uniform_filter(np.nan_to_num(pixels), 24)[where] * 24**2
+
+    return np.sqrt(np.mean(sums(images[0] - images[1]) ** 2 / sums(2 * variance)))
+
+
+@pytest.mark.filterwarnings("ignore:.*luminance")
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("store", [raw_mosaic, smoothed([0.5, 0.5]), smoothed([1])])
+def test_the_variance_of_smoothed_frames_is_that_of_a_sum(store, count):
+    count += store is not raw_mosaic  # Only a difference shows what another program has done.
+    shape = (400, 430)
+    light = render(shape, stars(shape, 90), 3.5) + 500
+    rng = np.random.default_rng(count)
+    grid, *rest = (store(light, rng) for _ in range(2 * count + 1))
+    one, other = (etendue.coadd(half, grid=grid, clip=0) for half in (rest[::2], rest[1::2]))
+    inner = np.s_[20:-20, 20:-20]
+    scatter = scatter_of_sums((one.image, other.image), one.variance, inner)
+    assert scatter == pytest.approx(1, abs=0.15)
+    # Light adds one variance for each count, in sums.
+    bright = (light > 3000) & np.isfinite(one.variance)
+    assert one.variance[bright].sum() * count / light[bright].sum() == pytest.approx(1, abs=0.2)
+    if store is raw_mosaic:
+        one, other = (etendue.align(grid, each) for each in rest[:2])
+        scatter = scatter_of_sums((one.reference, other.reference), one.variance, inner)
+        assert scatter == pytest.approx(1, abs=0.15)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (lambda x: np.maximum(x - 500, 0), "clipped from below"),
+        (lambda x: np.clip(np.round((x - 500) / 8), 0, 255).astype("u1"), "clipped from below"),
+        (lambda x: np.clip(np.round((x - 505) / 22), 0, 255).astype("u1"), "clipped from below"),
         (lambda x: np.round(x / 120), "rounded to steps"),
+        (lambda x: np.round((x - 480) / 100), "rounded to steps"),
     ],
 )
 def test_a_sky_that_has_lost_its_noise_is_refused(spoil, cause):
@@ -281,11 +328,20 @@ def test_a_sky_that_has_lost_its_noise_is_refused(spoil, cause):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*luminance")
+def test_colours_that_are_clipped_one_by_one_are_refused():
+    planes = np.round((in_colour(0) - np.reshape([450, 800, 300], (3, 1, 1))) / 8)
+    frame = fits.PrimaryHDU(planes.clip(0, 255).astype("u1"), fits.Header({"CTYPE3": "RGB"}))
+    with pytest.raises(etendue.DataError, match="clipped from below"):
+        etendue.coadd(frame)
+
+
 @pytest.mark.parametrize("sky", [0.05, 1.0])
 def test_sparse_counts_are_not_refused(sky):
     light = render(SHAPE, stars(), 3.5) / 30 + sky
     frames = np.random.default_rng(0).poisson([light] * 2)
-    for each in frames, frames - sky:
+    parts = np.random.default_rng(1).poisson([[light / 4] * 4] * 2)
+    for each in frames, frames - sky, frames + 100, np.tensordot([1, 0.7, 0.4, 0.1], parts, (0, 1)):
         assert len(etendue.coadd(each, gain=1).frames) == 2
 
 

@@ -15,7 +15,7 @@ inline Exposure without_mask(const Exposure& exposure) {
 }
 
 /// Places spread evenly over the frame, at which to sample the sky.
-std::vector<Pixel> sky_grid(const Shape& shape);
+std::vector<Pixel> sky_grid(const Shape& shape, Index least_step = 20, Index most_across = 12);
 
 /// The same over the box that holds `stars`, for when little else of the frame is usable.
 std::vector<Pixel> sky_grid_among(std::span<const Pixel> stars);
@@ -32,6 +32,9 @@ inline SkyCheck sky_check_for(std::optional<double> missing) {
 /// usable; `name` is for the message.
 ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_view name,
                           SkyCheck check = SkyCheck::none);
+
+/// Whether neighbouring pixels share their noise, as after debayering or resampling.
+bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model);
 
 /// Whether stars all over the frame rise so far above `level` that it cannot be where they
 /// saturate.
