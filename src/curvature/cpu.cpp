@@ -47,7 +47,7 @@ class CpuMapper final : public engine::Worker {
 engine::Method cpu_method(const Setup& setup) {
   // With the stencil's, a whole batch of the filter. Without one, what stays in the cache.
   const Index least_rows = setup.smoothing ? 44 : 16;
-  constexpr Index kLeastPixels = 1 << 16;
+  constexpr Index kLeastPixels = 1 << 17;
   const Index radius = setup.smoothing ? setup.smoothing->radius : 0;
   const Index row = 4 * smoothed_pitch(setup);
   const Index lines = setup.smoothing ? filters::CpuFilter::bytes(radius) : 0;
