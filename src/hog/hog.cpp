@@ -166,7 +166,7 @@ class MendedInputs {
   std::array<std::optional<filters::Mended>, 3> maps_;
 };
 
-// Padding of an ordinary value is flat, and so would have been dropped.
+// The kernels vouch only for the pixels that they use.
 bool drops_nothing(const HogResult& result, const Shape& shape) {
   const auto& counts = std::ranges::find(result.statistics, "ngood", &HogStatistic::name)->values;
   return std::ranges::min(counts) == static_cast<double>(shape.width * shape.height);

@@ -164,6 +164,32 @@ TEST_P(MendingOnGpu, KernelsVouchForNoFrameWithAFlaw) {
   }
 }
 
+TEST_P(MendingOnGpu, HogFindsAStripeThatIsNarrowerThanItsKernel) {
+  execution_.warn = [](const std::string& /*message*/) {};
+  std::mt19937 random(3);
+  std::normal_distribution<float> noise(50, 5);
+  HogOptions options;
+  options.sigma = 3;
+  for (const Index left : {40, 61, 98}) {
+    std::vector<float> pixels(kPixels);
+    for (Index i = 0; i < kPixels; ++i) {
+      const Index x = i % kShape.width;
+      pixels[i] = x >= left && x < left + 7 ? 20 : noise(random);
+    }
+    const MemorySource host = on_host(pixels);
+    const gpu::ResidentSource resident = on_gpu(pixels);
+    for (const Index last : {0, 1}) {
+      const auto usable = [&](const Source& image) {
+        HogInputs inputs{{&image}, {&image}};
+        inputs.first.channels = inputs.second.channels = {0, last};
+        return hog(inputs, {}, options, execution_).at("ngood");
+      };
+      EXPECT_EQ(usable(host), (kShape.width - 7 - 2 * 12) * kShape.height);
+      EXPECT_EQ(usable(resident), usable(host));
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Gpu, MendingOnGpu, each_gpu_backend());
 
 }  // namespace

@@ -143,6 +143,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 8 ? 8 : 1) void make_features(
     if (MY_COLUMN < width) {
       Direction run[RUN];
       find_directions(input, width, height - y, taps, radius, (IN_SHARED float*)shared, run);
+      seen = see_areas(seen, run);
       const i64 at = GROUP_Y * weight_stride + (i64)(row - top + RADIUS + MY_ROW) * pitch + left +
                      RADIUS + MY_COLUMN;
       const int expected = count + (y + MY_ROW < height ? min(RUN, width - MY_COLUMN) : 0);

@@ -235,6 +235,17 @@ FUNCTION float2 stage_columns(Input input, int left, int top, int width,
   return seen;
 }
 
+// An area of any one value may be padding, and one that is narrower than the filter is not flat.
+// Its rows hold three equal pixels at one of these two places in a run.
+FUNCTION float2 see_areas(float2 seen, const Direction* run) {
+#pragma unroll
+  for (int i = 0; i < RUN; i += 4) {
+    const bool equal = (run[i].value == run[i + 1].value) & (run[i].value == run[i + 2].value);
+    if (equal & run[i + 2].usable) seen.y = 0.0f;
+  }
+  return seen;
+}
+
 // The second stage, after a barrier: this thread's run, if MY_COLUMN is below `width`. The tile
 // has `height` rows left.
 FUNCTION void find_directions(Input input, int width, int height,

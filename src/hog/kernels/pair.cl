@@ -94,6 +94,7 @@ KERNEL THREADS_AND_GROUPS(GROUP, REACH <= 4 ? 5 : 1) void sum_pair(
     if (MY_COLUMN < width) {
       if (BOTH_FIT) find_directions(first, width, height - y, taps, radius, shared1, a);
       find_directions(second, width, height - y, taps, radius, shared2, b);
+      seen = see_areas(see_areas(seen, a), b);
       float dots[RUN];
       float crosses[RUN];
 #pragma unroll
