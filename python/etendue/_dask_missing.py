@@ -61,12 +61,16 @@ def _sample(height: int, width: int, dtype: Any, by_frame: NDArray[Any]) -> NDAr
     return sample
 
 
+def _columns_of(frames: Any) -> Any:
+    """The judged columns, as rows."""
+    return frames[:, :, _native.judged_rows(frames.shape[2])].swapaxes(1, 2)
+
+
 def _samples(frames: Any) -> Any:
     """The `_sample` of each chunk of frames."""
-    whole = read_again(frames) if frames.numblocks[1] > _MOST_HELD_ROWS else frames
-    chunks = Chunks(whole, 0)
+    chunks = Chunks(frames, 0)
     _, height, width = frames.shape
-    parts = chunks.map(partial(_excerpts, height), chunks.with_halo(whole))
+    parts = chunks.map(partial(_excerpts, height), chunks.with_halo(frames))
     return chunks.by_frame(chunks.figures(parts, "excerpts", object)).map_blocks(
         partial(_sample, height, width, frames.dtype),
         chunks=(chunks.sizes[0], 2 * len(_native.judged_rows(height)), width),
@@ -75,11 +79,20 @@ def _samples(frames: Any) -> Any:
 
 
 def _mend_block(
-    command: str, rule: dict[str, Any], dtype: Any, own: Own, corner: Any, block: Any, sample: Any
+    wary: bool,
+    rule: dict[str, Any],
+    dtype: Any,
+    own: Own,
+    corner: Any,
+    block: Any,
+    sample: Any,
+    columns: Any,
 ) -> dict[str, Any]:
     rows = np.empty(block[:, own[1]].shape, dtype)
     judged = (block, block) if sample is None else np.split(sample, 2, axis=1)
-    _native.mend_block(*map(block_frames, (block, *judged)), command, rule, own[1].start, rows)
+    if wary and columns is None:
+        columns = _columns_of(block)
+    _native.mend_block(*map(block_frames, (block, *judged, columns)), rule, own[1].start, rows)
     return {"pixels": rows[:, :, own[2]]}
 
 
@@ -94,6 +107,12 @@ def mended(call: Call, frames: Any) -> Any:
     chunks = Chunks(frames, reach)
     in_parts = rule["missing"] is None and frames.numblocks[1:] != (1, 1)
     dtype = np.promote_types(frames.dtype, np.float32)
-    work = partial(_mend_block, call.command, rule, dtype)
-    parts = chunks.map(work, chunks.with_halo(frames), _samples(frames) if in_parts else None)
+    wary = call.command == "hog"
+    samples = columns = None
+    if in_parts:
+        whole = read_again(frames) if frames.numblocks[1] > _MOST_HELD_ROWS else frames
+        samples = _samples(whole)
+        columns = _columns_of(whole).rechunk((frames.chunks[0], -1, -1)) if wary else None
+    work = partial(_mend_block, wary, rule, dtype)
+    parts = chunks.map(work, chunks.with_halo(frames), samples, columns)
     return chunks.field(parts, "pixels", dtype).rechunk(frames.chunks)

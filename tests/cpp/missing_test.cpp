@@ -170,12 +170,15 @@ TEST_P(MendingOnGpu, HogFindsAStripeThatIsNarrowerThanItsKernel) {
   std::normal_distribution<float> noise(50, 5);
   HogOptions options;
   options.sigma = 3;
-  for (const Index left : {40, 61, 98}) {
+  using Stripe = std::tuple<bool, Index, Index>;  // Whether it is upright, its place and its width.
+  for (const auto& [upright, first, width] :
+       {Stripe{true, 40, 7}, {true, 61, 1}, {false, 47, 7}, {false, 58, 1}}) {
     std::vector<float> pixels(kPixels);
     for (Index i = 0; i < kPixels; ++i) {
-      const Index x = i % kShape.width;
-      pixels[i] = x >= left && x < left + 7 ? 20 : noise(random);
+      const Index at = upright ? i % kShape.width : i / kShape.width % kShape.height;
+      pixels[i] = at >= first && at < first + width ? 20 : noise(random);
     }
+    const Index lost = (width + 2 * 12) * (upright ? kShape.height : kShape.width);
     const MemorySource host = on_host(pixels);
     const gpu::ResidentSource resident = on_gpu(pixels);
     for (const Index last : {0, 1}) {
@@ -184,7 +187,7 @@ TEST_P(MendingOnGpu, HogFindsAStripeThatIsNarrowerThanItsKernel) {
         inputs.first.channels = inputs.second.channels = {0, last};
         return hog(inputs, {}, options, execution_).at("ngood");
       };
-      EXPECT_EQ(usable(host), (kShape.width - 7 - 2 * 12) * kShape.height);
+      EXPECT_EQ(usable(host), kShape.width * kShape.height - lost);
       EXPECT_EQ(usable(resident), usable(host));
     }
   }

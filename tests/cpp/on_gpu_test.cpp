@@ -19,7 +19,8 @@ class OnGpu : public GpuTest<> {
 
   // The pixels' high level makes `curvature` and `hog` take one off.
   void check(const Operation& operation) {
-    constexpr Shape kShape{403, 381};  // Enough cells for the significance of `hog`.
+    // Enough cells for the significance of `hog`, and far more pixels than its samples have.
+    constexpr Shape kShape{503, 481};
     constexpr Index kPixels = kShape.width * kShape.height;
     std::vector<double> pixels(kPixels);
     for (Index i = 0; i < kPixels; ++i) pixels[i] = 1e6 + static_cast<double>(i * i % 1009) / 7;

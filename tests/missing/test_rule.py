@@ -218,6 +218,27 @@ def test_the_rim_of_any_shared_padding_is_no_agreement(device, padding):
     assert_allclose(lazy.V, expected.V, atol=1e-3)
 
 
+@pytest.mark.parametrize("gaps", [np.s_[:, 104:111], np.s_[:, 30::61], np.s_[:, :, 40::53]])
+def test_shared_gaps_between_chips_are_no_agreement_however_thin(device, gaps):
+    maps = np.random.default_rng(7).normal(50, 5, (2, 250, 270)).astype("f4")
+    maps[gaps] = np.nan
+    expected = etendue.hog(*maps, sigma=2, device=device)
+    maps[gaps] = 20
+    with pytest.warns(UserWarning, match="padded with pixels of 20"):
+        assert etendue.hog(*maps, sigma=2, device=device).V == expected.V
+    for chunks in ((1, 40, 100), (1, -1, -1)):
+        lazy = etendue.hog(*da.from_array(maps, chunks), sigma=2, device="cpu")
+        assert_allclose(lazy.V, expected.V, atol=1e-3)
+
+
+@pytest.mark.parametrize("times", [(8, 1), (1, 8), (200, 1)])
+def test_a_map_that_was_enlarged_along_one_axis_is_not_padded(times):
+    small = np.random.default_rng(8).normal(50, 5, (2, 200 // times[0], 200 // times[1]))
+    maps = np.kron(small, np.ones(times))
+    found = etendue.hog(*maps, sigma=3, device="cpu")
+    assert found.ngood == etendue.hog(*maps, sigma=3, missing="none", device="cpu").ngood
+
+
 def test_flat_parts_of_counts_and_of_clean_shapes_are_compared():
     counts = np.minimum(np.random.default_rng(6).poisson(20 + 0.3 * X, (2, *X.shape)), 40)
     shapes = np.array([np.clip(np.hypot(X - 50, Y - 40), 20, 45)] * 2)

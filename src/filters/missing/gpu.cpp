@@ -81,12 +81,32 @@ std::vector<DataRange> GpuMender::judge_areas() {
   return ranges;
 }
 
+AnyImage GpuMender::take_rows(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
+                              Index step) {
+  AnyImage pixels(mended_type(frames.type), frames.shape.width, std::ssize(rows));
+  const gpu::Buffer taken = queue_.allocate<std::byte>(pixels.view().height * pixels.view().pitch);
+  launch("take_rows", frames, {{"rows", queue_.upload(rows)}, {"step", step}, {"to", taken}},
+         kJudgedRows);
+  queue_.download(pixels.view().data, taken, taken.size());
+  return pixels;
+}
+
+JudgedLines GpuMender::judged_lines(Index frame) {
+  const auto lines_of = [&](const gpu::ResidentPixels& plane, Index step) {
+    Image<double> lines(plane.shape.width, kJudgedRows);
+    convert(take_rows(plane, judged_rows(plane.shape.height), step).view(), lines.view());
+    return lines;
+  };
+  const gpu::ResidentPixels plane = pixels_.part({frame, 1}, {0, pixels_.shape.height});
+  gpu::ResidentPixels turned = plane;
+  std::swap(turned.shape.width, turned.shape.height);
+  turned.pitch = 1;
+  return {lines_of(plane, 1), lines_of(turned, plane.pitch)};
+}
+
 void GpuMender::judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
                       std::span<const Index> asked, std::span<Padding> paddings) {
-  const AnyImage pixels(mended_type(frames.type), frames.shape.width, std::ssize(rows));
-  const gpu::Buffer taken = queue_.allocate<std::byte>(pixels.view().height * pixels.view().pitch);
-  launch("take_rows", frames, {{"rows", queue_.upload(rows)}, {"to", taken}}, kJudgedRows);
-  queue_.download(pixels.view().data, taken, taken.size());
+  const AnyImage pixels = take_rows(frames, rows, 1);
   const MemorySource sample(pixels.view(), frames.shape.frames);
   queue_.job().parallel_for(std::ssize(asked), [&](Index i, int /*worker*/) {
     paddings[asked[i]] = padding_of(sample, asked[i], judged_rows(kJudgedRows), frames.type, rule_);

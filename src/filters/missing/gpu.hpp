@@ -1,7 +1,7 @@
 // The rule for missing pixels, applied to an array where it lies on a GPU.
 #pragma once
 
-#include "filters/missing/rule.hpp"
+#include "filters/missing/padding_value.hpp"
 #include "gpu/resident.hpp"
 
 namespace etendue::filters {
@@ -17,6 +17,8 @@ class GpuMender {
   /// After that. Null if the GPU or the job has no room for it.
   std::unique_ptr<Source> mended_copy();
 
+  JudgedLines judged_lines(Index frame);
+
  private:
   /// For each frame, those of the `wanted` bits that apply.
   std::vector<std::uint32_t> find(std::uint32_t wanted);
@@ -24,7 +26,8 @@ class GpuMender {
   /// Drops the zeros that are no padding from what was found, and returns each frame's range.
   std::vector<DataRange> judge_areas();
 
-  /// `rows` has the judged rows of each frame in turn.
+  /// `rows` has the judged rows of each frame in turn. Their pixels are `step` apart.
+  AnyImage take_rows(const gpu::ResidentPixels& frames, const std::vector<Index>& rows, Index step);
   void judge(const gpu::ResidentPixels& frames, const std::vector<Index>& rows,
              std::span<const Index> asked, std::span<Padding> paddings);
 

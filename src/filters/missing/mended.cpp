@@ -7,6 +7,7 @@
 
 #include "filters/missing/gpu.hpp"
 #include "filters/missing/host.hpp"
+#include "filters/missing/padding_value.hpp"
 
 namespace etendue::filters {
 
@@ -26,9 +27,8 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
 Mended::~Mended() = default;
 
 void Mended::settle() {
-  const bool named = rule_.missing.has_value();
-  rule_ = settled(rule_, image_);
-  if (!named) padded_with_ = rule_.missing;
+  if (!rule_.seeks_value()) return;
+  rule_.missing = padded_with_ = padding_value(judged_lines(job_, image_), image_.type());
 }
 
 const Source& Mended::source() {

@@ -1,7 +1,6 @@
 #include "filters/missing/rule.hpp"
 
 #include <algorithm>
-#include <map>
 #include <span>
 
 #include "core/pixels.hpp"
@@ -158,44 +157,13 @@ class Census {
   Index inflections_ = 0;
 };
 
-// Calls `visit(run)` for each run of equal pixels.
-template <class Visit>
-void for_each_run(std::span<double> row, const Visit& visit) {
-  for (auto first = row.begin(); first != row.end();) {
-    const double value = *first;
-    const auto end = std::find_if(first + 1, row.end(), [&](double each) { return each != value; });
-    visit(std::span(first, end));
-    first = end;
-  }
-}
-
-// Whether data that often repeat themselves have this value too. At a row's end, a short run may be
-// the tip of an area.
-bool comes_by_chance(View<double> pixels, double value) {
-  constexpr Index kRunsPerRepeat = 100;
-  Index runs = 0;
-  Index repeats = 0;
-  bool met = false;
-  for (Index y = 0; y < pixels.height; ++y) {
-    const std::span row(pixels.row(y), pixels.width);
-    for_each_run(row, [&](std::span<double> run) {
-      if (std::ssize(run) >= kAreaRun || run.begin() == row.begin() || run.end() == row.end())
-        return;
-      ++runs;
-      repeats += std::ssize(run) - 1;
-      met |= run[0] == value;
-    });
-  }
-  return met && repeats * kRunsPerRepeat > runs;
-}
+}  // namespace
 
 Image<double> rows_of(const Source& image, Index frame, std::span<const Index> rows) {
   Image<double> pixels(image.shape().width, std::ssize(rows));
   for (Index i = 0; i < pixels.height(); ++i) image.read(frame, rows[i], pixels.view().rows(i, 1));
   return pixels;
 }
-
-}  // namespace
 
 double MissingRule::named(PixelType type) const {
   // -999.9 as typed must match -999.9 as a float32 file holds it.
@@ -252,27 +220,6 @@ Padding padding_of(const Source& image, Index frame, std::span<const Index> rows
     census.add(row);
   }
   return census.padding(pixels.width());
-}
-
-MissingRule settled(MissingRule rule, const Source& judged) {
-  if (!rule.wary || rule.missing) return rule;
-  const Index frame = judged.shape().frames / 2;
-  const std::vector<Index> rows = judged_rows(judged.shape().height);
-  Image<double> pixels = rows_of(judged, frame, rows);
-  std::map<double, Index> in_areas;
-  for (Index y = 0; y < pixels.height(); ++y) {
-    for_each_run({pixels.row(y), pixels.row(y) + pixels.width()}, [&](std::span<double> run) {
-      if (std::ssize(run) >= kAreaRun && std::isfinite(run[0])) in_areas[run[0]] += std::ssize(run);
-    });
-  }
-  if (in_areas.empty()) return rule;
-  MissingRule named = rule;
-  named.missing =
-      std::ranges::max_element(in_areas, {}, [](auto& area) { return area.second; })->first;
-  const Padding padding = padding_of(judged, frame, rows, judged.type(), named);
-  const bool noisy = std::isfinite(padding.range.floor);
-  const bool usual = *named.missing == 0 || *named.missing < padding.range.floor;
-  return noisy && !usual && !comes_by_chance(pixels.view(), *named.missing) ? named : rule;
 }
 
 }  // namespace etendue::filters

@@ -1,6 +1,7 @@
 // Which pixels are missing, and which of those are filled. docs/usage.md gives the rule.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <span>
@@ -40,6 +41,7 @@ struct MissingRule {
   /// image.
   bool wary = false;
 
+  bool seeks_value() const { return wary && !missing; }
   bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
   bool changes_ordinary_pixels() const {
@@ -95,8 +97,17 @@ struct Padding {
 Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
                    const MissingRule& rule);
 
-/// A wary rule that names no value, with the one that pads the middle frame if that is not zero.
-/// Any other rule as it is. `judged` is the image or its `judged_rows`.
-MissingRule settled(MissingRule rule, const Source& judged);
+Image<double> rows_of(const Source& image, Index frame, std::span<const Index> rows);
+
+/// Calls `visit(run)` for each run of equal pixels.
+template <class T, class Visit>
+void for_each_run(std::span<T> row, const Visit& visit) {
+  for (auto first = row.begin(); first != row.end();) {
+    const double value = *first;
+    const auto end = std::find_if(first + 1, row.end(), [&](double each) { return each != value; });
+    visit(std::span(first, end));
+    first = end;
+  }
+}
 
 }  // namespace etendue::filters

@@ -218,6 +218,8 @@ FUNCTION float2 stage_columns(Input input, int left, int top, int width,
     }
 #pragma unroll
     for (int i = 0; i < ROWS; ++i) seen = see(seen, values[i]);
+    // A stripe down the map may be too thin for see_areas.
+    if (rows_inside & (values[0] == values[1]) & (values[0] == values[2])) seen.y = 0.0f;
     if (input.mask) {
 #pragma unroll
       for (int i = 0; i < ROWS; ++i) {

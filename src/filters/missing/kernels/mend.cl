@@ -64,11 +64,11 @@ KERNEL THREADS(GROUP, 1) void find_varied(GLOBAL const PIXEL* RESTRICT pixels, i
 KERNEL THREADS(GROUP, 1) void take_rows(GLOBAL const PIXEL* RESTRICT pixels, i64 start, i64 pitch,
                                         i64 frame_stride, int width, int height, u32 groups_across,
                                         u32 groups_per_frame, GLOBAL const i64* RESTRICT rows,
-                                        GLOBAL TO* RESTRICT to) {
+                                        i64 step, GLOBAL TO* RESTRICT to) {
   FIND_PLACE();
   for (int i = top; i < min(top + ROWS, JUDGED_ROWS); ++i) {
     to[((i64)frame * JUDGED_ROWS + i) * width + x] =
-        (TO)value_at(plane, x, (int)rows[frame * JUDGED_ROWS + i]);
+        (TO)plane.corner[rows[frame * JUDGED_ROWS + i] * pitch + x * step];
   }
 }
 
