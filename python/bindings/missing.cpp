@@ -11,7 +11,9 @@ namespace {
 void mend_block(const InputArray& block, const InputArray& judged, const InputArray& others,
                 const std::optional<InputArray>& columns, const nb::dict& keywords, Index first_row,
                 const OutputArray& mended) {
-  const std::array sources = {source_of(block), source_of(judged), source_of(others)};
+  const std::array given = {source_of(block), source_of(judged), source_of(others)};
+  std::array<const Source*, 3> sources = {given[0].get(), given[1].get(), given[2].get()};
+  std::array<std::optional<filters::MendedRows>, 3> named;
   const auto sink = sink_of(mended);
   auto rule = options_from<filters::MissingRule>(keywords);
   if (columns) rule = filters::rule_for_comparing(rule.missing);
@@ -20,8 +22,10 @@ void mend_block(const InputArray& block, const InputArray& judged, const InputAr
       return filters::rows_of(lines, lines.shape().frames / 2,
                               filters::judged_rows(lines.shape().height));
     };
-    rule.missing = filters::padding_value({lines_of(*sources[1]), lines_of(*source_of(columns))},
-                                          sources[1]->type());
+    const auto value = filters::padding_value(
+        {lines_of(*sources[1]), lines_of(*source_of(columns))}, sources[1]->type());
+    for (std::size_t i = 0; value && i < sources.size(); ++i)
+      sources.at(i) = &named.at(i).emplace(*sources.at(i), filters::MissingRule{value});
   }
   const filters::MendedRows rows(*sources[0], rule, *sources[1], *sources[2]);
   const nb::gil_scoped_release released;

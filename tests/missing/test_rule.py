@@ -219,11 +219,12 @@ def test_the_rim_of_any_shared_padding_is_no_agreement(device, padding):
 
 
 @pytest.mark.parametrize("gaps", [np.s_[:, 104:111], np.s_[:, 30::61], np.s_[:, :, 40::53]])
-def test_shared_gaps_between_chips_are_no_agreement_however_thin(device, gaps):
+@pytest.mark.parametrize(("border", "fill"), [(0, 0), (1, 0), (25, 0), (25, -999)])
+def test_shared_gaps_between_chips_are_no_agreement_however_thin(device, gaps, border, fill):
     maps = np.random.default_rng(7).normal(50, 5, (2, 250, 270)).astype("f4")
-    maps[gaps] = np.nan
+    maps[gaps] = maps[:, :, :border] = np.nan
     expected = etendue.hog(*maps, sigma=2, device=device)
-    maps[gaps] = 20
+    maps[gaps], maps[:, :, :border] = 20, fill
     with pytest.warns(UserWarning, match="padded with pixels of 20"):
         assert etendue.hog(*maps, sigma=2, device=device).V == expected.V
     for chunks in ((1, 40, 100), (1, -1, -1)):

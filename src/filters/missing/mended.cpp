@@ -18,27 +18,30 @@ Mended::Mended(const Job& job, const Source& image, const MissingRule& rule)
   if (rule.does_nothing() || !can_lack || shape.width * shape.height * shape.frames == 0) return;
   if (gpu::resident_pixels(image)) {
     unsearched_ = true;
-  } else {
-    settle();
+  } else if (!delegate()) {
     rows_ = std::make_unique<MendedRows>(image, rule_);
   }
 }
 
 Mended::~Mended() = default;
 
-void Mended::settle() {
-  if (!rule_.seeks_value()) return;
-  rule_.missing = padded_with_ = padding_value(judged_lines(job_, image_), image_.type());
+bool Mended::delegate() {
+  if (rule_.seeks_value()) padded_with_ = padding_value(judged_lines(job_, image_), image_.type());
+  if (!padded_with_) return false;
+  rule_.any_value = false;
+  named_ = std::make_unique<Mended>(job_, image_, MissingRule{padded_with_});
+  rest_ = std::make_unique<Mended>(job_, named_->source(), rule_);
+  return true;
 }
 
 const Source& Mended::source() {
-  if (std::exchange(unsearched_, false)) {
-    settle();
+  if (std::exchange(unsearched_, false) && !delegate()) {
     GpuMender mender(job_, image_, rule_);
     found_ = mender.search();
     if (found_ != 0) copy_ = mender.mended_copy();
     if (found_ != 0 && !copy_) rows_ = std::make_unique<MendedRows>(image_, rule_);
   }
+  if (rest_) return rest_->source();
   if (rows_) return *rows_;
   return copy_ ? *copy_ : image_;
 }

@@ -36,13 +36,16 @@ class Mended {
   bool report(std::string_view name = "the image") const;
 
  private:
-  void settle();
+  /// True if it finds padding of an unusual value, and so leaves the work to `named_` and `rest_`.
+  bool delegate();
 
   const Job& job_;
   const Source& image_;
   MissingRule rule_;
   std::optional<double> padded_with_;  // If the rule did not name it.
   bool unsearched_ = false;            // Of an array on a GPU.
+  std::unique_ptr<Mended> named_;
+  std::unique_ptr<Mended> rest_;
   std::unique_ptr<Source> copy_;
   std::unique_ptr<MendedRows> rows_;
   std::uint32_t found_ = 0;

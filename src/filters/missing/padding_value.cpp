@@ -99,6 +99,7 @@ JudgedLines judged_lines(const Job& job, const Source& image) {
 }
 
 std::optional<double> padding_value(const JudgedLines& lines, PixelType type) {
+  constexpr int kMostUsualValues = 2;  // Zero, and a fill value.
   PixelsByValue in_areas;
   for (const Image<double>* each : {&lines.rows, &lines.columns}) {
     const Index length = each->width();
@@ -106,15 +107,20 @@ std::optional<double> padding_value(const JudgedLines& lines, PixelType type) {
     add_areas(each->data(), length, 1, kJudgedRows, length,
               in_areas);  // A thin stripe crosses many.
   }
-  if (in_areas.empty()) return {};
-  const double value =
-      std::ranges::max_element(in_areas, {}, &PixelsByValue::value_type::second)->first;
-  const Padding padding = padding_of(MemorySource(lines.rows.view()), 0, judged_rows(kJudgedRows),
-                                     type, rule_for_comparing(value));
-  const bool noisy = std::isfinite(padding.range.floor);
-  const bool usual = value == 0 || value < padding.range.floor;
-  if (!noisy || usual || comes_by_chance(lines.rows.view(), value)) return {};
-  return value;
+  const MemorySource rows(lines.rows.view());
+  for (int tried = 0; tried <= kMostUsualValues && !in_areas.empty(); ++tried) {
+    const double value =
+        in_areas.extract(std::ranges::max_element(in_areas, {}, &PixelsByValue::value_type::second))
+            .key();
+    if (value == 0) continue;
+    const double floor =
+        padding_of(rows, 0, judged_rows(kJudgedRows), type, rule_for_comparing(value)).range.floor;
+    if (value < floor) continue;
+    const bool noisy = std::isfinite(floor);
+    return noisy && !comes_by_chance(lines.rows.view(), value) ? std::optional(value)
+                                                               : std::nullopt;
+  }
+  return {};
 }
 
 }  // namespace etendue::filters

@@ -15,8 +15,8 @@ struct JudgedLines {
 /// Of the middle frame.
 JudgedLines judged_lines(const Job& job, const Source& image);
 
-/// The value that most of the lines' areas have, unless the rule finds it by itself or it is data.
-/// `type` is that in which the pixels were stored.
+/// Of the values that the rule does not know, that which most of the lines' areas have, unless it
+/// is data. `type` is that in which the pixels were stored.
 std::optional<double> padding_value(const JudgedLines& lines, PixelType type);
 
 }  // namespace etendue::filters

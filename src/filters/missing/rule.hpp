@@ -37,11 +37,12 @@ struct MissingRule {
   /// A hole stays if the pixels around it differ by more.
   double range = std::numeric_limits<double>::infinity();
 
-  /// Any value can be padding, and about small islands of data too, which others take for a sparse
-  /// image.
+  /// There can be padding about small islands of data too, which others take for a sparse image.
   bool wary = false;
 
-  bool seeks_value() const { return wary && !missing; }
+  bool any_value = false;  ///< Can be padding, beside the usual ones.
+
+  bool seeks_value() const { return any_value && !missing; }
   bool seeks_areas() const { return !missing; }
   bool seeks_blanks() const { return !missing || !std::isnan(*missing); }
   bool changes_ordinary_pixels() const {
@@ -61,7 +62,7 @@ struct MissingRule {
 /// For maps whose gradients are compared. Holes are dropped, not filled, and the rim of an island
 /// that two maps share would pass for agreement, however small it is.
 inline MissingRule rule_for_comparing(const std::optional<double>& missing) {
-  return {.missing = missing, .wary = true};
+  return {.missing = missing, .wary = true, .any_value = true};
 }
 
 /// The entries for a family's table.
