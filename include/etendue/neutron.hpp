@@ -128,7 +128,7 @@ struct FlatGroup {
 /// otherwise in nameless files in $TMPDIR.
 struct Calibration {
   NormalizeOptions options;
-  std::shared_ptr<const Source> dark;
+  std::shared_ptr<const Source> dark;  ///< One frame, or one for each of `dark_exposures`.
   /// Flat minus dark; NaN where it is to divide nothing. It is one frame, or one for each of
   /// `groups`, or with `pair_flats` one for each flat.
   std::shared_ptr<const Source> open;
@@ -140,6 +140,7 @@ struct Calibration {
   std::optional<double> saturation = {};       ///< As declared, or as the flats show it.
   Index flats = 0;                             ///< How many were not left out.
   Index darks = 0;
+  std::vector<double> dark_exposures = {};  ///< Rising. Other times are interpolated.
 };
 
 /// Exposures through a grid of opaque dots, for the scatter correction of Boillat et al. (2018).
@@ -155,7 +156,7 @@ struct BlackBodies {
 struct CalibrationContext {
   Scan flats = {};
   Scan darks = {};
-  std::optional<double> sample_exposure = {};  ///< Chooses among darks of several exposures.
+  Scan samples = {};  ///< Only their exposures count.
   std::optional<BlackBodies> black_bodies = {};
 };
 

@@ -274,7 +274,8 @@ Index bytes_of_maps(const Setup& setup, const Job& job) {
   const auto bytes = [&](const Source& map) {
     return map.in_memory(0) ? 4 * setup.shape.width * setup.shape.height : 0;
   };
-  return std::min(bytes(*setup.calibration->dark) + bytes(*setup.calibration->open),
+  const Source& dark = *setup.calibration->dark;
+  return std::min(dark.shape().frames * bytes(dark) + bytes(*setup.calibration->open),
                   job.memory() / 2);
 }
 

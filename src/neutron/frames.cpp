@@ -8,6 +8,7 @@
 #include "core/cancellation.hpp"
 #include "core/sinks.hpp"
 #include "engine/driver.hpp"
+#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/open_beams.hpp"
 #include "neutron/calibration/saturation.hpp"
 #include "neutron/recent_frames.hpp"
@@ -90,6 +91,9 @@ Device drive(const Job& job, const StackRun& run, const Setup& setup, const Sour
   const Calibration* calibration = setup.calibration;
   const bool in_time = !setup.windows.empty();
   const auto open = calibration ? open_beams(*calibration, run.scan, order.frames) : nullptr;
+  const auto dark = calibration ? darks_for(*calibration, exposures_of(run.scan, order.frames),
+                                            calibration->exposure)
+                                : nullptr;
   const Index halo = setup.fill_halo();
   const auto inputs = [&](const Source& frames, Index together) {
     return std::vector<engine::Input>{
@@ -97,7 +101,7 @@ Device drive(const Job& job, const StackRun& run, const Setup& setup, const Sour
          .halo = halo + (setup.plan ? kHalo : 0),
          .type = setup.type,
          .frames = in_time ? together : 0},
-        {.source = calibration ? calibration->dark.get() : nullptr, .halo = halo},
+        {.source = dark.get(), .halo = halo},
         {.source = open.get(), .halo = halo},
         {.source = calibration ? calibration->scatter.get() : nullptr, .halo = halo}};
   };

@@ -119,7 +119,7 @@ def test_exposure_times(cli, save, tmp_path):
     command = ["normalize", "-qf", save("s.fits", frames(600), EXPOSURE=10.0)]
     command += ["--flat", save("ob.fits", frames(2100), EXPOSURE=20.0), "--dark"]
     same, short = (save(f"{time}.fits", frames(100), EXPTIME=time) for time in (10, 1))
-    assert not cli(*command, same, "-o", "t.npy").stderr
+    assert_one_line(cli(*command, same, "-o", "t.npy"), "20 for the flats but 10 for the darks")
     assert_allclose(np.load(tmp_path / "t.npy").mean(), 0.5, atol=0.005)
     assert_one_line(cli(*command, short, "--dose-roi", "0,0,5,5"), "1 for the darks")
 
@@ -144,6 +144,42 @@ def test_a_file_without_its_exposure_time(cli, save, tmp_path, lacking):
     assert_one_line(cli("stats", "more", "-o", "m.fits"), "wrote")
     assert "EXPTIME" not in fits.getheader(tmp_path / "m.fits", "MEAN")
     assert "f2.fits has no exposure" in cli("normalize", "more", "--flat", "ob", status=1).stderr
+
+
+@pytest.fixture
+def warm_camera(save):
+    """Saves frames without noise, of a camera whose pixels each have an offset and a current."""
+    offset, current = np.random.default_rng(0).uniform(0.9, 1.1, (2, 20, 24)) * [[[300]], [[20]]]
+
+    def expose(folder, rate, times, stated=None):
+        for i, time in enumerate(times):
+            pixels = (offset + (current + rate) * time).astype("f4")
+            save(f"{folder}/f{i}.fits", pixels, EXPTIME=(stated or times)[i])
+
+    return expose
+
+
+@pytest.mark.parametrize("darks", [[0, 60], [2, 2, 10], [40, 60], [5, 12, 30, 30.5]])
+@pytest.mark.parametrize(("samples", "flats"), [([30, 30], [5]), ([30, 3, 45], [5, 20, 8])])
+def test_darks_of_two_times_give_those_of_any(warm_camera, tmp_path, device, darks, samples, flats):
+    for folder, rate, times in ("raw", 25, samples), ("ob", 100, flats), ("dc", 0, darks):
+        warm_camera(folder, rate, times)
+    folders = [tmp_path / name for name in ("raw", "ob", "dc")]
+    for options in {}, {"pair_flats": len(samples) == len(flats)}:
+        found = etendue.normalize(*folders, device=device, details=True, **options)
+        assert_allclose(found.frames, 0.25, rtol=1e-4)
+        assert not found.warnings
+
+
+@pytest.mark.parametrize(("darks", "stated"), [([10, 10], [10, 0]), ([10, 11], None)])
+def test_darks_that_do_not_tell_their_current(cli, warm_camera, tmp_path, darks, stated):
+    warm_camera("raw", 25, [30])
+    warm_camera("ob", 100, [30])
+    warm_camera("dc", 0, darks, stated)
+    done = cli("normalize", "raw", "--flat", "ob", "--dark", "dc", "-qo", "t.npy")
+    assert_one_line(done, "30 for the samples", "not scaled")
+    left = 20 * (30 - darks[-1])
+    assert np.load(tmp_path / "t.npy").mean() == pytest.approx((750 + left) / (3000 + left), 0.01)
 
 
 def test_a_mean_of_unlike_exposures_serves_as_a_flat(cli, save, tmp_path):

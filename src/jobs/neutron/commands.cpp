@@ -12,6 +12,7 @@
 #include "jobs/neutron/frames.hpp"
 #include "jobs/neutron/scans.hpp"
 #include "jobs/neutron/stack_checks.hpp"
+#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"
 #include "neutron/stripes/stripes.hpp"
@@ -171,7 +172,7 @@ class NormalizeCommand final : public FrameCommand {
     }
     interleaved_ = !options_.pair_flats && are_interleaved(samples, *flats_);
     const std::vector<double> times = timed(scan_of(samples)).exposures;
-    if (!times.empty()) sample_exposure_ = filters::quantile(times, 0.5);
+    sample_exposures_ = times;
     if (session.only_checks()) return;
 
     // A dose rectangle, or their exposure times, make up for whatever the flats do.
@@ -215,7 +216,7 @@ class NormalizeCommand final : public FrameCommand {
     const std::vector<double> of_flats = timed(scan_of(*flats_)).exposures;
     const Index longest = std::ranges::max_element(times) - times.begin();
     const bool longer = !times.empty() && !of_flats.empty() &&
-                        times[longest] > (1 + kSameExposure) * std::ranges::min(of_flats);
+                        times[longest] > (1 + neutron::kSameExposure) * std::ranges::min(of_flats);
     if (!longer && options_.dose_roi.empty()) return;
     const std::set<Index> some = {longest, samples.shape().frames / 2, samples.shape().frames - 1};
     const auto top = filters::find_summit(job, FrameSubset(samples, {some.begin(), some.end()}));
@@ -241,8 +242,9 @@ class NormalizeCommand final : public FrameCommand {
   }
 
   CalibrationContext context(StackInputs& inputs) const {
-    CalibrationContext known{timed(scan_of(*flats_)), darks_ ? scan_of(*darks_) : Scan{},
-                             sample_exposure_};
+    CalibrationContext known{timed(scan_of(*flats_)),
+                             darks_ ? scan_of(*darks_) : Scan{},
+                             {.exposures = sample_exposures_}};
     if (!interleaved_) known.flats.places.clear();
     if (bodies_[kMask]) {
       known.black_bodies = {&inputs.pixels_of(*bodies_[kSample]),
@@ -289,8 +291,9 @@ class NormalizeCommand final : public FrameCommand {
   FrameSummary process(const Source& frames, const FrameOutputs& outputs,
                        const Execution& execution, Scan scan) override {
     if (!interleaved_) scan.places.clear();
-    if (scan.exposures.empty() && sample_exposure_) {  // A watch takes a few files at a time.
-      scan.exposures.assign(frames.shape().frames, *sample_exposure_);
+    if (scan.exposures.empty() &&
+        !sample_exposures_.empty()) {  // A watch takes a few files at a time.
+      scan.exposures.assign(frames.shape().frames, filters::quantile(sample_exposures_, 0.5));
     }
     if (!scan.saturation) scan.saturation = sample_ceiling_;
     return normalize(frames, calibration_, outputs, execution, timed(std::move(scan)));
@@ -306,7 +309,7 @@ class NormalizeCommand final : public FrameCommand {
   std::string mask_name_;
   std::array<std::unique_ptr<io::FileStack>, 3> bodies_;
   bool interleaved_ = false;
-  std::optional<double> sample_exposure_;
+  std::vector<double> sample_exposures_;
   std::optional<double> sample_ceiling_;
   std::vector<std::string> flat_names_;
   std::vector<std::string> dark_names_;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "io/description.hpp"
+#include "neutron/calibration/darks.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -99,7 +100,7 @@ std::optional<std::string> complete_exposures(Scan& scan) {
   if (lacking == times.end()) return {};
   const double longest = std::ranges::max(times);
   const auto agrees = [&](double time) {
-    return time == 0 || time >= (1 - kSameExposure) * longest;
+    return time == 0 || time >= (1 - neutron::kSameExposure) * longest;
   };
   if (!std::ranges::all_of(times, agrees)) return scan.names.at(lacking - times.begin());
   std::ranges::replace(times, 0.0, longest);

@@ -12,9 +12,6 @@ inline constexpr Index kFramesInOwnSeries = 5;
 /// With `places`, which are the frames' numbers in their file.
 Scan scan_of(const io::FileStack& stack);
 
-/// Exposure times that differ by less than this share are one.
-inline constexpr double kSameExposure = 0.01;
-
 /// Frames without an exposure time get that of the others. If those differ, it names such a frame.
 std::optional<std::string> complete_exposures(Scan& scan);
 

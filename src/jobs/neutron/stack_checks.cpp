@@ -130,16 +130,6 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
                                stack == darks ? "darks" : "flats"));
     }
   }
-  const std::vector<double> times = scan_of(samples).exposures;
-  const std::vector<double> own = darks ? scan_of(*darks).exposures : std::vector<double>();
-  if (times.empty() || own.empty()) return;
-  const double time = times[times.size() / 2];
-  const double nearest = std::ranges::min(own, {}, [&](double t) { return std::abs(t - time); });
-  if (nearest == 0 || time == 0 || std::abs(nearest - time) <= kSameExposure * time) return;
-  session.warn(fmt::format(
-      "the exposure time is {:g} for the samples but {:g} for the darks: their dark current is not "
-      "scaled",
-      time, nearest));
 }
 
 void note_lack_of_angles(Session& session, const io::FileStack& stack, const std::string& path) {

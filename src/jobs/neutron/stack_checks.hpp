@@ -31,7 +31,7 @@ void check_axes_to_combine(Session& session, const io::FileStack& stack);
 void check_calibration_files(Session& session, const io::FileStack& flats,
                              const io::FileStack* darks);
 
-/// Warns of samples that are their own flats or darks, or whose exposure time no dark has.
+/// Warns of samples that are their own flats or darks.
 void compare_with_calibration(Session& session, const io::FileStack& samples,
                               const io::FileStack& flats, const io::FileStack* darks);
 

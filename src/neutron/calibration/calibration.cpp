@@ -1,5 +1,5 @@
 // From flats and darks to the maps that normalising needs, and the map of bad pixels.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <atomic>
 #include <cmath>
@@ -11,6 +11,7 @@
 #include "filters/robust.hpp"
 #include "filters/saturation.hpp"
 #include "neutron/calibration/combining.hpp"
+#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/saturation.hpp"
 #include "neutron/calibration/scatter.hpp"
 #include "neutron/calibration/screening.hpp"
@@ -83,7 +84,8 @@ class Calibrator {
     const std::set<Index> series(context_.flats.series.begin(), context_.flats.series.end());
     const Index beams =
         options_.pair_flats ? flats_.shape().frames : std::max<Index>(std::ssize(series), 1);
-    return beams + (context_.darks.exposures.empty() ? 1 : 2) + (context_.black_bodies ? 2 : 0);
+    const std::set<double> times(context_.darks.exposures.begin(), context_.darks.exposures.end());
+    return beams + std::max<Index>(std::ssize(times), 1) + (context_.black_bodies ? 2 : 0);
   }
 
   // Each pixel of a frame becomes `change(pixel, that of other)`.
@@ -98,33 +100,54 @@ class Calibrator {
     });
   }
 
-  // Dark current grows with the exposure, so samples and flats each take the darks nearest theirs.
+  // Dark current grows with the exposure, so each time has a dark of its own.
   void combine_darks(double flat_level) {
-    const HeldMap dark = combiner_.new_map();
-    result_.dark = flats_dark_ = dark;
     if (!darks_) {
+      const HeldMap dark = combiner_.new_map();
+      result_.dark = dark;
       const std::vector<float> zeros(shape_.width);
       return dark->write(0, 0, View<const float>{zeros.data(), shape_.width, shape_.height, 0});
     }
     const Probe probe(job_, *darks_);
-    good_darks_ = screen_darks(job_, probe, context_.darks, flat_level);
-    const auto combine = [&](const std::vector<Index>& frames, engine::Scratch& map) {
-      combiner_.combine({.frames = FrameSubset(*darks_, frames),
+    const Scan& scan = context_.darks;
+    good_darks_ = screen_darks(job_, probe, scan, flat_level);
+    const bool timed = usual_time() && !scan.exposures.empty();
+    const auto groups =
+        timed ? darks_by_exposure(good_darks_, probe, scan) : std::vector(1, good_darks_);
+    const HeldMap maps = combiner_.new_map(std::ssize(groups));
+    for (Index i = 0; i < std::ssize(groups); ++i) {
+      combiner_.combine({.frames = FrameSubset(*darks_, groups[i]),
                          .how = options_.dark_combine.value_or(options_.combine)},
-                        map);
-    };
-    const auto for_flats = nearest_in_exposure(good_darks_, context_.darks, result_.exposure);
-    const auto for_samples =
-        nearest_in_exposure(good_darks_, context_.darks,
-                            context_.sample_exposure ? context_.sample_exposure : result_.exposure);
-    combine(for_samples, *dark);
-    result_.darks = std::ssize(for_samples);
-    dark_level_ = probe.levels[for_flats[0]];
-    if (for_flats == for_samples) return;
-    const HeldMap own = combiner_.new_map();
-    combine(for_flats, *own);
-    flats_dark_ = own;
-    result_.darks += std::ssize(for_flats);
+                        *maps, i);
+      result_.darks += std::ssize(groups[i]);
+      if (timed) result_.dark_exposures.push_back(scan.exposures[groups[i][groups[i].size() / 2]]);
+    }
+    result_.dark = maps;
+    dark_level_ =
+        groups.size() == 1 ? probe.levels[groups[0][0]] : Probe(job_, *darks_of({})).levels[0];
+    warn_of_unscaled_darks();
+  }
+
+  std::optional<double> usual_time() const {
+    return result_.exposure ? result_.exposure : usual_exposure(context_.samples);
+  }
+
+  std::shared_ptr<const Source> darks_of(std::vector<double> exposures) const {
+    return darks_for(result_, std::move(exposures), usual_time());
+  }
+
+  void warn_of_unscaled_darks() const {
+    const std::vector<double>& times = result_.dark_exposures;
+    if (times.empty() || times.back() == 0) return;
+    for (const Scan* scan : {&context_.samples, &context_.flats}) {
+      const auto other = std::ranges::find_if(
+          scan->exposures, [&](double time) { return time > 0 && !dark_weights(times, time); });
+      if (other == scan->exposures.end()) continue;
+      return job_.warn(fmt::format(
+          "the exposure time is {:g} for the {} but {:g} for the darks, so their dark current is "
+          "not scaled: add darks of that time, or of any that differs enough",
+          *other, scan == &context_.flats ? "flats" : "samples", fmt::join(times, " and ")));
+    }
   }
 
   // Infinite if no flat reaches it, which spares a search for such pixels.
@@ -152,8 +175,9 @@ class Calibrator {
   HeldMap pair_flats() {
     result_.flats = flats_.shape().frames;
     HeldMap open = combiner_.new_map(result_.flats);
+    const auto darks = darks_of(context_.flats.exposures);
     const Batch batch{.frames = flats_,
-                      .dark = flats_dark_.get(),
+                      .dark = darks.get(),
                       .scales = scales_to(result_.exposure, context_.flats, result_.flats),
                       .ceiling = ceiling_of_flats()};
     report_saturation(combiner_.take_each(batch, *open), open->shape(), batch.ceiling);
@@ -170,7 +194,8 @@ class Calibrator {
     for (Index i = 0; i < std::ssize(groups); ++i) {
       const std::vector<Index>& group = groups[i];
       const FrameSubset frames(flats_, group);
-      Batch batch{frames, flats_dark_.get(), options_.combine, {}, ceiling, true, area_};
+      const auto darks = darks_of(exposures_of(scan, group));
+      Batch batch{frames, darks.get(), options_.combine, {}, ceiling, true, area_};
       for (const Index frame : group) batch.scales.push_back(scales[frame]);
       const Combined made = combiner_.combine(batch, *open, i);
       all = {all.dose_scale + made.dose_scale, all.saturated + made.saturated};
@@ -189,11 +214,11 @@ class Calibrator {
     double dose;  // Without a rectangle, over that of a flat.
   };
 
-  Scattered measure_scatter(const Source& frames, const Scan& scan, const Source& dark,
-                            const Dots& dots) const {
+  Scattered measure_scatter(const Source& frames, const Scan& scan, const Dots& dots) const {
+    const auto darks = darks_of(scan.exposures);
     const HeldMap map = combiner_.new_map();
     combiner_.combine({.frames = frames,
-                       .dark = &dark,
+                       .dark = darks.get(),
                        .scales = scales_to(result_.exposure, scan, frames.shape().frames),
                        .clips = false},
                       *map);
@@ -216,15 +241,14 @@ class Calibrator {
       }
     }
     const auto dose_of_beam = [&](Index i) { return area_.empty() ? 1 : mean_in(area_, open, i); };
-    const Scattered flat = measure_scatter(*bodies.flat, bodies.flat_scan, *flats_dark_, dots);
+    const Scattered flat = measure_scatter(*bodies.flat, bodies.flat_scan, dots);
     for (Index i = 0; i < open.shape().frames; ++i) {
       const auto share = static_cast<float>(dose_of_beam(i) / flat.dose);
       update(open, i, flat.surface,
              [share](float beam, float stray) { return beam - share * stray; });
     }
     // A sample's measured dose includes its own scattered light, which is a fixed share of it.
-    const Scattered sample =
-        measure_scatter(*bodies.sample, bodies.sample_scan, *result_.dark, dots);
+    const Scattered sample = measure_scatter(*bodies.sample, bodies.sample_scan, dots);
     double beam = 0;
     for (Index i = 0; i < open.shape().frames; ++i) beam += dose_of_beam(i);
     beam /= static_cast<double>(open.shape().frames);
@@ -267,7 +291,6 @@ class Calibrator {
   Combiner combiner_;
   const Job& job_;
   std::vector<Index> good_darks_;
-  std::shared_ptr<const Source> flats_dark_;
   double dark_level_ = 0;
 };
 

@@ -49,7 +49,7 @@ class NetSource final : public Source {
     const float ceiling = ceiling_;
     for_each_piece_in_turn(shape(), {first_row, rows.height}, [&](Rows piece) {
       Image<float> net = rows_as<float>(frames_, frame, piece);
-      const Image<float> dark = dark_ ? rows_as<float>(*dark_, 0, piece) : Image<float>();
+      const Image<float> dark = dark_ ? rows_as<float>(*dark_, frame, piece) : Image<float>();
       float* values = net.data();
       const float* offsets = dark_ ? dark.data() : nullptr;
       for (Index i = 0, count = net.size(); i < count; ++i) {

@@ -13,7 +13,7 @@ using HeldMap = std::shared_ptr<engine::Scratch>;
 /// Frames of a stack that are to become one.
 struct Batch {
   const Source& frames;
-  const Source* dark = nullptr;  ///< Is taken off, if there is one.
+  const Source* dark = nullptr;  ///< Is taken off: one frame, or one for each.
   Combine how = Combine::mean;
   std::vector<float> scales = {};  ///< Bring the frames to one exposure; empty if they have it.
   double ceiling = HUGE_VAL;       ///< A pixel that reaches it in half of the frames is NaN.

@@ -3,48 +3,12 @@
 #include <fmt/format.h>
 
 #include "core/adapters/frame_subset.hpp"
-#include "neutron/calibration/held_maps.hpp"
+#include "neutron/calibration/blended_maps.hpp"
 
 namespace etendue::neutron {
 namespace {
 
-// Each frame is a weighted sum of a source's.
-class BlendedBeams final : public Source {
- public:
-  using Weights = std::vector<std::pair<Index, float>>;
-
-  BlendedBeams(const Source& beams, std::vector<Weights> blends)
-      : beams_(beams), blends_(std::move(blends)) {}
-
-  Shape shape() const override {
-    return {beams_.shape().width, beams_.shape().height, std::ssize(blends_)};
-  }
-  PixelType type() const override { return PixelType::float32; }
-
-  void read(Index frame, Index first_row, AnyView rows) const override {
-    RowReader reader(beams_, PixelType::float32);
-    std::vector<float> sums;
-    for_each_piece_in_turn(shape(), {first_row, rows.height}, [&](Rows piece) {
-      sums.assign(piece.count * rows.width, 0);
-      for (const auto& [beam, weight] : blends_[frame]) {
-        const auto values = reader.read(beam, piece).as<const float>();
-        for (Index y = 0; y < piece.count; ++y) {
-          float* sum = &sums[y * rows.width];
-          const float* row = values.row(y);
-          for (Index x = 0; x < rows.width; ++x) sum[x] += weight * row[x];
-        }
-      }
-      convert(View<const float>{sums.data(), rows.width, piece.count},
-              rows.rows(piece.first - first_row, piece.count));
-    });
-  }
-
- private:
-  const Source& beams_;
-  std::vector<Weights> blends_;
-};
-
-BlendedBeams::Weights weights_at(Index place, const std::vector<FlatGroup>& groups) {
+BlendedMaps::Weights weights_at(Index place, const std::vector<FlatGroup>& groups) {
   const Index next = std::ranges::lower_bound(groups, place, {}, &FlatGroup::last) - groups.begin();
   if (next == std::ssize(groups)) return {{next - 1, 1}};
   if (next == 0 || place >= groups[next].first) return {{next, 1}};
@@ -73,7 +37,7 @@ std::shared_ptr<const Source> open_beams(const Calibration& calibration, const S
     throw ArgumentError("a calibration needs one open beam, or one for each group of flats");
   }
   if (beams == 1) return calibration.open;
-  std::vector<BlendedBeams::Weights> blends;
+  std::vector<BlendedMaps::Weights> blends;
   if (scan.places.empty()) {
     blends.emplace_back();
     for (Index i = 0; i < beams; ++i) blends[0].emplace_back(i, 1 / static_cast<float>(beams));
@@ -82,7 +46,7 @@ std::shared_ptr<const Source> open_beams(const Calibration& calibration, const S
       blends.push_back(weights_at(scan.places[frame], calibration.groups));
     }
   }
-  return std::make_shared<BlendedBeams>(*calibration.open, std::move(blends));
+  return std::make_shared<BlendedMaps>(*calibration.open, std::move(blends));
 }
 
 }  // namespace etendue::neutron

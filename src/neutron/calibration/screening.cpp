@@ -7,6 +7,7 @@
 
 #include "core/adapters/frame_subset.hpp"
 #include "filters/robust.hpp"
+#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/held_maps.hpp"
 #include "neutron/calibration/saturation.hpp"
 #include "neutron/rows_simd.hpp"
@@ -202,6 +203,22 @@ double deviation_of(const std::vector<double>& values) {
   return std::sqrt(squares / count);
 }
 
+// Those of `frames` that were exposed for `time`.
+Frames exposed_for(double time, Frames frames, const Scan& scan) {
+  std::erase_if(frames, [&](Index frame) {
+    return std::abs(scan.exposures[frame] - time) > kSameExposure * time;
+  });
+  return frames;
+}
+
+// Whether its noise cannot explain such a gap in a dark's level.
+bool is_beyond_noise(double gap, const Probe& darks, Index frame) {
+  std::vector<float> values = darks.frames[frame];
+  for (float& value : values) value -= static_cast<float>(darks.levels[frame]);
+  const auto count = static_cast<double>(values.size());
+  return gap > kStraySigmas * filters::clipped_deviation(std::move(values)) / std::sqrt(count);
+}
+
 }  // namespace
 
 std::string frame_name(const Scan& scan, Index frame, std::string_view role) {
@@ -233,16 +250,6 @@ Probe::Probe(const Job& job, const Source& stack)
                    [&](Index frame, int /*worker*/) { levels[frame] = level_of(frames[frame]); });
 }
 
-std::vector<Index> nearest_in_exposure(std::vector<Index> frames, const Scan& scan,
-                                       std::optional<double> wanted) {
-  constexpr double kSameShare = 0.01;
-  if (!wanted || scan.exposures.empty()) return frames;
-  const auto gap = [&](Index frame) { return std::abs(scan.exposures[frame] - *wanted); };
-  const double least = gap(std::ranges::min(frames, {}, gap));
-  std::erase_if(frames, [&](Index frame) { return gap(frame) > least + kSameShare * *wanted; });
-  return frames;
-}
-
 std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
                                 double flat_level) {
   Frames kept(darks.frames.size());
@@ -257,19 +264,31 @@ std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& 
                [&](Index frame) { return unread(frame) > usually; });
   const Frames known = kept;
   leave_out_if(job, kept, scan, "dark", "being lit or unlike the others", [&](Index frame) {
-    const std::optional<double> time =
-        scan.exposures.empty() ? std::nullopt : std::optional(scan.exposures[frame]);
     // Light only adds, so the fainter darks are the standard.
-    const Frames peers = nearest_in_exposure(known, scan, time);
+    const Frames peers =
+        scan.exposures.empty() ? known : exposed_for(scan.exposures[frame], known, scan);
     const double usual = filters::quantile(picked_from(darks.levels, peers), kFaintDarks);
     const double gap = std::abs(darks.levels[frame] - usual);
-    if (!(gap > kLitDarkShare * (flat_level - usual))) return false;
-    std::vector<float> values = darks.frames[frame];
-    for (float& value : values) value -= static_cast<float>(darks.levels[frame]);
-    const auto count = static_cast<double>(values.size());
-    return gap > kStraySigmas * filters::clipped_deviation(std::move(values)) / std::sqrt(count);
+    return gap > kLitDarkShare * (flat_level - usual) && is_beyond_noise(gap, darks, frame);
   });
   return kept;
+}
+
+std::vector<std::vector<Index>> darks_by_exposure(std::vector<Index> frames, const Probe& darks,
+                                                  const Scan& scan) {
+  std::vector<Frames> groups;
+  while (!frames.empty()) {
+    const double shortest = std::ranges::min(exposures_of(scan, frames));
+    const Frames& group = groups.emplace_back(exposed_for(shortest, frames, scan));
+    std::erase_if(frames, [&](Index frame) { return std::ranges::binary_search(group, frame); });
+  }
+  if (groups.size() < 2 || scan.exposures[groups[0][0]] > 0) return groups;
+  const auto level = [&](const Frames& group) {
+    return filters::median(picked_from(darks.levels, group));
+  };
+  if (!is_beyond_noise(level(groups[1]) - level(groups[0]), darks, groups[0][0]))
+    groups.erase(groups.begin());
+  return groups;
 }
 
 std::vector<std::vector<Index>> screen_flats(const Job& job, const Probe& flats, const Scan& scan,

@@ -21,13 +21,14 @@ struct Probe {
   std::vector<double> levels;  ///< Their means, with hits cut down. NaN for a frame of no values.
 };
 
-/// Those of `frames` whose exposure is the nearest to `wanted`; all if either is unknown.
-std::vector<Index> nearest_in_exposure(std::vector<Index> frames, const Scan& scan,
-                                       std::optional<double> wanted);
-
 /// The darks that belong. Warns of the others. `flat_level` is that of the brightest flat.
 std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
                                 double flat_level);
+
+/// Those `frames`, which are in order, by rising exposure. A time of 0 may also be an unknown one,
+/// so such frames count only if they are clearly the faintest, as a bias is.
+std::vector<std::vector<Index>> darks_by_exposure(std::vector<Index> frames, const Probe& darks,
+                                                  const Scan& scan);
 
 /// The flats that belong, in the groups in which they were taken. Warns of the others. `scales`
 /// bring them to one exposure, and `measured` says that a dose rectangle will make up for drift.
