@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <set>
 
 #include "core/adapters/derived_source.hpp"
 #include "engine/frame_source.hpp"
@@ -85,6 +86,21 @@ StarRatios ratios_of(const Job& job, const Plane& one, const Plane& other) {
   return ratios;
 }
 
+// Between the rows of a sample.
+Index row_step(const Shape& shape) {
+  constexpr Index kMostPixels = 1 << 18;
+  return shape.width * shape.height / kMostPixels + 1;
+}
+
+std::vector<float> pixels_of(const Source& image, Index frame) {
+  std::vector<float> pixels;
+  for (Index y = 0; y < image.shape().height; y += row_step(image.shape())) {
+    const Image<float> row = rows_as<float>(image, frame, {y, 1});
+    pixels.insert(pixels.end(), row.data(), row.data() + row.size());
+  }
+  return pixels;
+}
+
 // How much each block of 4 x 4 pixels stands out from the two beside it, in a sample of the rows.
 std::vector<float> contrasts_of(const Source& image, Index frame) {
   constexpr Index kBlock = 4;
@@ -106,10 +122,9 @@ std::vector<float> contrasts_of(const Source& image, Index frame) {
 
 // The same for each pixel among its eight neighbours. That is mostly noise and the finest texture.
 std::vector<float> grain_of(const Source& image, Index frame) {
-  constexpr Index kMostPixels = 1 << 18;
   const Shape shape = image.shape();
   std::vector<float> grain;
-  for (Index y = 0; y + 2 < shape.height; y += shape.width * shape.height / kMostPixels + 1) {
+  for (Index y = 0; y + 2 < shape.height; y += row_step(shape)) {
     const Image<float> rows = rows_as<float>(image, frame, {y, 3});
     const auto down = [&](Index x) { return rows.row(0)[x] - 2 * rows.row(1)[x] + rows.row(2)[x]; };
     for (Index x = 1; x + 1 < shape.width; ++x)
@@ -150,6 +165,21 @@ bool share_grain(const Source& channels) {
     const auto& other = planes.at(pair.second);
     return std::fmax(agreement_of(one, other, 0), agreement_of(other, one, 0)) > kShared;
   });
+}
+
+// Whether one quantity was drawn through a table of colours. Few of them then have one brightness,
+// where channels of few counts mix freely.
+bool is_false_colour(const Source& channels) {
+  constexpr std::size_t kMostColours = 256;
+  constexpr std::size_t kMostOfOneBrightness = 2;  // A rainbow's rises and falls.
+  const auto [red, green, blue] = of_each_colour(channels, pixels_of);
+  std::set<std::array<float, 3>> colours;
+  std::set<float> sums;
+  for (std::size_t i = 0; i < red.size() && colours.size() <= kMostColours; ++i) {
+    const float sum = red[i] + green[i] + blue[i];
+    if (std::isfinite(sum) && colours.insert({red[i], green[i], blue[i]}).second) sums.insert(sum);
+  }
+  return colours.size() <= std::min(kMostColours, kMostOfOneBrightness * sums.size());
 }
 
 // Whether the two go together more than chance allows, however little that is.
@@ -254,7 +284,7 @@ std::string part_with_channels(Session& session, const std::string& name) {
         "luminance");
     return kChannels;
   }
-  if (share_grain(*channels)) return usual;
+  if (share_grain(*channels) || is_false_colour(*channels)) return usual;
   throw DataError(
       fmt::format("the colours of {} are partly alike, and may be a microscope's channels: give "
                   "--hdu channels to take each, or --hdu colour for their luminance",

@@ -7,8 +7,8 @@
 namespace etendue::jobs {
 
 /// Whether the stars stand still from plane to plane, and differ in colour. Throws `DataError` if
-/// they stand still but do not tell which. `name` is for its message. A `bare`
-/// array is a stack of frames by convention, so there it is enough that no colour shows.
+/// they stand still but do not tell which. `name` is for its message. A `bare` array is a stack of
+/// frames by convention, so there it is enough that no colour shows.
 bool stars_show_colours(const std::string& name, const Source& planes, bool bare,
                         Execution execution);
 

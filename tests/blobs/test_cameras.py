@@ -105,6 +105,13 @@ def test_a_photograph_of_unlike_colours_is_known_by_its_grain(tmp_path, dtype, f
     assert etendue.ridges(as_rgb(tmp_path / "a.tif", planes, dtype), sigmas=[1]).ndim == 2
 
 
+def test_false_colours_are_one_picture(tmp_path):
+    """Black, red, yellow and white, as in the map called hot."""
+    level = 3 * (counts(4000) - 70).clip(0, 255)
+    path = as_rgb(tmp_path / "a.tif", [(level - 255 * c).clip(0, 255) for c in range(3)], "u1")
+    assert len(etendue.blobs(path, max_sigma=3)) == len(PLACES)
+
+
 @pytest.mark.parametrize("value", [1e7, -3e30])
 def test_a_wild_pixel_hides_no_spot(device, value):
     image = counts(2000).astype("f4")
