@@ -10,7 +10,7 @@ from ._arrays import as_points
 from ._inputs import Input
 from ._job import Call
 from ._operation import operation
-from ._result import Record, Result
+from ._result import Record, ResultWithVariance
 
 __all__ = ["AlignResult", "Alignment", "align"]
 
@@ -33,7 +33,7 @@ class Alignment(Record):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AlignResult(Alignment, Result):
+class AlignResult(Alignment, ResultWithVariance):
     """What `align` returns. Maps have the science image's shape, and NaN where there is no data."""
 
     reference: NDArray[np.float32]

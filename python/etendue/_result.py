@@ -16,10 +16,12 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from ._gpu_arrays import gpu_of, is_lazy
+from ._inputs import remember
 from ._job import Products
 from ._labels import is_labelled
 
 Kind = TypeVar("Kind", bound="Result")
+Varied = TypeVar("Varied", bound="ResultWithVariance")
 Plain = TypeVar("Plain", bound="Record")
 
 
@@ -168,6 +170,26 @@ class Result(Record):
         )
         image = picture and f'<img alt="Preview" src="data:image/png;base64,{picture}">'
         return f"<b>{type(self).__name__}</b><br>{image}<table>{''.join(rows)}</table>"
+
+
+class ResultWithVariance(Result):
+    """Its `variance` may be that of a sum, which only its card SUMRATIO says."""
+
+    __slots__ = ()
+
+    def _remember_variance(self, products: Products) -> None:
+        for part in products.files["output"]:
+            if part.name == "VARIANCE" and "SUMRATIO=" in part.cards:
+                remember(vars(self)["variance"], part.name, part.cards, [])
+
+    def _of(self: Varied, products: Products) -> Varied:
+        self._remember_variance(products)
+        return super()._of(products)
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        if products := getattr(self, "_made", None):
+            self._remember_variance(products)
 
 
 def _brief(value: Any) -> str:

@@ -195,6 +195,9 @@ def subtract(
     reference_mask: Input | None = None,
     science_variance: Input | None = None,
     reference_variance: Input | None = None,
+    reference_hdu: int | str | None = None,
+    mask_hdu: int | str | None = None,
+    variance_hdu: int | str | None = None,
     stamps: Input | None = None,
     align: bool = False,
     catalog: bool = False,
@@ -220,6 +223,9 @@ def subtract(
         Pixels where these are not zero are bad too.
     science_variance, reference_variance : image, optional
         Each pixel's whole variance, with that of the stars' light.
+    reference_hdu, mask_hdu, variance_hdu : int or str, optional
+        The HDU of the reference, of both masks and of both variances; by default `hdu`. Without
+        masks or variances, the last two name HDUs of the images' own files.
     stamps : array_like or path, optional
         The (x, y) of the stars to fit on.
     align : bool, default False
@@ -249,6 +255,8 @@ def subtract(
     """
     settings = {"device": device, "threads": threads, "memory": memory}
     switches = {"align": align, "catalog": catalog or positions is not None, "matched": matched}
+    if (reference_hdu, mask_hdu, variance_hdu) != (None, None, None):
+        options.update(reference_hdu=reference_hdu, mask_hdu=mask_hdu, variance_hdu=variance_hdu)
     call = Call(
         "subtract",
         {"science": science, "reference": reference},

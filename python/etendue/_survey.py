@@ -12,13 +12,13 @@ from ._gpu_arrays import on_host
 from ._inputs import Argument, ImagePart, Input, PartList
 from ._job import Call
 from ._operation import operation
-from ._result import Result
+from ._result import Result, ResultWithVariance
 
 __all__ = ["CoaddResult", "LightCurveResult", "coadd", "lightcurve"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CoaddResult(Result):
+class CoaddResult(ResultWithVariance):
     """What `coadd` returns. Maps have the grid's shape."""
 
     image: NDArray[np.float32]
