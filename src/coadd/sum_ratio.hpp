@@ -13,8 +13,8 @@ struct AlignedFrame {
   double noise;
 };
 
-/// A sum's variance over that which `noise` implies, from the broadest ripples in the difference of
-/// two frames, which has no faint stars. NaN if they share too little sky.
+/// A sum's variance over that which `noise` implies, from the ripples in the difference of
+/// two frames, which has no faint stars. NaN if they overlap too little.
 double sum_ratio_of(const Job& job, const AlignedFrame& one, const AlignedFrame& other);
 
 }  // namespace etendue::coaddition

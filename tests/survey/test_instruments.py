@@ -1,5 +1,7 @@
 """Exposures as cameras and archives write them: in colour, rescaled, or with their maps."""
 
+import pickle
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -305,6 +307,32 @@ def test_the_variance_of_smoothed_frames_is_that_of_a_sum(store, count):
         assert scatter == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize(("weights", "ratio"), [([1], 1), ([0.1, 0.8, 0.1], 2.3)])
+def test_fringes_are_not_taken_for_smoothing(tmp_path, weights, ratio):
+    shape = (400, 430)
+    light = render(shape, stars(shape, 90), 3.5) + 500
+    y, x = np.indices(shape)
+    fringes = np.sin(x / 8 + 2 * np.sin(y / 40))
+    rng = np.random.default_rng(0)
+    frames = [smoothed(weights)(light + height * fringes, rng) for height in (0, 10, 20, 30)]
+    etendue.coadd(frames).write(tmp_path / "a.fits")
+    assert fits.getheader(tmp_path / "a.fits").get("SUMRATIO", 1) == pytest.approx(ratio, rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:.*luminance")
+@pytest.mark.parametrize("operation", ["coadd", "align"])
+def test_a_bare_variance_is_still_known_for_that_of_a_sum(tmp_path, operation):
+    rng = np.random.default_rng(0)
+    lights = (render(SHAPE, stars(), fwhm)[:, :-1] + 500 for fwhm in (4.5, 3.5, 3.5))
+    science, *frames = (raw_mosaic(light, rng) for light in lights)
+    made = etendue.coadd(frames) if operation == "coadd" else etendue.align(*frames)
+    made.write(path := tmp_path / "a.fits")
+    expected = etendue.subtract(science, path, variance_hdu="VARIANCE").variance
+    for each in made, pickle.loads(pickle.dumps(made)):
+        found = etendue.subtract(science, each, reference_variance=each.variance)
+        assert_allclose(found.variance, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -334,6 +362,19 @@ def test_colours_that_are_clipped_one_by_one_are_refused():
     frame = fits.PrimaryHDU(planes.clip(0, 255).astype("u1"), fits.Header({"CTYPE3": "RGB"}))
     with pytest.raises(etendue.DataError, match="clipped from below"):
         etendue.coadd(frame)
+
+
+def test_a_clipped_sky_is_seen_between_the_stars_of_a_crowd():
+    rng = np.random.default_rng(0)
+    points = np.zeros((400, 400))
+    points[tuple(rng.integers(0, 400, (2, 8000)))] = 1000 * (1 + rng.pareto(1.2, 8000))
+    light = ndimage.gaussian_filter(points, 1.6)
+    pixels = rng.poisson(light + 900)
+    with pytest.raises(etendue.DataError, match="clipped from below"):
+        etendue.coadd([np.maximum(pixels - np.percentile(pixels, 40), 0)], gain=1)
+    counts = rng.poisson(light / 300).astype("f4")
+    for each in counts, ndimage.shift(counts, (0.3, 0.4), order=1):
+        assert len(etendue.coadd([each], gain=1).frames) == 1
 
 
 @pytest.mark.parametrize("sky", [0.05, 1.0])

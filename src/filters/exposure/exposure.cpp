@@ -151,13 +151,17 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
 }
 
 bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model) {
-  constexpr double kLeastOfWhite = 0.96;  // Order 6 over order 4.
+  constexpr double kLeastOfWhite = 0.98;  // Order 6 over order 4. A sum ratio of 2 gives 0.965.
   constexpr Index kPatchesAcross = 6;
   const std::vector<Pixel> places =
       sky_grid(exposure.image.shape(), 2 * kSkyPatchHalf, kPatchesAcross);
-  const std::array orders =
-      fine_noises_of(job, cut(job, exposure, places, kSkyPatchHalf), model.noise);
-  return orders[2] < kLeastOfWhite * orders[1];
+  const std::vector<Cutout> patches = cut(job, exposure, places, kSkyPatchHalf);
+  std::vector<double> ratios(patches.size());
+  job.parallel_for(std::ssize(patches), [&](Index i, int) {
+    const std::array orders = fine_noises_of(patches[i], model.noise);
+    ratios[i] = orders[2] / orders[1];
+  });
+  return median(std::move(ratios)) < kLeastOfWhite;
 }
 
 bool exceeds_saturation(const Job& job, const Exposure& exposure, double level) {

@@ -34,6 +34,26 @@ bool is_strewn_about(const Cutout& patch, float pile) {
   return beside > kOfChance * share_at(patch, pile) * others;
 }
 
+// In a crowd the pile lies only between the stars, but noise still frays its edges.
+bool is_frayed(const Cutout& patch, float pile) {
+  constexpr double kFewestLone = 12;
+  constexpr double kFewestRaised = 4;    // Resampled counts have none, but only lone gaps.
+  constexpr double kLoneInEdges = 0.18;  // Noise gives 0.2 to 0.4, and noise-free stars up to 0.15.
+  const auto is_edge = [&](std::size_t k) {
+    return (patch.pixels[k] == pile) != (patch.pixels[k - 1] == pile);
+  };
+  double edges = 0;
+  double lone = 0;
+  double raised = 0;
+  for (std::size_t k = 2; k < patch.pixels.size(); ++k) {
+    edges += is_edge(k) ? 1 : 0;
+    if (!is_edge(k) || !is_edge(k - 1)) continue;
+    ++lone;
+    raised += patch.pixels[k] == pile ? 1 : 0;
+  }
+  return raised >= kFewestRaised && lone > std::max(kFewestLone, kLoneInEdges * edges);
+}
+
 // Most patches have few equal neighbours, and that is quickly seen. NaN equals nothing.
 bool may_have_pile(const Cutout& patch) {
   int ties = 0;
@@ -119,7 +139,7 @@ struct SkyVotes {
     if (!may_have_pile(patch)) return;
     const bool strewn = pile && is_strewn_about(patch, floor);
     const std::optional<TwoLevels> two = two_levels_of(patch);
-    if (strewn || (pile && two)) piled.push_back(patch);
+    if (strewn || (pile && (two || is_frayed(patch, floor)))) piled.push_back(patch);
     clipped += strewn && is_clipped(patch, floor) ? 1 : 0;
     if (!two) return;
     rounded += !pile || two->on_offset ? 1 : 0;
