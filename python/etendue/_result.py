@@ -38,7 +38,7 @@ class Record:
     def _with(cls: type[Plain], values: dict[str, Any]) -> Plain:
         """As `cls(**values)`, which takes long over many frozen fields."""
         made = object.__new__(cls)
-        vars(made).update(_defaults_of(cls) | values)
+        vars(made).update(_defaults_of(cls) | values)  # type: ignore[arg-type]
         return made
 
     def __repr__(self) -> str:
