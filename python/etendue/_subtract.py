@@ -255,8 +255,7 @@ def subtract(
     """
     settings = {"device": device, "threads": threads, "memory": memory}
     switches = {"align": align, "catalog": catalog or positions is not None, "matched": matched}
-    if (reference_hdu, mask_hdu, variance_hdu) != (None, None, None):
-        options.update(reference_hdu=reference_hdu, mask_hdu=mask_hdu, variance_hdu=variance_hdu)
+    parts = {"reference_hdu": reference_hdu, "mask_hdu": mask_hdu, "variance_hdu": variance_hdu}
     call = Call(
         "subtract",
         {"science": science, "reference": reference},
@@ -268,7 +267,7 @@ def subtract(
             "stamps": as_points(stamps, "stamps"),
             "positions": as_points(positions, "positions"),
         },
-        options | settings | switches,
+        options | settings | switches | parts,
         {"science": science_header, "reference": reference_header},
         one_grid=not align,
     )
