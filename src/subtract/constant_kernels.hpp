@@ -2,7 +2,7 @@
 // makes a difference's noise white.
 #pragma once
 
-#include "subtract/seeing.hpp"
+#include "subtract/fit/seeing.hpp"
 
 namespace etendue::subtraction {
 

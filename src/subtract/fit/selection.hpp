@@ -2,7 +2,7 @@
 // predicts stamps that were left out of the fit.
 #pragma once
 
-#include "subtract/solver.hpp"
+#include "subtract/fit/solver.hpp"
 
 namespace etendue::subtraction {
 

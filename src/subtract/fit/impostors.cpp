@@ -1,4 +1,4 @@
-#include "subtract/impostors.hpp"
+#include "subtract/fit/impostors.hpp"
 
 #include <array>
 #include <numbers>

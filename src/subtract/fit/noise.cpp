@@ -1,4 +1,4 @@
-#include "subtract/noise.hpp"
+#include "subtract/fit/noise.hpp"
 
 #include <fmt/format.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "filters/stars/peaks.hpp"
-#include "subtract/local_noise.hpp"
-#include "subtract/seeing.hpp"
+#include "subtract/fit/local_noise.hpp"
+#include "subtract/fit/seeing.hpp"
 
 namespace etendue::subtraction {
 

@@ -2,7 +2,7 @@
 // the way.
 #pragma once
 
-#include "subtract/residuals.hpp"
+#include "subtract/fit/residuals.hpp"
 
 namespace etendue::subtraction {
 

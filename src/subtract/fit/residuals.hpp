@@ -2,7 +2,7 @@
 // fit, the true noise, and a verdict.
 #pragma once
 
-#include "subtract/selection.hpp"
+#include "subtract/fit/selection.hpp"
 
 namespace etendue::subtraction {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "filters/algebra/cholesky_simd.hpp"
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 namespace etendue::subtraction {
 

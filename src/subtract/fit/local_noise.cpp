@@ -1,4 +1,4 @@
-#include "subtract/local_noise.hpp"
+#include "subtract/fit/local_noise.hpp"
 
 #include <fmt/format.h>
 

@@ -11,12 +11,13 @@
 #include "filters/stars/stars.hpp"
 #include "subtract/constant_kernels.hpp"
 #include "subtract/difference.hpp"
-#include "subtract/halo.hpp"
-#include "subtract/impostors.hpp"
-#include "subtract/noise.hpp"
+#include "subtract/fit/attempt.hpp"
+#include "subtract/fit/halo.hpp"
+#include "subtract/fit/impostors.hpp"
+#include "subtract/fit/noise.hpp"
+#include "subtract/fit/overlap.hpp"
+#include "subtract/fit/survey.hpp"
 #include "subtract/options.hpp"
-#include "subtract/overlap.hpp"
-#include "subtract/survey.hpp"
 
 namespace etendue {
 namespace {
@@ -27,7 +28,6 @@ using namespace filters;
 constexpr std::size_t kErrorStamps = 48;
 constexpr std::size_t kFewestJudged = 10;
 constexpr int kMostCorrections = 8;
-constexpr double kPoorResidualShare = 0.05;
 
 VaryingKernel kernel_of(const Basis& basis, const Solution& solution, const Shape& shape) {
   VaryingKernel kernel{
@@ -40,20 +40,6 @@ VaryingKernel kernel_of(const Basis& basis, const Solution& solution, const Shap
   }
   return kernel;
 }
-
-// The fit at one radius.
-struct Attempt {
-  VaryingKernel kernel;
-  Selection selection;
-  std::vector<Pixel> centres;
-  std::vector<StampResiduals>
-      on_stars;  // The brighter half, each under a kernel fitted without it.
-  std::vector<StampResiduals> as_fitted;  // The first few, under the kernel itself.
-  double sky_factor = 1;
-  std::pair<double, double> scale_range;  // Of the kernel's sum over that expected.
-  Verdict verdict;
-  Device device;
-};
 
 class Fitter {
  public:
@@ -83,7 +69,7 @@ class Fitter {
       Attempt wider = attempt(std::min(radius * 3 / 2 + 1, largest));
       if (wider.verdict.residual_share < 0.8 * best.verdict.residual_share) best = std::move(wider);
     }
-    require_success(best);
+    require_success(best, remedy());
     if (gains_overstate_noise(job_, pair(radius), given_gains(), best.on_stars, best.sky_factor)) {
       job_.warn(
           "stars are far less noisy than the gain implies, so a gain measured from them is used");
@@ -92,13 +78,15 @@ class Fitter {
       survey_.take_gains(options_);
       take_models();
       best = attempt(best.kernel.radius);
-      require_success(best);
+      require_success(best, remedy());
     }
     const NoiseFactors factors = calibrate_noise(job_, pair(radius), given_gains(), best.as_fitted,
                                                  best.sky_factor, options_.shared_noise);
     fit_.quality = judge(job_, best.on_stars, factors).quality;
     fit_.kernel_error = kernel_error_of(job_, best.as_fitted, best.selection, factors);
-    warn_if_poor(best);
+    warn_of_few_stars(job_, best, options_);
+    warn_if_shifted();
+    warn_if_poor(job_, best, fit_.quality, remedy());
     return finish(std::move(best));
   }
 
@@ -326,58 +314,12 @@ class Fitter {
         dim ? "; if they hold few photons, give their gains" : "");
   }
 
-  // The typical star subtracts, so the kernel is not at fault.
-  static std::string failed_stars(const Attempt& attempt) {
-    return fmt::format(
-        "{:.0f}% of the bright stars do not subtract, though the rest do: they may be saturated, "
-        "on unmasked defects, or in a part of the frame that is misaligned",
-        100 * attempt.verdict.failed);
-  }
-
-  void require_success(const Attempt& attempt) const {
-    if (!(attempt.verdict.residual_share < 0.2)) {
-      throw DataError(
-          fmt::format("the fit failed: {:.0f}% of a typical star is left after subtraction; {}",
-                      100 * attempt.verdict.residual_share, remedy()));
-    }
-    if (!(attempt.verdict.failed < 0.4)) {
-      throw DataError(fmt::format("the fit failed: {}", failed_stars(attempt)));
-    }
-    if (!(attempt.scale_range.first > 1.0 / 3 && attempt.scale_range.second < 3)) {
-      throw DataError(fmt::format(
-          "the fit failed: the kernel's sum is {:.2f} to {:.2f} times the stars' flux ratio; {}",
-          attempt.scale_range.first, attempt.scale_range.second, remedy()));
-    }
-  }
-
-  void warn_if_poor(const Attempt& attempt) const {
-    const Selection& selection = attempt.selection;
-    const Index used = std::ssize(selection.weights) -
-                       std::count(selection.weights.begin(), selection.weights.end(), 0.0);
-    const int wanted =
-        options_.kernel_order.value_or(std::max(2, options_.scale_order.value_or(0)));
-    if (selection.supported_order < wanted) {
-      job_.warn(fmt::format(
-          "too few stars ({}), or too poorly spread, for a kernel of order {}: the order is {}",
-          used, wanted, selection.order));
-    }
-    if (attempt.centres.size() == 1)
-      job_.warn("with one star the fit cannot be checked, and its quality means little");
+  void warn_if_shifted() const {
     if (seeing_.offset > std::max(2.0, target_width())) {
       job_.warn(
           fmt::format("stars lie {:.1f} pixels or more apart in the two images, and may not "
                       "subtract: align the images better",
                       seeing_.offset));
-    }
-    if (attempt.verdict.residual_share > kPoorResidualShare) {
-      job_.warn(fmt::format("a poor fit: {:.0f}% of a typical star is left after subtraction; {}",
-                            100 * attempt.verdict.residual_share, remedy()));
-    } else if (attempt.verdict.failed > 0.15) {
-      job_.warn(fmt::format("a poor fit: {}", failed_stars(attempt)));
-    } else if (fit_.quality > 4) {
-      job_.warn(fmt::format(
-          "bright stars leave residuals of {:.1f} times the noise, which may pass for transients",
-          std::sqrt(fit_.quality)));
     }
   }
 

@@ -3,7 +3,7 @@
 
 #include "filters/exposure/cell_figures.hpp"
 #include "filters/exposure/cell_map.hpp"
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 namespace etendue::subtraction {
 

@@ -1,4 +1,4 @@
-#include "subtract/solver.hpp"
+#include "subtract/fit/solver.hpp"
 
 #include <numeric>
 

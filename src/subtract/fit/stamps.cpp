@@ -1,4 +1,4 @@
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 #include <numbers>
 
@@ -6,7 +6,7 @@
 #include "filters/algebra/algebra_simd.hpp"
 #include "filters/exposure/hits.hpp"
 #include "filters/robust.hpp"
-#include "subtract/overlap.hpp"
+#include "subtract/fit/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {

@@ -1,7 +1,7 @@
 #include "core/math.hpp"
 #include "filters/algebra/algebra_simd.hpp"
 #include "gpu/queue.hpp"
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 namespace etendue::subtraction {
 namespace {

@@ -1,4 +1,4 @@
-#include "subtract/selection.hpp"
+#include "subtract/fit/selection.hpp"
 
 #include <map>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "subtract/residuals.hpp"
+#include "subtract/fit/residuals.hpp"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 // The light in stars' wings that a kernel of finite radius does not carry.
 #pragma once
 
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 namespace etendue::subtraction {
 

@@ -1,4 +1,4 @@
-#include "subtract/halo.hpp"
+#include "subtract/fit/halo.hpp"
 
 #include <array>
 #include <numbers>

@@ -1,4 +1,4 @@
-#include "subtract/seeing.hpp"
+#include "subtract/fit/seeing.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "etendue/error.hpp"
 #include "filters/robust.hpp"
-#include "subtract/overlap.hpp"
+#include "subtract/fit/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {

@@ -1,7 +1,7 @@
 // Peaks of the reference that are no stars, and so must not be stamps.
 #pragma once
 
-#include "subtract/stamps.hpp"
+#include "subtract/fit/stamps.hpp"
 
 namespace etendue::subtraction {
 

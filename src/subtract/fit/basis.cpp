@@ -1,4 +1,4 @@
-#include "subtract/basis.hpp"
+#include "subtract/fit/basis.hpp"
 
 #include <algorithm>
 #include <cmath>

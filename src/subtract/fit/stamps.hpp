@@ -4,7 +4,7 @@
 
 #include "filters/convolution/convolution.hpp"
 #include "filters/exposure/exposure.hpp"
-#include "subtract/basis.hpp"
+#include "subtract/fit/basis.hpp"
 
 namespace etendue::subtraction {
 

@@ -1,11 +1,11 @@
-#include "subtract/survey.hpp"
+#include "subtract/fit/survey.hpp"
 
 #include <fmt/format.h>
 
 #include "etendue/error.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/stars/stars.hpp"
-#include "subtract/overlap.hpp"
+#include "subtract/fit/overlap.hpp"
 
 namespace etendue::subtraction {
 namespace {
