@@ -135,8 +135,8 @@ class Call:
     ) -> "Products":
         """Maps are arrays of the first input's library, or NumPy's if they are to be `on_host`.
 
-        With `frames_only`, so are those of another size than its frames. Warnings that are `known`
-        are not given again.
+        With `frames_only`, those of another size than its frames are NumPy's. Warnings that are
+        `known` are not given again.
         """
         told: list[str] = []
         like = None if on_host else self.first.array

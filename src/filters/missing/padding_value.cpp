@@ -11,6 +11,10 @@ namespace {
 
 using PixelsByValue = std::map<double, Index>;
 
+PixelsByValue::const_iterator commonest(const PixelsByValue& counts) {
+  return std::ranges::max_element(counts, {}, &PixelsByValue::value_type::second);
+}
+
 // Adds the runs of `count` lines of `length` pixels. Where most pixels lie in one, as in a map that
 // was enlarged, they are its grain.
 void add_areas(const double* first, Index count, Index line_step, Index length, Index step,
@@ -30,10 +34,7 @@ void add_areas(const double* first, Index count, Index line_step, Index length, 
       total += end - start;
     }
   }
-  if (found.empty()) return;
-  const Index most =
-      std::ranges::max_element(found, {}, &PixelsByValue::value_type::second)->second;
-  if (2 * (total - most) > count * length) return;
+  if (found.empty() || 2 * (total - commonest(found)->second) > count * length) return;
   for (const auto& [value, pixels] : found) all[value] += pixels;
 }
 
@@ -104,14 +105,12 @@ std::optional<double> padding_value(const JudgedLines& lines, PixelType type) {
   for (const Image<double>* each : {&lines.rows, &lines.columns}) {
     const Index length = each->width();
     add_areas(each->data(), kJudgedRows, length, length, 1, in_areas);
-    add_areas(each->data(), length, 1, kJudgedRows, length,
-              in_areas);  // A thin stripe crosses many.
+    // A thin stripe crosses many lines.
+    add_areas(each->data(), length, 1, kJudgedRows, length, in_areas);
   }
   const MemorySource rows(lines.rows.view());
   for (int tried = 0; tried <= kMostUsualValues && !in_areas.empty(); ++tried) {
-    const double value =
-        in_areas.extract(std::ranges::max_element(in_areas, {}, &PixelsByValue::value_type::second))
-            .key();
+    const double value = in_areas.extract(commonest(in_areas)).key();
     if (value == 0) continue;
     const double floor =
         padding_of(rows, 0, judged_rows(kJudgedRows), type, rule_for_comparing(value)).range.floor;

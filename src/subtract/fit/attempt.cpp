@@ -7,6 +7,12 @@
 namespace etendue::subtraction {
 namespace {
 
+constexpr double kFailedResidualShare = 0.2;
+constexpr double kPoorShareOfStars = 0.15;  // Of the bright ones, that do not subtract.
+constexpr double kFailedShareOfStars = 0.4;
+constexpr double kWidestScale = 3;  // Either way.
+constexpr double kPoorQuality = 4;
+
 // The typical star subtracts, so the kernel is not at fault.
 std::string failed_stars(const Attempt& attempt) {
   return fmt::format(
@@ -18,15 +24,16 @@ std::string failed_stars(const Attempt& attempt) {
 }  // namespace
 
 void require_success(const Attempt& attempt, std::string_view remedy) {
-  if (!(attempt.verdict.residual_share < 0.2)) {
+  if (!(attempt.verdict.residual_share < kFailedResidualShare)) {
     throw DataError(
         fmt::format("the fit failed: {:.0f}% of a typical star is left after subtraction; {}",
                     100 * attempt.verdict.residual_share, remedy));
   }
-  if (!(attempt.verdict.failed < 0.4)) {
+  if (!(attempt.verdict.failed < kFailedShareOfStars)) {
     throw DataError(fmt::format("the fit failed: {}", failed_stars(attempt)));
   }
-  if (!(attempt.scale_range.first > 1.0 / 3 && attempt.scale_range.second < 3)) {
+  if (!(attempt.scale_range.first > 1 / kWidestScale &&
+        attempt.scale_range.second < kWidestScale)) {
     throw DataError(fmt::format(
         "the fit failed: the kernel's sum is {:.2f} to {:.2f} times the stars' flux ratio; {}",
         attempt.scale_range.first, attempt.scale_range.second, remedy));
@@ -51,9 +58,9 @@ void warn_if_poor(const Job& job, const Attempt& attempt, double quality, std::s
   if (attempt.verdict.residual_share > kPoorResidualShare) {
     job.warn(fmt::format("a poor fit: {:.0f}% of a typical star is left after subtraction; {}",
                          100 * attempt.verdict.residual_share, remedy));
-  } else if (attempt.verdict.failed > 0.15) {
+  } else if (attempt.verdict.failed > kPoorShareOfStars) {
     job.warn(fmt::format("a poor fit: {}", failed_stars(attempt)));
-  } else if (quality > 4) {
+  } else if (quality > kPoorQuality) {
     job.warn(fmt::format(
         "bright stars leave residuals of {:.1f} times the noise, which may pass for transients",
         std::sqrt(quality)));
