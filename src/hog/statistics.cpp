@@ -12,6 +12,7 @@ constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
 
 // Threads on shorter runs would keep taking each other's cache lines.
 constexpr Index kPairsPerTask = 512;
+constexpr Index kPairsInRun = 32;
 
 struct Values {
   double v, v_w2, v_over_max, significance, v_error, v_uniform, z, z_w2, rvl, meanphi, stdphi, s_zx;
@@ -210,40 +211,61 @@ std::vector<double>& Tally::plane(std::string_view name) {
       ->values;
 }
 
-// Calls `task` with each pair's index in the pass, and its place in the result.
-void Tally::for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const {
-  const Rows left = pass.sides[0].channels;
+// In the result.
+Index Tally::place_of(const Pass& pass, Index pair) const {
   const Rows right = pass.sides[1].channels;
+  return (pass.sides[0].channels.first + pair / right.count) * result_.channels2 + right.first +
+         pair % right.count;
+}
+
+// Calls `task` with runs of up to `kPairsInRun` pairs, which are neighbours in the result too.
+void Tally::for_each_run(const Pass& pass, const std::function<void(Rows)>& task) const {
+  const Index across = pass.sides[1].channels.count;
   job_.parallel_for(ceil_div(pass.pairs(), kPairsPerTask), [&](Index part, int /*worker*/) {
     const Index end = std::min((part + 1) * kPairsPerTask, pass.pairs());
-    for (Index pair = part * kPairsPerTask; pair < end; ++pair) {
-      const Index row = left.first + pair / right.count;
-      task(pair, row * result_.channels2 + right.first + pair % right.count);
+    for (Index first = part * kPairsPerTask, count = 0; first < end; first += count) {
+      count = std::min({kPairsInRun, end - first, across - first % across});
+      task({first, count});
     }
+  });
+}
+
+// Calls `task` with each pair's index in the pass, and its place in the result.
+void Tally::for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const {
+  for_each_run(pass, [&](Rows pairs) {
+    const Index place = place_of(pass, pairs.first);
+    for (Index i = 0; i < pairs.count; ++i) task(pairs.first + i, place + i);
   });
 }
 
 void Tally::add_plain(const Setup& setup, const Pass& pass, const Totals& totals, bool has_pixels) {
   Significance significance(setup, pass, totals);
-  const auto store = [&](Index pair, Index place) {
-    const Sums sums = sums_of(setup, totals, pair);
-    Values values = values_of(plan_, sums, place);
-    if (values.ngood > 0) {
-      const Evidence evidence = significance.of(pair, sums);
-      values.significance = evidence.significance;
-      values.v_error = projected_rayleigh(plan_, evidence.error, sums[kWeight]);
-      values.v_uniform = projected_rayleigh(plan_, evidence.uniform, sums[kWeight]);
-    } else {
-      ++empty_pairs_;
+  const auto store = [&](Rows pairs) {
+    const Index place = place_of(pass, pairs.first);
+    std::array<Sums, kPairsInRun> sums;
+    std::array<Evidence, kPairsInRun> evidence;
+    std::array<Values, kPairsInRun> values;
+    for (Index i = 0; i < pairs.count; ++i) sums[i] = sums_of(setup, totals, pairs.first + i);
+    significance.find(pairs.first, std::span(sums).first(pairs.count), evidence);
+    for (Index i = 0; i < pairs.count; ++i) {
+      values[i] = values_of(plan_, sums[i], place + i);
+      const double to_v = projected_rayleigh(plan_, 1, sums[i][kWeight]);
+      values[i].significance = evidence[i].significance;
+      values[i].v_error = evidence[i].error * to_v;
+      values[i].v_uniform = evidence[i].uniform * to_v;
     }
-    for (std::size_t i = 0; i < kinds_.size(); ++i) {
-      result_.statistics[i].values[place] = values.*kKinds.at(kinds_[i]).value;
+    for (std::size_t k = 0; k < kinds_.size(); ++k) {
+      std::ranges::transform(std::span(values).first(pairs.count),
+                             &result_.statistics[k].values[place], kKinds.at(kinds_[k]).value);
     }
+    return std::ranges::count(std::span(values).first(pairs.count), 0, &Values::ngood);
   };
-  for_each_pair(pass, store);
+  for_each_run(pass, [&](Rows pairs) {
+    if (const Index empty = store(pairs); empty > 0) empty_pairs_ += empty;
+  });
   if (has_pixels && significance.measure_textures()) {
-    for_each_pair(pass, [&](Index pair, Index place) {
-      if (significance.needs_textures(pair)) store(pair, place);
+    for_each_pair(pass, [&](Index pair, Index /*place*/) {
+      if (significance.needs_textures(pair)) store({pair, 1});
     });
   }
   if (plan_.monte_carlo()) running_.assign(pass.pairs() * kinds_.size(), {});

@@ -43,6 +43,8 @@ class Tally {
   };
 
   std::vector<double>& plane(std::string_view name);
+  Index place_of(const Pass& pass, Index pair) const;
+  void for_each_run(const Pass& pass, const std::function<void(Rows)>& task) const;
   void for_each_pair(const Pass& pass, const std::function<void(Index, Index)>& task) const;
 
   const Job& job_;

@@ -118,9 +118,18 @@ Significance::Scatters Significance::scatter_of(Index pair) const {
   return s;
 }
 
-Evidence Significance::of(Index pair, const Sums& sums) {
+// Each step is a long chain of divisions. In a short loop, the processor overlaps several pairs'.
+void Significance::find(Index first, std::span<const Sums> sums, std::span<Evidence> found) {
+  std::vector<double> freedoms(sums.size());
+  for (Index i = 0; i < std::ssize(sums); ++i) found[i] = of(first + i, sums[i], freedoms[i]);
+  for (Index i = 0; i < std::ssize(sums); ++i) {
+    if (freedoms[i] > 0) found[i].significance = as_normal(found[i].significance, freedoms[i]);
+  }
+}
+
+inline Evidence Significance::of(Index pair, const Sums& sums, double& freedom) {
   const Scatters s = scatter_of(pair);
-  if (!(s[kInnerWeight] > 0)) return {kUnknown, kUnknown, kUnknown};
+  if (!(sums[kWeight] > 0 && s[kInnerWeight] > 0)) return {kUnknown, kUnknown, kUnknown};
   if (needs_textures(pair)) return by_textures(pair, sums, s);
 
   const double inside = s[kInnerWeight] / sums[kWeight];
@@ -128,7 +137,7 @@ Evidence Significance::of(Index pair, const Sums& sums) {
   const double cells = s[kInnerWeight] * s[kInnerWeight] / s[kWeightSquares];
   // Taking out the mean took one cell's share of the scatter with it.
   const double pixels_per_angle =
-      std::max(s[kResidualSquares], 0.0) / (1 - 1 / cells) / independent;
+      std::max(s[kResidualSquares], 0.0) * cells / ((cells - 1) * independent);
   const double angles_in_cell = cell_area_ / pixels_per_angle;
   if (cells < (sums[kCount] <= kMostQuickPixels ? kAmpleCells : kFewestCells) ||
       (cell_area_ < kSmallCellArea && angles_in_cell < kLeastAnglesInCell)) {
@@ -137,8 +146,8 @@ Evidence Significance::of(Index pair, const Sums& sums) {
   }
   const double kept = 1 - kSharedAcrossEdges / std::sqrt(std::max(angles_in_cell, 1.0));
   const double error = std::sqrt(independent * std::max(pixels_per_angle / (kept * kept), 1.0));
-  return {as_normal(s[kExcess] / error, cells - 1), error / std::sqrt(inside),
-          (s[kInnerCos] - s[kExcess]) / inside};
+  freedom = cells - 1;
+  return {s[kExcess] / error, error / std::sqrt(inside), (s[kInnerCos] - s[kExcess]) / inside};
 }
 
 Evidence Significance::by_textures(Index pair, const Sums& sums, const Scatters& s) const {

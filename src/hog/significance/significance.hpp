@@ -22,12 +22,13 @@ class Significance {
  public:
   Significance(const Setup& setup, const Pass& pass, const Totals& totals);
 
-  /// From any thread. It is NaN for a pair that needs textures, until those are measured.
-  Evidence of(Index pair, const Sums& sums);
+  /// For the pairs from `first` on, from any thread. It is NaN for a pair without pixels, and for
+  /// one that needs textures until those are measured.
+  void find(Index first, std::span<const Sums> sums, std::span<Evidence> found);
 
   bool needs_textures(Index pair) const { return needs_textures_[pair] != 0; }
 
-  /// After `of` for every pair. False if none needs them.
+  /// After `find` for every pair. False if none needs them.
   bool measure_textures();
 
  private:
@@ -38,6 +39,8 @@ class Significance {
   }
   void find_scatter(Index first);
   Scatters scatter_of(Index pair) const;
+  /// The significance is Student's t if it sets `freedom`.
+  Evidence of(Index pair, const Sums& sums, double& freedom);
   Evidence by_textures(Index pair, const Sums& sums, const Scatters& scatter) const;
 
   const Setup& setup_;

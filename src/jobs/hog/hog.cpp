@@ -206,14 +206,6 @@ class HogCommand final : public Command {
     const sky::ChannelAxis first = chosen_axis(0, given_.first);
     const sky::ChannelAxis second = chosen_axis(1, given_.second);
     write_planes(Job(session.execution()), *file, first, second);
-    session.draw([result = HogResult{result_.channels1,
-                                     result_.channels2,
-                                     {result_.statistics.front()},
-                                     {},
-                                     {},
-                                     result_.sigma,
-                                     {}},
-                  first, second](Session& /*now*/) { return draw_v_plane(result, first, second); });
 
     const HogPeak& peak = result_.peak;
     Outcome outcome = list_statistics(session, peak.channel1 * result_.channels2 + peak.channel2);
@@ -232,6 +224,12 @@ class HogCommand final : public Command {
     session.note_at_end(fmt::format("wrote {}: {} x {} channels ({}, {:.2f} s)",
                                     session.output_path(), result_.channels1, result_.channels2,
                                     result_.device.to_string(), session.seconds()));
+    HogResult plane{result_.channels1, result_.channels2, {}, {}, {}, result_.sigma, {}};
+    plane.statistics.push_back(
+        {result_.statistics.front().name, std::move(result_.statistics.front().values)});
+    session.draw([plane = std::move(plane), first, second](Session& /*now*/) {
+      return draw_v_plane(plane, first, second);
+    });
     return outcome;
   }
 
