@@ -21,4 +21,10 @@ class CheckedSource : public Source {
   virtual std::optional<ConstAnyView> unchanged(Index frame, Rows rows, PixelType type) const = 0;
 };
 
+/// The source that `source` changes, if it is such a one; or else itself.
+inline const Source& unchecked(const Source& source) {
+  const auto* checked = dynamic_cast<const CheckedSource*>(&source);
+  return checked ? checked->unchecked() : source;
+}
+
 }  // namespace etendue::engine

@@ -222,7 +222,7 @@ void add_first_angles(const Job& job, const HogInputs& inputs, Plan& plan) {
 
 void keep_chosen_channels(Plan& plan, Side& side) {
   for (Layer& layer : side.layers) {
-    if (!layer.per_channel()) continue;
+    if (!layer.per_channel() || side.channels.count() == layer.source->shape().frames) continue;
     layer.source = plan.derived.emplace_back(chosen_channels(*layer.source, side.channels)).get();
   }
 }

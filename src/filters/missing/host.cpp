@@ -164,9 +164,12 @@ void MendedRows::mend(Index frame, Rows rows, AnyView to) const {
 }
 
 void MendedRows::read(Index frame, Index first_row, AnyView rows) const {
-  image_.read(frame, first_row, rows);
+  // An array's rows are searched while their copy is in the cache. A file is best read at once.
+  const bool at_once = !image_.in_memory(frame);
+  if (at_once) image_.read(frame, first_row, rows);
   for (Index y = 0; y < rows.height; y += kMendedRows) {
     const AnyView part = rows.rows(y, std::min(kMendedRows, rows.height - y));
+    if (!at_once) image_.read(frame, first_row + y, part);
     if (is_float(part.type) && is_sound(frame, part)) continue;
     if (type() == PixelType::float32) {
       mend<float>(frame, {first_row + y, part.height}, part);

@@ -35,7 +35,7 @@ constexpr Index kLongestRow = kWidestCpuTile + 2 * kLargestRadius + kMaxLanes;
 
 // One vector of columns along y, for several rows from `centre` down: the slope of the pixels,
 // or else the smoothed steps from each column to the next. The two ends of the kernel slide
-// through registers, so that a tap costs two rows' loads for all of them.
+// through rings of registers, so that a tap costs two rows' loads for all of them.
 template <bool kSlope>
 HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitch, float* to) {
   const auto sample = [](const float* at)
@@ -49,37 +49,23 @@ HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitc
   }
   const float* next_above = centre + (kRows - 1) * pitch;
   const float* next_below = centre;
-  for (const Tap& tap : std::span(plan.taps).subspan(1)) {
-    EACH_ROW(i) {
-      const Index j = kRows - 1 - i;
-      above[i] = j > 0 ? above[std::min(i + 1, kRows - 1)] : sample(next_above += pitch);
-      below[j] = j > 0 ? below[std::max<Index>(j - 1, 0)] : sample(next_below -= pitch);
-    }
-    const Floats weight = hn::Set(kFloats, kSlope ? tap.slope : tap.smooth);
-    EACH_ROW(i) {
-      const Floats both = kSlope ? hn::Sub(above[i], below[i]) : hn::Add(above[i], below[i]);
-      sums[i] = hn::MulAdd(weight, both, sums[i]);
+  const Tap* tap = plan.taps.data();
+  for (const Tap* const last = tap + plan.radius; tap != last;) {
+    EACH_ROW(turn) {
+      above[turn] = sample(next_above += pitch);
+      below[kRows - 1 - turn] = sample(next_below -= pitch);
+      if (!kSlope) __builtin_prefetch(next_above + 2 * kMaxLanes);
+      ++tap;
+      const Floats weight = hn::Set(kFloats, kSlope ? tap->slope : tap->smooth);
+      EACH_ROW(i) {
+        const Floats high = above[(i + turn + 1) % kRows];
+        const Floats low = below[(i + kRows - 1 - turn) % kRows];
+        sums[i] = hn::MulAdd(weight, kSlope ? high - low : high + low, sums[i]);
+      }
+      if (tap == last) break;
     }
   }
   EACH_ROW(i) hn::Store(sums[i], kFloats, to + i * kLongestRow);
-}
-
-// The vectors that start at `from`, and 1, 2, 3 and 4 floats on.
-HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
-  return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
-}
-
-// The same by shuffles, which cost less than a load that crosses a cache line.
-HWY_INLINE std::array<Floats, 5> shuffle_five(const float* from) {
-#if !HWY_ARCH_X86 || HWY_TARGET > HWY_AVX2
-  return load_five(from);
-#else
-  const Floats low = load(from);
-  const Floats high = load(from + 4);
-  return {low, hn::CombineShiftRightBytes<4>(kFloats, high, low),
-          hn::CombineShiftRightBytes<8>(kFloats, high, low),
-          hn::CombineShiftRightBytes<12>(kFloats, high, low), high};
-#endif
 }
 
 // One vector of each row along x: the slope from the steps, or else the smoothed rises.

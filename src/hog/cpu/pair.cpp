@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/cancellation.hpp"
+#include "engine/checked_source.hpp"
 #include "hog/cpu/band_store.hpp"
 
 namespace etendue::gradients {
@@ -39,9 +40,9 @@ class CpuPair final : public engine::Worker {
     Totals totals = work_.new_totals(rows);
     for (const Tile& tile : work_.setup.cells.tiles(rows, size_)) {
       const Index row = tile.y - rows.first;
-      const PairSums found =
-          sum_pair(work_.setup.plan, tile, stores_[0].pixels(0, row), stores_[1].pixels(0, row),
-                   phi.data ? phi.rows(row, tile.height) : phi);
+      const PairSums found = sum_pair(
+          work_.setup.plan, tile, stores_[0].pixels(0, row), stores_[1].pixels(0, row),
+          phi.data ? phi.rows(row, tile.height) : phi, {ahead_of(tile, 0), ahead_of(tile, 1)});
       totals.add(tile.cell, found.sums);
       totals.add_moments(tile.cell, found.moments);
       check_cancelled();
@@ -55,11 +56,26 @@ class CpuPair final : public engine::Worker {
   }
 
  private:
+  // The pixels below a tile in the strip that this thread will most likely take next.
+  Lookahead ahead_of(const Tile& tile, int side) const {
+    const Plan& plan = work_.setup.plan;
+    const auto& array = arrays_.at(side);
+    const Rows rows = Rows{tile.y + job_.threads() * size_.height + plan.radius, tile.height}.grown(
+        0, plan.height);
+    if (!array || rows.count <= 0) return {};
+    return Lookahead(columns_of(array->rows(rows.first, rows.count), tile.x, tile.width));
+  }
+
+  std::optional<ConstAnyView> array_of(int side) const {
+    return engine::unchecked(*work_.setup.plan.sides.at(side).layers[kPixels].source).in_memory(0);
+  }
+
   Work& work_;
   const Job& job_;
   TileSize size_;
   Arena arena_;
   std::array<BandStore, 2> stores_;
+  std::array<std::optional<ConstAnyView>, 2> arrays_ = {array_of(0), array_of(1)};
 };
 
 }  // namespace

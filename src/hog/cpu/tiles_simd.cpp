@@ -145,7 +145,7 @@ void store_tile_orientations(const Plan& plan, const Tile& tile, const BandPixel
 
 // Sums in float are taken row by row, which loses less.
 PairSums sum_pair_tile(const Plan& plan, const Tile& tile, const BandPixels& first,
-                       const BandPixels& second, View<float> phi) {
+                       const BandPixels& second, View<float> phi, std::array<Lookahead, 2> next) {
   const float* weights = first.layers[kWeights];
   PlainLanes plain;
   WeightedLanes weighted;
@@ -156,6 +156,7 @@ PairSums sum_pair_tile(const Plan& plan, const Tile& tile, const BandPixels& fir
   for (Index y = 0; y < tile.height; ++y) {
     const DirectionRow a(plan, tile, first, y, rows[0]);
     const DirectionRow b(plan, tile, second, y, rows[1]);
+    for (Lookahead& each : next) each.fetch_row();
     PlainLanes plain_row;
     WeightedLanes weighted_row;
     MomentLanes first_row;
@@ -296,8 +297,9 @@ void gradients::store_orientations(const Plan& plan, const Tile& tile, const Ban
 }
 
 gradients::PairSums gradients::sum_pair(const Plan& plan, const Tile& tile, const BandPixels& first,
-                                        const BandPixels& second, View<float> phi) {
-  return HWY_DYNAMIC_DISPATCH(sum_pair_tile)(plan, tile, first, second, phi);
+                                        const BandPixels& second, View<float> phi,
+                                        std::array<Lookahead, 2> next) {
+  return HWY_DYNAMIC_DISPATCH(sum_pair_tile)(plan, tile, first, second, phi, next);
 }
 
 gradients::TileSummary gradients::make_features(const Plan& plan, const Tile& tile,

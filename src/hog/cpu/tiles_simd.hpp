@@ -26,9 +26,10 @@ struct PairSums {
   std::array<Moments, 2> moments{};
 };
 
-/// `phi`, unless its data is null, is the tile's rows of the angle map.
+/// `phi`, unless its data is null, is the tile's rows of the angle map. Meanwhile it fetches
+/// `next`.
 PairSums sum_pair(const Plan& plan, const Tile& tile, const BandPixels& first,
-                  const BandPixels& second, View<float> phi);
+                  const BandPixels& second, View<float> phi, std::array<Lookahead, 2> next);
 
 /// w (cos 2t - mean), w (sin 2t - mean) and w. All three are zero where a pixel is dropped.
 using OrientationPlanes = std::array<View<float>, 3>;
