@@ -84,28 +84,42 @@ struct Folded {
   Floats pairs[4];
 };
 
-// The response, for the patch and `ring` pixels round it. Each column of vectors is first filtered
-// along x both ways.
+// The response, for the patch and `ring` pixels round it. Each column of vectors is filtered along
+// x both ways, and the last nine rows of that stay in registers as far as there are so many.
 void respond(const Plan& plan, int ring, Patch& patch) {
+  constexpr int kSide = 9;
+  constexpr int kTurnsPerFetch = std::max<int>(kPatchWidth / kLanes / kSide, 1);
   const Taps smooth = plan.smooth;  // smooth[0] is 1.
   const Taps curve = plan.curve;
   const Patch::Span rows = patch.rows(ring);
-  const int count = rows.end - rows.first;
-  Floats smoothed[kPatchHeight + 2 * kHalo];
-  Floats curved[kPatchHeight + 2 * kHalo];
+  const auto five = [](const float* at)
+                        HWY_ATTR { return kLanes > 8 ? shuffle_five(at) : load_five(at); };
   for (int x = ring > 0 ? -kHalo : 0; x < patch.width + ring; x += kLanes) {
+    Floats smoothed[kSide];
+    Floats curved[kSide];
     const float* in = patch.pixels.at(x, rows.first - 4);
-    for (int y = 0; y < count + 8; ++y, in += kPatchPitch) {
-      if (y % (kPatchWidth / kLanes) == 0) patch.look_ahead();
-      const Folded row([in](int i) HWY_ATTR { return load(in + i); });
-      smoothed[y] = row.smoothed(smooth);
-      curved[y] = row.curved(curve);
-    }
-    float* out = patch.response.at(x, rows.first);
-    for (int y = 4; y < count + 4; ++y, out += kPatchPitch) {
-      const Folded first([&](int i) HWY_ATTR { return smoothed[y + i]; });
-      const Folded second([&](int i) HWY_ATTR { return curved[y + i]; });
-      hn::StoreU(hn::Add(first.curved(curve), second.smoothed(smooth)), kFloats, out);
+    const auto take_row = [&](int slot) HWY_ATTR {
+      const std::array left = five(in - 4);
+      const std::array right = five(in);
+      const Folded row([&](int i) HWY_ATTR { return i < 0 ? left[4 + i] : right[i]; });
+      smoothed[slot] = row.smoothed(smooth);
+      curved[slot] = row.curved(curve);
+      __builtin_prefetch(in + 2 * kMaxLanes);
+      in += kPatchPitch;
+    };
+#pragma GCC unroll 8
+    for (int slot = 1; slot < kSide; ++slot) take_row(slot);
+    for (int y = rows.first, turns = 0; y < rows.end; ++turns) {
+      if (turns % kTurnsPerFetch == 0) patch.look_ahead();
+#pragma GCC unroll 9
+      for (int slot = 0; slot < kSide; ++slot) {
+        take_row(slot);
+        const Folded first([&](int i) HWY_ATTR { return smoothed[(slot + 5 + i) % kSide]; });
+        const Folded second([&](int i) HWY_ATTR { return curved[(slot + 5 + i) % kSide]; });
+        hn::StoreU(first.curved(curve) + second.smoothed(smooth), kFloats, patch.response.at(x, y));
+        __builtin_prefetch(patch.response.at(x + 2 * kMaxLanes, y), 1);
+        if (++y == rows.end) break;
+      }
     }
   }
 }
@@ -169,6 +183,7 @@ void list_hopeful(float threshold, int ring, Patch& patch, PatchList& list) {
     Triple b(patch.response.at(x, rows.first));
     for (int y = rows.first; y < rows.end; ++y) {
       const Triple c(patch.response.at(x, y + 1));
+      __builtin_prefetch(patch.response.at(x + 2 * kMaxLanes, y + 1));
       const Floats most = kLi ? hn::Sub(b.centre, least_median(a, b, c)) : b.centre;
       list.places[count] = y * kPatchPitch + x;
       count += hn::AllFalse(kFloats, hn::Ge(most, all(threshold))) ? 0 : 1;
