@@ -63,9 +63,13 @@ struct PeakRule {
   bool dark = false;
 };
 
+/// Peaks are compared with their neighbours, so planes have a border. At the frame's edge it holds
+/// the mirror image of the response, which ties with the edge and so changes nothing.
+inline constexpr Index kPlaneBorder = 1;
+
 /// Appends the place and sign of each value of `plane` that exceeds `level` and is not below one of
-/// the 8 about it. The plane has a border of one pixel outside the view, and room for whole steps
-/// of the filter in each row.
+/// the 8 about it. The border lies outside the view, and from there on each row has room for whole
+/// steps of the filter and one vector more.
 void find_summits(const PeakRule& rule, float level, View<const float> plane,
                   std::vector<Peak>& peaks);
 

@@ -8,10 +8,6 @@
 
 namespace etendue::spots {
 
-/// Peaks are compared with their neighbours, so planes have a border. At the frame's edge it holds
-/// the mirror image of the response, which ties with the edge and so changes nothing.
-inline constexpr Index kPlaneBorder = 1;
-
 /// What the workers share. The operation has one input: the image, mirrored by `reach`. For a
 /// volume it has one frame, and a tile is its rows in every plane.
 struct Search {

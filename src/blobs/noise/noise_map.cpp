@@ -28,21 +28,22 @@ void measure_on_host(const Job& job, const engine::Input& image, Rows planes, Vi
   const Index workers =
       std::clamp<Index>(job.memory() / (2 * 8 * kCellWindow * shape.width), 1, job.threads());
   std::vector<std::optional<engine::Reader>> readers(workers);
-  job.parallel_for(cells.height, static_cast<int>(workers), [&](Index i, int worker) {
-    auto& reader = readers[worker];
-    if (!reader)
-      reader.emplace(input, engine::Site{.job = job, .width = shape.width, .rows = rows});
-    const Index top = std::min(i % down * kNoiseCell, shape.height - rows);
-    auto pixels = reader->on_host(planes.first + i / down, {top, rows}).as<const float>();
-    Image<float> widened;
-    if (std::min(shape.width, rows) < kCellWindow) {
-      widened = {std::max(shape.width, kCellWindow), kCellWindow};
-      std::fill_n(widened.data(), widened.size(), NAN);
-      for (Index y = 0; y < rows; ++y) std::copy_n(pixels.row(y), shape.width, widened.row(y));
-      pixels = widened.view();
-    }
-    measure_noise_cells(pixels, {cells.row(i), cells.row(i) + cells.width});
-  });
+  job.parallel_apart(
+      cells.height, static_cast<int>(workers), cells.height, [&](Index i, int worker) {
+        auto& reader = readers[worker];
+        if (!reader)
+          reader.emplace(input, engine::Site{.job = job, .width = shape.width, .rows = rows});
+        const Index top = std::min(i % down * kNoiseCell, shape.height - rows);
+        auto pixels = reader->on_host(planes.first + i / down, {top, rows}).as<const float>();
+        Image<float> widened;
+        if (std::min(shape.width, rows) < kCellWindow) {
+          widened = {std::max(shape.width, kCellWindow), kCellWindow};
+          std::fill_n(widened.data(), widened.size(), NAN);
+          for (Index y = 0; y < rows; ++y) std::copy_n(pixels.row(y), shape.width, widened.row(y));
+          pixels = widened.view();
+        }
+        measure_noise_cells(pixels, {cells.row(i), cells.row(i) + cells.width});
+      });
 }
 
 void measure_on_gpu(const Job& job, const gpu::ResidentPixels& image, double level, Rows planes,

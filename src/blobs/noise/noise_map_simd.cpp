@@ -33,6 +33,8 @@ float measure_cell(const float* corner, Index pitch) {
     Floats count = all(0);
     for (Index y = 0; y < kNoiseCell; ++y) {
       const Floats below = along(y + 2);
+      // The cell below, if these rows lie where the image does.
+      if (x == 0) __builtin_prefetch(corner + (y + 2 + kNoiseCell) * pitch, 0, 2);
       const Floats size = hn::Abs((above + below) - (own + own));
       const auto counted =
           hn::And(hn::Lt(size, all(INFINITY)), hn::Gt(size + hn::Abs(own), all(0)));

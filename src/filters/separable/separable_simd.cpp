@@ -24,14 +24,17 @@ using namespace floats;
 constexpr int kRunDown = kLanes == 16 ? 8 : std::min<int>(kLanes, 4);
 constexpr int kRunAcross = kLanes == 16 ? 12 : 7;
 constexpr Index kBatchRows = 3 * kLanes;  // Whole runs and whole vectors.
+constexpr Index kLineFloats = 16;
 
-// Sums `kRun` vectors, `stride` apart, with one or both sets of weights. Two windows slide inward.
-// The low one is a ring of registers, which turns once in `kRun` taps. The high one is read from
-// the cache, which leaves registers for enough sums to hide the latency of a multiply-add.
-template <int kRun, bool kFirst, bool kSecond, bool kOdd>
+// Sums a run of vectors, `stride` apart, with one or both sets of weights. Two windows slide
+// inward. The low one is a ring of registers, which turns once in a run of taps. The high one is
+// read from the cache, which leaves registers for enough sums to hide the latency of a
+// multiply-add.
+template <bool kDown, bool kFirst, bool kSecond, bool kOdd>
 HWY_INLINE void slide(const std::vector<Separable::Weights>& taps, const float* first, Index stride,
                       Floats* firsts, Floats* seconds) {
   const Index radius = std::ssize(taps) - 1;
+  constexpr int kRun = kDown ? kRunDown : kRunAcross;
   Floats low[kRun];
   const float* before = first - radius * stride;
   const float* after = first + radius * stride;
@@ -46,6 +49,10 @@ HWY_INLINE void slide(const std::vector<Separable::Weights>& taps, const float* 
 #pragma GCC unroll 16
     for (int t = 0; t < kRun; ++t, before += stride, after -= stride) {
       low[(t + kRun - 1) % kRun] = hn::Load(kFloats, before);
+      if (kDown) {  // The processor does not foresee the next cache line of so many rows.
+        __builtin_prefetch(before + kLineFloats);
+        __builtin_prefetch(after + (kRun - 1) * stride + kLineFloats);
+      }
       asm("" : "+r"(after));  // Or the compiler keeps this window in registers too, and spills.
 #pragma GCC unroll 16
       for (int i = 0; i < kRun; ++i) {
@@ -110,15 +117,12 @@ HWY_INLINE void filter_down(const Separable& filter, const float* first, Index p
                             View<float> lines) {
   Floats firsts[kBatchRows];
   Floats seconds[kBatchRows];
-  // The processor does not foresee the next cache line of so many rows. Each run fetches a share.
-  const float* ahead = first - filter.radius * pitch + 16;
-  const bool new_line = reinterpret_cast<std::uintptr_t>(first) % 64 == 0;
-  const Index share = new_line ? (rows + 2 * Index{filter.radius}) / ceil_div(rows, kRunDown) : 0;
+  for (int i = 0; i < kRunDown; ++i)
+    __builtin_prefetch(first + (i - filter.radius) * pitch + kLineFloats);
   Index y = 0;
   for (; y < rows; y += kRunDown) {
     Floats run[2][kRunDown];
-    for (int i = 0; i < share; ++i, ahead += pitch) __builtin_prefetch(ahead);
-    slide<kRunDown, true, kTwoTerms, kOdd>(filter.down, first + y * pitch, pitch, run[0], run[1]);
+    slide<true, true, kTwoTerms, kOdd>(filter.down, first + y * pitch, pitch, run[0], run[1]);
     for (int i = 0; i < kRunDown; ++i) {
       firsts[y + i] = run[0][i];
       if (kTwoTerms) seconds[y + i] = run[1][i];
@@ -140,11 +144,10 @@ HWY_INLINE void filter_across(const Separable& filter, const float* first, const
   for (Index x = 0; x < round_up(out.width, kLanes); x += kRunAcross) {
     Floats run[kRunAcross];
     if (kTwoTerms) {
-      slide<kRunAcross, false, true, kOdd>(filter.across, second + x * kLanes, kLanes, nullptr,
-                                           run);
+      slide<false, false, true, kOdd>(filter.across, second + x * kLanes, kLanes, nullptr, run);
       for (int i = 0; i < kRunAcross; ++i) columns[x + i] = run[i];
     }
-    slide<kRunAcross, true, false, kOdd>(filter.across, first + x * kLanes, kLanes, run, nullptr);
+    slide<false, true, false, kOdd>(filter.across, first + x * kLanes, kLanes, run, nullptr);
     for (int i = 0; i < kRunAcross; ++i) {
       const Floats sum = kTwoTerms ? columns[x + i] + run[i] : run[i];
       columns[x + i] = hn::MulAdd(sum, hn::Zero(kFloats), sum);
@@ -188,7 +191,6 @@ void filter_rows(const Separable& filter, const float* corner, Index pitch, View
   }
 }
 
-constexpr Index kLineFloats = 16;
 constexpr int kFrameRun = 8;  // Vectors.
 constexpr Index kFramePixels = kFrameRun * kLanes;
 
