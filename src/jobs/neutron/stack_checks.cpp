@@ -10,6 +10,7 @@
 #include "io/names.hpp"
 #include "io/raster.hpp"
 #include "jobs/neutron/scans.hpp"
+#include "neutron/calibration/darks.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -130,6 +131,23 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
                                stack == darks ? "darks" : "flats"));
     }
   }
+}
+
+void require_common_time(const std::vector<double>& samples, const std::vector<double>& flats) {
+  if (samples.empty() == flats.empty()) return;
+  const auto [least, most] = std::ranges::minmax(samples.empty() ? flats : samples);
+  if (least >= (1 - neutron::kSameExposure) * most) return;
+  throw DataError(fmt::format(
+      "the {} have no exposure time, and those of the {} run from {:g} to {:g}: give "
+      "--dose-roi",
+      samples.empty() ? "samples" : "flats", samples.empty() ? "flats" : "samples", least, most));
+}
+
+void warn_of_bias_alone(Session& session, const io::FileStack& darks) {
+  if (!scan_of(darks).exposures.empty() || darks.open(0)->header().number("EXPTIME") != 0) return;
+  session.warn(
+      "the darks have an exposure time of 0, so no dark current is taken off: add darks that were "
+      "exposed");
 }
 
 void note_lack_of_angles(Session& session, const io::FileStack& stack, const std::string& path) {

@@ -38,4 +38,9 @@ void compare_with_calibration(Session& session, const io::FileStack& samples,
 /// For a stack that is written to `path`, if that is NeXus.
 void note_lack_of_angles(Session& session, const io::FileStack& stack, const std::string& path);
 
+/// Where only the samples or only the flats have exposure times, those must agree.
+void require_common_time(const std::vector<double>& samples, const std::vector<double>& flats);
+
+void warn_of_bias_alone(Session& session, const io::FileStack& darks);
+
 }  // namespace etendue::jobs

@@ -72,7 +72,7 @@ class Calibrator {
     if (context_.black_bodies) correct_scatter(*context_.black_bodies, *open);
     if (options_.bad_pixels != BadPixels::keep) {
       std::optional<FrameSubset> darks;
-      if (darks_) darks.emplace(*darks_, good_darks_);
+      if (darks_) darks.emplace(*darks_, long_darks_);
       result_.bad = combiner_.find_bad(*open, darks ? &*darks : nullptr);
     }
     make_divisor(*open);
@@ -110,10 +110,9 @@ class Calibrator {
     }
     const Probe probe(job_, *darks_);
     const Scan& scan = context_.darks;
-    good_darks_ = screen_darks(job_, probe, scan, flat_level);
-    const bool timed = usual_time() && !scan.exposures.empty();
-    const auto groups =
-        timed ? darks_by_exposure(good_darks_, probe, scan) : std::vector(1, good_darks_);
+    const std::vector<Index> good = screen_darks(job_, probe, scan, flat_level, usual_time());
+    const bool timed = !scan.exposures.empty();
+    const auto groups = timed ? darks_by_exposure(good, probe, scan) : std::vector(1, good);
     const HeldMap maps = combiner_.new_map(std::ssize(groups));
     for (Index i = 0; i < std::ssize(groups); ++i) {
       combiner_.combine({.frames = FrameSubset(*darks_, groups[i]),
@@ -121,6 +120,16 @@ class Calibrator {
                         *maps, i);
       result_.darks += std::ssize(groups[i]);
       if (timed) result_.dark_exposures.push_back(scan.exposures[groups[i][groups[i].size() / 2]]);
+    }
+    const std::vector<double>& times = result_.dark_exposures;
+    std::vector<double> wanted = context_.samples.exposures;
+    std::ranges::copy(context_.flats.exposures, std::back_inserter(wanted));
+    if (timed) steady_darks(job_, *maps, times, groups, probe, wanted);
+    // A pixel is hot by its current, which shorter darks hardly show.
+    const double longest = usual_time() ? filters::quantile(wanted, 1) : HUGE_VAL;
+    for (Index i = std::ssize(groups) - 1; i >= 0; --i) {
+      std::ranges::copy(groups[i], std::back_inserter(long_darks_));
+      if (i > 0 && times[i - 1] < longest / 2) break;
     }
     result_.dark = maps;
     dark_level_ =
@@ -139,6 +148,11 @@ class Calibrator {
   void warn_of_unscaled_darks() const {
     const std::vector<double>& times = result_.dark_exposures;
     if (times.empty() || times.back() == 0) return;
+    if (times.size() > 1 && !usual_time()) {
+      return job_.warn(fmt::format(
+          "the samples and flats have no exposure time, so of the darks' {} the longest is taken",
+          fmt::join(times, " and ")));
+    }
     for (const Scan* scan : {&context_.samples, &context_.flats}) {
       const auto other = std::ranges::find_if(
           scan->exposures, [&](double time) { return time > 0 && !dark_weights(times, time); });
@@ -290,7 +304,7 @@ class Calibrator {
   Rectangle area_;
   Combiner combiner_;
   const Job& job_;
-  std::vector<Index> good_darks_;
+  std::vector<Index> long_darks_;
   double dark_level_ = 0;
 };
 

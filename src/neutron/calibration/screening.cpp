@@ -219,6 +219,35 @@ bool is_beyond_noise(double gap, const Probe& darks, Index frame) {
   return gap > kStraySigmas * filters::clipped_deviation(std::move(values)) / std::sqrt(count);
 }
 
+// Darks rise evenly from the shortest to the longest. The longest have no such bound, but if they
+// are few, a current that rivals the beam is more likely the beam.
+bool outshines_other_times(const Probe& darks, const Scan& scan, const Frames& all, Index frame,
+                           double flat_level, std::optional<double> flat_time) {
+  constexpr double kMostBend = 0.2;     // Of the rise.
+  constexpr double kMostCurrent = 0.4;  // Of the flats' rise in the same time.
+  const auto [shortest, longest] = std::ranges::minmax(exposures_of(scan, all));
+  if (longest - shortest <= kSameExposure * longest) return false;
+  const auto level_at = [&](double time) {
+    return filters::quantile(picked_from(darks.levels, exposed_for(time, all, scan)), kFaintDarks);
+  };
+  const double time = scan.exposures[frame];
+  const double low = level_at(shortest);
+  const double high = level_at(longest);
+  const auto exceeds = [&](double level, double margin) {
+    const double gap = darks.levels[frame] - level;
+    return gap > std::max(margin, kLitDarkShare * (flat_level - level)) &&
+           is_beyond_noise(gap, darks, frame);
+  };
+  const Frames last = exposed_for(longest, all, scan);
+  if (std::ranges::binary_search(last, frame)) {
+    const double share = (longest - shortest) / flat_time.value_or(longest);
+    return 2 * last.size() < all.size() && exceeds(low, kMostCurrent * (flat_level - low) * share);
+  }
+  if (high < low) return exceeds(high, 0);
+  return exceeds(std::lerp(low, high, (time - shortest) / (longest - shortest)),
+                 kMostBend * (high - low));
+}
+
 }  // namespace
 
 std::string frame_name(const Scan& scan, Index frame, std::string_view role) {
@@ -251,7 +280,7 @@ Probe::Probe(const Job& job, const Source& stack)
 }
 
 std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
-                                double flat_level) {
+                                double flat_level, std::optional<double> flat_time) {
   Frames kept(darks.frames.size());
   std::iota(kept.begin(), kept.end(), 0);
   const bool offset = filters::median(darks.levels) > 0;
@@ -270,6 +299,11 @@ std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& 
     const double usual = filters::quantile(picked_from(darks.levels, peers), kFaintDarks);
     const double gap = std::abs(darks.levels[frame] - usual);
     return gap > kLitDarkShare * (flat_level - usual) && is_beyond_noise(gap, darks, frame);
+  });
+  if (scan.exposures.empty()) return kept;
+  const Frames alike = kept;
+  leave_out_if(job, kept, scan, "dark", "being lit, beside those of other times", [&](Index frame) {
+    return outshines_other_times(darks, scan, alike, frame, flat_level, flat_time);
   });
   return kept;
 }
