@@ -47,8 +47,9 @@ struct JobInput {
 };
 
 /// `monostate` leaves the default. A string is a choice, or the name of a file, folder or pattern.
-using JobValue = std::variant<std::monostate, bool, std::int64_t, double, std::string,
-                              std::vector<double>, std::vector<std::string>, JobInput>;
+using JobValue =
+    std::variant<std::monostate, bool, std::int64_t, double, std::string, std::vector<double>,
+                 std::vector<std::string>, JobInput, std::vector<JobInput>>;
 
 /// Two ways to the same new pixels.
 struct ImageStore {

@@ -17,6 +17,7 @@ JobValue value_from(nb::handle given) {
   if (nb::isinstance<JobInput>(given)) return std::move(nb::cast<JobInput&>(given));
   if (nb::isinstance<nb::bytes>(given)) return name_from(nb::borrow<nb::bytes>(given));
   if (nb::isinstance<nb::list>(given) && nb::len(given) > 0) {
+    if (nb::isinstance<JobInput>(given[0])) return nb::cast<std::vector<JobInput>>(given);
     if (std::vector<std::string> words; nb::try_cast(given, words)) return words;
     if (std::vector<nb::bytes> names; nb::try_cast(given, names)) {
       std::vector<std::string> paths(names.size());

@@ -5,6 +5,8 @@
 
 #include "binding.hpp"
 #include "core/rows.hpp"
+#include "jobs/neutron/commands.hpp"
+#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/screening.hpp"
 #include "neutron/options.hpp"
 #include "neutron/order.hpp"
@@ -15,7 +17,6 @@ namespace etendue::python {
 namespace {
 
 using OptionalFrames = std::optional<OutputArray>;
-using MaybeInput = std::optional<InputArray>;
 
 // A block of `frames`, whose result is `count` frames long and starts at its frame `leading`.
 Scan scan_of_block(const InputArray& frames, Index leading, std::size_t count) {
@@ -45,26 +46,22 @@ nb::object array_of(const std::shared_ptr<const Source>& map) {
   return copy_to_array(pixels.view());
 }
 
-// A calibration that pickles, as `CalibrationTuple`, and its warnings.
-nb::tuple run_calibration(const InputArray& flats, const MaybeInput& darks,
-                          const MaybeInput& body_sample, const MaybeInput& body_flat,
-                          const MaybeInput& body_mask, const nb::dict& keywords,
-                          Execution execution) {
-  const auto options = options_from<NormalizeOptions>(keywords);
-  const std::array sources = {source_of(flats), source_of(darks), source_of(body_sample),
-                              source_of(body_flat), source_of(body_mask)};
-  CalibrationContext context;
-  if (body_mask) context.black_bodies = {sources[2].get(), sources[3].get(), sources[4].get()};
+// A calibration that pickles, as `CalibrationTuple`, and its warnings. It is for frames that have
+// no exposure times.
+nb::tuple run_calibration(JobRequest& request) {
   std::vector<std::string> warnings;
-  execution.warn = [&](const std::string& message) { warnings.push_back(message); };
+  request.execution.warn = [&](const std::string& message) { warnings.push_back(message); };
   Calibration made;
   {
     const nb::gil_scoped_release released;
-    made = calibrate(*sources[0], sources[1].get(), options, execution, context);
+    made = jobs::calibration_of(request);
   }
-  return nb::make_tuple(nb::make_tuple(array_of(made.dark), array_of(made.open), array_of(made.bad),
-                                       array_of(made.scatter), made.dose_scale, made.saturation),
-                        warnings);
+  nb::list told;
+  for (const std::string& message : warnings) told.append(decoded(message));
+  return nb::make_tuple(
+      nb::make_tuple(array_of(neutron::darks_for(made, {}, made.exposure)), array_of(made.open),
+                     array_of(made.bad), array_of(made.scatter), made.dose_scale, made.saturation),
+      told);
 }
 
 template <class T>

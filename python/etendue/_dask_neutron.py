@@ -13,15 +13,14 @@ import numpy as np
 
 from . import _native
 from ._chunks import Chunks, Own, TaskSettings, block_frames, lazy_frames
-from ._job import Call
+from ._gpu_arrays import on_host
+from ._job import Call, Products
 
 _CALIBRATION = ("flat", "dark", "scatter_sample", "scatter_flat", "scatter_mask")
 
 
 def _lazy_stack(call: Call, name: str) -> Any:
     array = call.array(name)
-    if array is None:
-        return None
     return lazy_frames(array, name).reshape(_native.stack_shape(np.shape(array)))
 
 
@@ -84,21 +83,37 @@ def despeckle(call: Call, details: bool) -> tuple[Any, Any, Any]:
     return cleaned, spots, spots.sum((1, 2), dtype=np.int64)
 
 
-def _calibrate(settings: TaskSettings, rows: Any, *stacks: Any) -> Any:
-    if rows is not None:
-        _native.refuse_flats_in_step(*map(block_frames, rows), settings.for_native()[1])
-    calibration, told = _native.calibrate(*map(block_frames, stacks), *settings.for_native())
+def _calibrate(options: dict[str, Any], shape: Any, known: list[str], inputs: Any) -> Any:
+    """The job's own calibration. Of the frames it needs only the `shape`."""
+    call = Call("normalize", {"frames": da.zeros(shape)}, inputs, options, stacks=True)
+    calibration, told = _native.calibrate(call.request(only_check=True))
     for message in told:
-        warnings.warn(message, stacklevel=1)
+        if message not in known:
+            warnings.warn(message, stacklevel=1)
     return calibration
 
 
-def _rows_to_compare(options: dict[str, Any], stack: Any, flats: Any) -> Any:
-    """A little of both, if the flats might be one for each frame and nothing allows for that."""
-    if len(flats) != len(stack) or options["pair_flats"] or len(options["dose_roi"]):
-        return None
+def _unless_in_step(settings: TaskSettings, rows: Any, calibration: Any) -> Any:
+    _native.refuse_flats_in_step(*map(block_frames, rows), settings.for_native()[1])
+    return calibration
+
+
+def _calibration(call: Call, checked: Products, settings: TaskSettings, stack: Any) -> Any:
+    """A task. Files and headers need not reach the workers, so with those it is made at once."""
+    given = {name: call.arguments[name] for name in _CALIBRATION if name in call.arguments}
+    options = call.options | settings.for_call()
+    work = partial(_calibrate, options, stack.shape, checked.warnings)
+    if all(each.bare for each in given.values()):
+        made = dask.delayed(work)({name: _lazy_stack(call, name) for name in given})
+    else:
+        values = {n: on_host(each.array) if each.bare else each.value for n, each in given.items()}
+        made = dask.delayed(work(values), traverse=False)
+    if checked.figures["flats"] != len(stack) or options["pair_flats"] or len(options["dose_roi"]):
+        return made
+    # The flats might be one for each frame. A little of both shows that.
     some = np.s_[:: max(len(stack) // 32, 1), :: max(stack.shape[1] // 16, 1)]
-    return stack[some], flats[some]
+    rows = stack[some], _lazy_stack(call, "flat")[some]
+    return dask.delayed(partial(_unless_in_step, settings))(rows, made)
 
 
 def _normalize_block(
@@ -127,7 +142,9 @@ def _stripes_block(settings: TaskSettings, sinograms: Any) -> Any:
     return result
 
 
-def normalize(call: Call, cut: tuple[int, int] | None) -> tuple[Any, Any, Any, Any]:
+def normalize(
+    call: Call, checked: Products, cut: tuple[int, int] | None
+) -> tuple[Any, Any, Any, Any]:
     """The frames, their counts of changed pixels, their doses, and the bad pixels.
 
     `cut` is the size of a result's frame, if it is cropped or binned.
@@ -136,9 +153,7 @@ def normalize(call: Call, cut: tuple[int, int] | None) -> tuple[Any, Any, Any, A
     settings, options = _without(whole, "stripes", "stripe_size"), whole.options
     series = _Series(call, options["despeckle"] and options["method"].lower() == "auto", None)
     chunks, stack = series.chunks, _lazy_stack(call, "frames")
-    stacks = [_lazy_stack(call, name) for name in _CALIBRATION]
-    rows = _rows_to_compare(options, stack, stacks[0])
-    calibration = dask.delayed(partial(_calibrate, settings))(rows, *stacks)
+    calibration = _calibration(call, checked, settings, stack)
     size = cut or stack.shape[1:]
     task = partial(_normalize_block, settings, size, (series.spans, series.order))
     parts = chunks.map(task, series.blocks, calibration)

@@ -18,6 +18,7 @@ from ._labels import axes_of, in_frames, is_labelled
 Input: TypeAlias = ArrayLike | str | os.PathLike[str] | ImageFile
 
 _FITS_BLOCK = 2880
+_HDU_KINDS = ("HDUList", "PrimaryHDU", "ImageHDU", "CompImageHDU")
 
 
 class ImagePart(NamedTuple):
@@ -94,7 +95,7 @@ def _parts_of(value: Any, name: str) -> Parts:
         return list(value)
     if hasattr(type(value), "_products"):
         return list(value._products.file("output"))
-    if _is_astropys(value, "io.fits", "HDUList", "PrimaryHDU", "ImageHDU", "CompImageHDU"):
+    if _is_astropys(value, "io.fits", *_HDU_KINDS):
         hdus = value if isinstance(value, list) else [value]
         primary = cards_of(hdus[0].header) if len(hdus) > 1 else ""
         tables = _lookup_tables(hdus[1:])
@@ -290,6 +291,55 @@ class Argument:
                 "keep it, or write and draw each result before making many more"
             )
         return Argument(self.name, value, self.header, like)
+
+
+def has_headers(value: Any) -> bool:
+    """Whether it is a list of images of which some say more than their pixels do."""
+    return type(value) in (list, tuple) and any(
+        isinstance(each, ImageFile)
+        or hasattr(type(each), "_products")
+        or _is_astropys(each, "io.fits", *_HDU_KINDS)
+        or _is_astropys(each, "nddata", "CCDData")
+        for each in value
+    )
+
+
+class Series(Argument):
+    """Such a list, whose images are taken as the files of a stack are."""
+
+    __slots__ = ("members",)
+
+    def __init__(self, name: str, images: Any) -> None:
+        self.name, self.header, self.value, self.labels = name, None, tuple(images), None
+        self.paths, self.parts = [], []
+        self.members = [Argument(f"{name}[{i}]", image) for i, image in enumerate(images)]
+
+    @property
+    def bytes_held(self) -> int:
+        return sum(each.bytes_held for each in self.members)
+
+    def pixels(self, hdu: int | str | None = None, ignore_checksums: bool = False) -> Any:
+        return on_host([each.pixels(hdu, ignore_checksums) for each in self.members])
+
+    def for_native(self, without_pixels: bool, stack: bool, memory: int) -> Any:
+        inputs = []
+        for each in self.members:
+            given = each.again(None).for_native(without_pixels, stack, memory)
+            files = _native.list_images(given) if isinstance(given, list) else []
+            inputs += [_native.JobInput(path, "") for path in files] or [given]
+        return inputs
+
+    def anchor(self) -> None:
+        for each in self.members:
+            each.anchor()
+
+    def loosen(self) -> None:
+        self.value = ()
+        for each in self.members:
+            each.loosen()
+
+    def again(self, like: Any) -> "Argument":
+        return self
 
 
 def _unlabelled(part: Any, like: Any) -> Any:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import math
 import re
 import sys
 import threading
@@ -15,7 +16,7 @@ from . import _native
 from ._arrays import new_frames
 from ._files import encoded, refuse_existing
 from ._gpu_arrays import gpu_of, is_lazy
-from ._inputs import Argument, ImagePart, Parts, TablePart, memory_file
+from ._inputs import Argument, ImagePart, Parts, Series, TablePart, has_headers, memory_file
 from ._labels import labelled
 from ._progress import Progress
 
@@ -71,7 +72,9 @@ class Call:
         like = None
         for name, value in (inputs | further).items():
             if value is not None or name in inputs:
-                each = Argument(name, value, headers.get(name) if headers else None, like)
+                header = headers.get(name) if headers else None
+                listed = stacks and has_headers(value)
+                each = Series(name, value) if listed else Argument(name, value, header, like)
                 self.arguments[name] = each
                 like = each.labels if like is None and one_grid else like
         self.first = self.arguments[next(iter(inputs))]
@@ -103,8 +106,9 @@ class Call:
     def shaped(self, values: Any, frame: bool = False) -> Any:
         """A map with the shape and labels of the first input, or of one `frame` of it."""
         first = self.first
+        # A scan's result lacks its flats and darks.
         if first.parts and not frame and values.shape != (shape := first.shape):
-            values = values.reshape(shape)
+            values = values.reshape(shape if values.size == math.prod(shape) else values.shape)
         return values if first.labels is None else labelled(values, first.labels, first.value.dims)
 
     def request(self, only_check: bool = False, **more: Any) -> Any:

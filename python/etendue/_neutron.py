@@ -1,5 +1,6 @@
 """Radiographs: gamma spots, normalisation, and statistics of a stack."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,6 +122,7 @@ def _shaped(call: Call, values: Any) -> Any:
     if size is None:
         return call.shaped(values)
     plain = first.shape[-2:] == tuple(_native.stack_shape(first.shape)[1:])
+    plain &= values.size == math.prod((*first.shape[:-2], *size))
     values = values.reshape((*(first.shape[:-2] if plain else [-1]), *size))
     labels = first.labels
     if labels is None or not plain:
@@ -178,11 +180,12 @@ def normalize(
     further = {"flat": flat, "dark": dark, "scatter_sample": scatter_sample}
     further |= {"scatter_flat": scatter_flat, "scatter_mask": scatter_mask}
     call = Call("normalize", {"frames": frames}, further, options | settings, stacks=True)
-    products = call.run(only_check=call.lazy, bad_map=details)
-    if call.lazy:
+    lazy = call.lazy and call.first.bare  # The frames of a file have roles and times of their own.
+    products = call.run(only_check=lazy, bad_map=details)
+    if lazy:
         from . import _dask_neutron
 
-        result, changed, dose, bad = _dask_neutron.normalize(call, _cut_size(call))
+        result, changed, dose, bad = _dask_neutron.normalize(call, products, _cut_size(call))
     else:
         result, figures = products.images()[""], products.figures
         changed = np.array(figures["changed"], np.int64)
@@ -190,7 +193,7 @@ def normalize(
         bad = products.images("bad_map")[""] if "bad_map" in products.files else None
     if not details:
         return _shaped(call, result)
-    used = device if call.lazy else products.figures["device"]
+    used = device if lazy else products.figures["device"]
     return NormalizeResult(_shaped(call, result), changed, dose, bad, used)._of(products)
 
 

@@ -77,6 +77,9 @@ class Command {
 /// Runs it, gives its outputs their names, and adds its warnings to its summary.
 Outcome run_command(Command& command, Session& session);
 
+/// As `run_job`, on a command that the caller can ask for more afterwards.
+JobResult run_request(Command& command, const JobRequest& request);
+
 /// Bytes that are not UTF-8 are replaced. On one line unless there is an `indent`.
 std::string text_of(const Json& json, int indent = -1);
 

@@ -137,6 +137,10 @@ class RequestArguments final : public Arguments {
             return given ? Words{HeldFiles::name_for(name)} : Words{};
           } else if constexpr (std::is_same_v<T, JobInput>) {
             return {held_.add_input(given, name)};
+          } else if constexpr (std::is_same_v<T, std::vector<JobInput>>) {
+            Words names;
+            for (const JobInput& each : given) names.push_back(held_.add_input(each, name));
+            return names;
           } else if constexpr (std::is_same_v<T, Words>) {
             return given;
           } else if constexpr (std::is_same_v<T, std::vector<double>>) {
@@ -189,12 +193,9 @@ class Caller final : public Listener {
 
 // A request, taken apart and ready to run.
 struct Prepared {
-  explicit Prepared(const JobRequest& request)
-      : command(job_called(request.command).make()),
-        held(request),
-        arguments(request, held),
-        caller(request.execution) {
-    command->declare(arguments);
+  Prepared(Command& command, const JobRequest& request)
+      : held(request), arguments(request, held), caller(request.execution) {
+    command.declare(arguments);
     arguments.require_all_used();
   }
 
@@ -202,7 +203,6 @@ struct Prepared {
     return {request.command, arguments.shared, request.execution, caller, &held};
   }
 
-  std::unique_ptr<Command> command;
   HeldFiles held;
   RequestArguments arguments;
   Caller caller;
@@ -218,7 +218,8 @@ struct detail::Drawing {
 void JobResult::preview(const JobRequest& request, const std::filesystem::path& path,
                         IfExists if_exists) const {
   if (!drawing) throw ArgumentError("this picture needs a run with the option preview");
-  jobs::Prepared job(request);
+  const auto command = jobs::job_called(request.command).make();
+  jobs::Prepared job(*command, request);
   job.held.restore_outputs(files);
   job.arguments.shared.preview = path.string();
   job.arguments.shared.force = if_exists == IfExists::replace;
@@ -229,9 +230,13 @@ void JobResult::preview(const JobRequest& request, const std::filesystem::path& 
 }
 
 JobResult run_job(const JobRequest& request) {
-  jobs::Prepared job(request);
+  return jobs::run_request(*jobs::job_called(request.command).make(), request);
+}
+
+JobResult jobs::run_request(Command& command, const JobRequest& request) {
+  jobs::Prepared job(command, request);
   jobs::Session session = job.session(request);
-  jobs::Outcome outcome = jobs::run_command(*job.command, session);
+  jobs::Outcome outcome = jobs::run_command(command, session);
   if (jobs::HeldFiles::is_output(outcome.summary.value("output", "")))
     outcome.summary.erase("output");
   JobResult result{job.held.take_outputs(),        jobs::text_of(outcome.summary),

@@ -2,6 +2,7 @@
 
 import json
 
+import dask.array as da
 import h5py
 import numpy as np
 import pytest
@@ -248,3 +249,13 @@ def test_frames_that_the_camera_dropped(cli, tmp_path):
             file["scan_7/beamline/NDAttributes/NDArrayUniqueId"] = ids
         done = cli("normalize", "s.nxs", "--angles", "0,180", "-f", status=status)
     assert_one_line(done, "dropped 1")
+
+
+def test_a_scan_goes_from_call_to_call(tmp_path):
+    save_scan(path := tmp_path / "a.nxs")
+    cleaned = etendue.despeckle(path, details=True)
+    assert_allclose(etendue.normalize(cleaned).mean((1, 2)), [0.5] * 6, atol=0.005)
+    assert etendue.normalize(cleaned, bin=2).shape == (6, 15, 20)
+    samples = cleaned.frames[KEYS == 0]
+    lazy = etendue.normalize(da.from_array(samples, (2, -1, -1)), path, path)
+    assert_array_equal(lazy.compute(), etendue.normalize(samples, path, path))

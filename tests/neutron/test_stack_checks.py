@@ -1,10 +1,12 @@
 """Stacks that would give a plausible but wrong answer, and the Data Exchange layout."""
 
+import dask.array as da
 import h5py
 import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
+from astropy.nddata import CCDData
 from numpy.testing import assert_allclose, assert_array_equal
 
 import etendue
@@ -180,6 +182,98 @@ def test_darks_that_do_not_tell_their_current(cli, warm_camera, tmp_path, darks,
     assert_one_line(done, "30 for the samples", "not scaled")
     left = 20 * (30 - darks[-1])
     assert np.load(tmp_path / "t.npy").mean() == pytest.approx((750 + left) / (3000 + left), 0.01)
+
+
+@pytest.mark.parametrize(("darks", "stray"), [([0, 0, 60, 60], 10), ([0, 0, 10, 10], 30)])
+def test_a_lit_dark_with_a_time_of_its_own(warm_camera, tmp_path, darks, stray):
+    for folder, rate, times in ("raw", 25, [30]), ("ob", 100, [30]), ("dc", 0, darks):
+        warm_camera(folder, rate, times)
+    warm_camera("stray", 60, [stray])
+    with pytest.warns(match="being lit.*stray"):
+        found = etendue.normalize(
+            tmp_path / "raw", tmp_path / "ob", [tmp_path / "dc", tmp_path / "stray"]
+        )
+    assert_allclose(found, 0.25, rtol=1e-4)
+
+
+@pytest.fixture
+def noisy_camera(save, tmp_path):
+    """The same with read noise, and a hot pixel. Returns the folder."""
+    rng = np.random.default_rng(1)
+    current = rng.uniform(0.7, 1.3, (60, 70))
+    current[30, 40] = 100
+
+    def expose(folder, rate, times):
+        for i, time in enumerate(times):
+            pixels = rng.normal(500 + (current + rate) * time, 10).astype("f4")
+            save(f"{folder}/f{i}.fits", pixels, EXPTIME=time)
+        return tmp_path / folder
+
+    return expose
+
+
+@pytest.mark.parametrize("darks", [[20] * 10 + [18], [5] * 10 + [0]])
+def test_one_dark_adds_its_level_and_not_its_noise(noisy_camera, darks):
+    found = etendue.normalize(
+        noisy_camera("raw", 25, [30] * 9),
+        noisy_camera("ob", 100, [30] * 9),
+        noisy_camera("dc", 0, darks),
+    ).mean(0)
+    assert found.mean() == pytest.approx(0.25, abs=0.001)
+    assert found.std() < 0.004  # The plain line through both gives 0.014.
+    assert found[30, 40] == pytest.approx(0.25, abs=0.05)
+
+
+def test_bias_frames_hide_no_hot_pixel(noisy_camera):
+    folders = [("raw", 25, [20]), ("ob", 100, [20]), ("dc", 0, [0, 0, 20, 20])]
+    found = etendue.normalize(
+        *(noisy_camera(*each) for each in folders), bad_pixels="nan", details=True
+    )
+    assert np.argwhere(found.bad).tolist() == [[30, 40]]
+
+
+def test_times_that_are_lacking_are_named(noisy_camera):
+    raw, ob = noisy_camera("raw", 25, [10, 20]), noisy_camera("ob", 100, [10])
+    flat, bias = etendue.read(ob / "f0.fits"), noisy_camera("bias", 0, [0])
+    with pytest.raises(etendue.DataError, match=r"flats have no exposure time.*10 to 20"):
+        etendue.normalize(raw, flat, bias)
+    with pytest.warns(match="time of 0, so no dark current"):
+        etendue.normalize(raw, ob, bias)
+    with pytest.warns(match="0 and 10 the longest is taken"):
+        found = etendue.normalize(
+            etendue.read(raw / "f0.fits"), flat, noisy_camera("dc", 0, [0, 0, 10])
+        )
+    assert found.mean() == pytest.approx(0.25, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        etendue.open,
+        lambda path: fits.PrimaryHDU(*fits.getdata(path, header=True)),
+        lambda path: CCDData.read(path, unit="adu"),
+    ],
+)
+def test_images_in_a_list_keep_their_times(warm_camera, tmp_path, load):
+    folders = [("raw", 25, [20, 40]), ("ob", 100, [10, 10]), ("dc", 0, [10, 40])]
+    lists = []
+    for folder, rate, times in folders:
+        warm_camera(folder, rate, times)
+        lists.append([load(path) for path in sorted((tmp_path / folder).iterdir())])
+    lists[1][1] = tmp_path / "ob/f1.fits"
+    found = etendue.normalize(*lists, details=True)
+    assert_allclose(found.frames, np.full((2, 20, 24), 0.25), rtol=1e-4)
+    assert not found.warnings
+    found.preview(tmp_path / "a.png")
+    assert_allclose(etendue.stats(lists[0]).mean, etendue.stats(tmp_path / "raw").mean)
+
+
+def test_dask_frames_are_calibrated_as_others(warm_camera, tmp_path):
+    for folder, rate, times in ("raw", 25, [30]), ("ob", 100, [30, 30]), ("dc", 0, [0, 60]):
+        warm_camera(folder, rate, times)
+    frame = etendue.read(tmp_path / "raw/f0.fits")
+    found = etendue.normalize(da.from_array(frame), tmp_path / "ob", tmp_path / "dc")
+    assert_allclose(found.compute(), 0.25, rtol=1e-4)
 
 
 def test_a_mean_of_unlike_exposures_serves_as_a_flat(cli, save, tmp_path):

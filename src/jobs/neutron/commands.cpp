@@ -1,4 +1,5 @@
-// The commands despeckle and normalize.
+#include "jobs/neutron/commands.hpp"
+
 #include <fmt/format.h>
 
 #include <atomic>
@@ -61,6 +62,13 @@ class DespeckleCommand final : public FrameCommand {
 class NormalizeCommand final : public FrameCommand {
  public:
   NormalizeCommand() : FrameCommand("normalize") { other_outputs_.resize(1); }
+
+  static Calibration calibration_of(const JobRequest& request) {
+    NormalizeCommand command;
+    command.begins_when_checking_ = true;
+    run_request(command, request);
+    return std::move(command.calibration_);
+  }
 
   void declare(Arguments& arguments) override {
     declare_inputs(arguments);
@@ -173,6 +181,9 @@ class NormalizeCommand final : public FrameCommand {
     interleaved_ = !options_.pair_flats && are_interleaved(samples, *flats_);
     const std::vector<double> times = timed(scan_of(samples)).exposures;
     sample_exposures_ = times;
+    const std::vector<double> of_flats = timed(scan_of(*flats_)).exposures;
+    if (!options_.pair_flats && options_.dose_roi.empty()) require_common_time(times, of_flats);
+    if (darks_ && !(times.empty() && of_flats.empty())) warn_of_bias_alone(session, *darks_);
     if (session.only_checks()) return;
 
     // A dose rectangle, or their exposure times, make up for whatever the flats do.
@@ -184,7 +195,7 @@ class NormalizeCommand final : public FrameCommand {
       const Job job(session.execution());
       refuse_results(job, samples);
       const bool on_disk = !session.path_of(samples.members()[0].path).empty();
-      if (on_disk) look_for_saturation(job, samples, times);
+      if (on_disk) look_for_saturation(job, samples, times, of_flats);
       if (!explained && !same && !watch_) neutron::refuse_flats_in_step(job, samples, *flats_);
     } catch (const io::FrameError&) {
       return;  // It is reported when its turn comes.
@@ -212,8 +223,7 @@ class NormalizeCommand final : public FrameCommand {
 
   // Samples that had more beam than the flats may reach a ceiling that those do not show.
   void look_for_saturation(const Job& job, const io::FileStack& samples,
-                           const std::vector<double>& times) {
-    const std::vector<double> of_flats = timed(scan_of(*flats_)).exposures;
+                           const std::vector<double>& times, const std::vector<double>& of_flats) {
     const Index longest = std::ranges::max_element(times) - times.begin();
     const bool longer = !times.empty() && !of_flats.empty() &&
                         times[longest] > (1 + neutron::kSameExposure) * std::ranges::min(of_flats);
@@ -329,4 +339,9 @@ const Registration<NormalizeCommand> kNormalize(
     "out/");
 
 }  // namespace
+
+Calibration calibration_of(const JobRequest& request) {
+  return NormalizeCommand::calibration_of(request);
+}
+
 }  // namespace etendue::jobs

@@ -159,6 +159,7 @@ Outcome FrameCommand::run_once(Session& session, StackInputs& inputs, FramePlan&
   Json files = Json::array();
   for (const auto& member : stack->members()) files.push_back(member.path);
   WrittenFrames written = write_frames(session, inputs, plan, *stack);
+  if (begins_when_checking_) plan.begin();
   if (!plan.frames.is_folder()) note_lack_of_angles(session, *stack, plan.frames.path);
   for (const auto& problem : written.problems) inputs.report(problem.message);
   const FrameSummary& result = written.summary;

@@ -33,7 +33,8 @@ class FrameCommand : public Command {
   std::string spot_mask_;
   std::vector<std::string> other_outputs_;
   bool watch_ = false;
-  bool compares_frames_ = false;  ///< A frame's result depends on its neighbours.
+  bool compares_frames_ = false;       ///< A frame's result depends on its neighbours.
+  bool begins_when_checking_ = false;  ///< `begin` comes even if no frame is read.
 
  private:
   class Watch;

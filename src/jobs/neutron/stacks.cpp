@@ -59,7 +59,8 @@ const Source& StackInputs::pixels_of(const io::FileStack& stack) {
 
 std::vector<std::string> StackInputs::sample_paths() const {
   std::vector<std::string> paths = list(samples_);
-  if (std::error_code ignored; fs::is_directory(samples_.front(), ignored)) {
+  if (std::error_code ignored;
+      !session_.is_held(samples_.front()) && fs::is_directory(samples_.front(), ignored)) {
     const auto is_sample = [&](const std::string& path) { return !is_calibration(path); };
     const auto samples_end = std::stable_partition(paths.begin(), paths.end(), is_sample);
     if (samples_end != paths.begin()) paths.erase(samples_end, paths.end());
@@ -69,11 +70,18 @@ std::vector<std::string> StackInputs::sample_paths() const {
 
 std::unique_ptr<io::FileStack> StackInputs::open_quietly(const std::vector<std::string>& paths,
                                                          io::StackChoice choice) {
-  for (const std::string& path : paths) session_.files().add_read(session_.path_of(path));
-  if (choice.part.empty() && !paths.empty()) choice.part = session_.usual_part(paths.front());
-  choice.open = [&session = session_](const fs::path& name, const std::string& part,
-                                      const OpenOptions& options) {
-    return session.open_anew(name.string(), part, options);
+  for (const std::string& name : paths) {
+    if (const std::string path = session_.path_of(name); !path.empty())
+      session_.files().add_read(path);
+  }
+  // A caller may have chosen a part of each file.
+  std::optional<std::string> of_first;
+  if (choice.part.empty() && !paths.empty())
+    of_first = choice.part = session_.usual_part(paths.front());
+  choice.open = [&session = session_, of_first](const fs::path& name, const std::string& part,
+                                                const OpenOptions& options) {
+    return session.open_anew(name.string(), part == of_first ? session.usual_part(name) : part,
+                             options);
   };
   choice.reading = session_.open_options();
   choice.reading.as_stack = true;
@@ -93,6 +101,7 @@ std::unique_ptr<io::FileStack> StackInputs::require_calibration(
   for (const io::FileStack::Member& member : stack->members()) {
     std::ranges::copy(member.linked, std::back_inserter(paths));
   }
+  std::erase(paths, "");
   for (const std::string& path : paths) {
     calibration_files_.push_back(path);
     if (const auto identity = file_identity(path)) calibration_.insert(*identity);
@@ -165,6 +174,7 @@ std::string default_stack_name(const std::vector<std::string>& inputs, std::stri
 }
 
 void require_distinct_outputs(const std::vector<std::string>& paths) {
+  if (std::ssize(paths) - std::ranges::count(paths, "") < 2) return;
   std::set<fs::path> seen;
   for (const std::string& path : paths) {
     if (path.empty() || seen.insert(fs::weakly_canonical(fs::absolute(path)) / "").second) {
