@@ -95,7 +95,7 @@ std::vector<BrightStar> without_hot_pixels(const std::vector<BrightStar>& stars)
 Survey survey(const Job& job, const Exposure& exposure, std::string_view name, SkyCheck check) {
   Survey found{measure_sky(job, exposure, name, check), {}, {}};
   std::vector<Pixel> peaks;
-  for (const Peak& peak : find_peaks(job, exposure.image, found.model)) peaks.push_back(peak.at);
+  for (const Peak& peak : find_peaks(job, exposure, found.model)) peaks.push_back(peak.at);
   found.brightest.assign(peaks.begin(),
                          peaks.begin() + std::min(kBrightestPeaks, std::ssize(peaks)));
 

@@ -122,7 +122,7 @@ void flag_ghosts(const Job& job, const Photometer& photometer, const Source& dif
   const Exposure& reference = roles.reversed ? roles.target : roles.source;
   const GhostMap ghosts(job, photometer, difference, reference);
   if (ghosts.empty()) return;
-  std::vector<Peak> stars = find_peaks(job, reference.image, photometer.fit.reference);
+  std::vector<Peak> stars = find_peaks(job, reference, photometer.fit.reference);
   const auto row_of = [](const Peak& star) { return star.at.y; };
   std::ranges::stable_sort(stars, {}, row_of);
   job.parallel_for(std::ssize(unflagged), [&](Index i, int) {

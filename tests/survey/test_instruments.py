@@ -401,3 +401,23 @@ def test_a_distorted_surface_brightness_is_coadded_as_such():
     for side in (x > 10) & (x < 60), (x > 155) & (x < 205):
         lit = side & (light > 700) & np.isfinite(found)
         assert found[lit].sum() / (light - 500)[lit].sum() == pytest.approx(1, abs=0.005)
+
+
+SMOOTHINGS = {
+    "Gaussian": lambda frame: ndimage.gaussian_filter(frame, 1.2),
+    "rounded": lambda frame: ndimage.gaussian_filter(frame, 1.2).round(),
+    "box": lambda frame: ndimage.uniform_filter(frame, 3),
+}
+
+
+@pytest.mark.parametrize("smooth", SMOOTHINGS.values(), ids=SMOOTHINGS)
+@pytest.mark.parametrize("count", [25, 200])
+def test_smoothed_noise_is_no_stars_and_no_crowd(smooth, count):
+    shape = (400, 430)
+    light = render(shape, stars(shape, count) * [1, 1, 4], 5) + 400
+    rng = np.random.default_rng(count)
+    frames = [smooth(rng.poisson(light).astype(float)) for _ in range(3)]
+    result = etendue.coadd(frames, gain=1)
+    assert_allclose(result.frames["fwhm"], [6] * 3, rtol=0.15)
+    assert np.nanmedian(3 * result.variance / light) == pytest.approx(1, abs=0.3)
+    assert etendue.subtract(*frames[:2], kernel_order=0).summary["stamps_used"] <= count

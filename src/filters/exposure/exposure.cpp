@@ -75,11 +75,24 @@ double without_confusion(const Job& job, std::span<const Cutout> patches, double
   constexpr double kWhite = 0.92;   // Order 6 over order 4.
   constexpr double kLossPower = 4;  // Of that ratio: roughly what resampling has taken of order 2.
   constexpr double kLeastShare = 0.02;
+  constexpr double kMostOfRounding = 0.45;  // It has 0.29 by itself.
+  constexpr double kBluerThanWhite = 1.04;  // A box of 3 x 3 gives 1.07.
   if (!(skewness > kConfusedSkewness)) return noise;
   const std::array orders = fine_noises_of(job, patches, noise);
   const double ratio = orders[2] / orders[1];
+  // Smoothing has left only rounding at the finest scales, or the side lobes of a box.
+  const auto is_whole = [](float pixel) { return !(std::abs(pixel - std::rint(pixel)) > 0); };
+  const bool rounded = orders[1] < kMostOfRounding &&
+                       std::ranges::all_of(patches[patches.size() / 2].pixels, is_whole);
+  if (rounded || ratio > kBluerThanWhite) return noise;
   const double fine = ratio > kWhite ? orders[1] : orders[0] / std::pow(ratio, kLossPower);
   return fine > kLeastShare * noise ? std::min(fine, noise) : noise;
+}
+
+std::vector<Cutout> few_patches(const Job& job, const Exposure& exposure) {
+  constexpr Index kPatchesAcross = 6;
+  return cut(job, exposure, sky_grid(exposure.image.shape(), 2 * kSkyPatchHalf, kPatchesAcross),
+             kSkyPatchHalf);
 }
 
 }  // namespace
@@ -152,16 +165,40 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
 
 bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model) {
   constexpr double kLeastOfWhite = 0.98;  // Order 6 over order 4. A sum ratio of 2 gives 0.965.
-  constexpr Index kPatchesAcross = 6;
-  const std::vector<Pixel> places =
-      sky_grid(exposure.image.shape(), 2 * kSkyPatchHalf, kPatchesAcross);
-  const std::vector<Cutout> patches = cut(job, exposure, places, kSkyPatchHalf);
+  // Order 2 over the noise two pixels apart. Rounding, or a box's side lobes, whiten the others.
+  constexpr double kLeastOfCoarser = 0.8;
+  const std::vector<Cutout> patches = few_patches(job, exposure);
   std::vector<double> ratios(patches.size());
+  std::vector<double> noises(patches.size());
   job.parallel_for(std::ssize(patches), [&](Index i, int) {
     const std::array orders = fine_noises_of(patches[i], model.noise);
     ratios[i] = orders[2] / orders[1];
+    noises[i] = orders[0] > 0 ? orders[0] : NAN;
   });
-  return median(std::move(ratios)) < kLeastOfWhite;
+  return median(std::move(ratios)) < kLeastOfWhite ||
+         median(std::move(noises)) < kLeastOfCoarser * model.noise;
+}
+
+double noise_of_peaks(const Job& job, const Exposure& exposure) {
+  constexpr double kOneDeviationBelow = 0.1587;
+  constexpr Index kApart = 8;
+  std::vector<double> noises;
+  for (const Cutout& patch : few_patches(job, exposure)) {
+    Cutout sums = Cutout::reaching(patch.half() - 1);
+    for_square(sums.half(), [&](Index x, Index y) {
+      for_square(1, [&](Index dx, Index dy) { sums.about(x, y) += patch.about(x + dx, y + dy); });
+    });
+    std::vector<float> heights;
+    for (Index y = -sums.half(); y <= sums.half(); ++y) {
+      for (Index x = kApart - sums.half(); x <= sums.half() - kApart; ++x) {
+        heights.push_back(2 * sums.about(x, y) - sums.about(x - kApart, y) -
+                          sums.about(x + kApart, y));
+      }
+    }
+    const double scatter = median(heights) - quantile(heights, kOneDeviationBelow);
+    if (scatter > 0) noises.push_back(scatter / std::sqrt(9.0 * 6));
+  }
+  return median(std::move(noises));
 }
 
 bool exceeds_saturation(const Job& job, const Exposure& exposure, double level) {

@@ -8,6 +8,7 @@
 
 #include "core/lookahead.hpp"
 #include "core/math.hpp"
+#include "filters/exposure/exposure.hpp"
 #include "gpu/resident.hpp"
 
 namespace etendue::filters {
@@ -232,9 +233,14 @@ WindowedMoments windowed_moments(const Cutout& cutout, double level, Point centr
 
 }  // namespace
 
-std::vector<Peak> find_peaks(const Job& job, const Source& image, const ExposureModel& model) {
-  const PeakLimits limits{static_cast<float>(model.sky + 3 * model.noise),
-                          static_cast<float>(kLeastHeight * model.noise)};
+std::vector<Peak> find_peaks(const Job& job, const Exposure& exposure, const ExposureModel& model) {
+  // Smoothed noise rises far higher than neighbouring pixels differ, in bumps as round as stars.
+  const double noise = is_smoothed(job, exposure, model)
+                           ? std::fmax(model.noise, noise_of_peaks(job, exposure))
+                           : model.noise;
+  const PeakLimits limits{static_cast<float>(model.sky + 3 * noise),
+                          static_cast<float>(kLeastHeight * noise)};
+  const Source& image = exposure.image;
   const gpu::ResidentPixels* resident = gpu::resident_pixels(image);
   return sorted_by_height(resident ? peaks_on_gpu(job, *resident, limits)
                                    : peaks_on_host(job, image, limits));

@@ -15,7 +15,7 @@ struct Peak {
 
 /// Peaks that are too wide to be hot pixels, the highest first, and at most one in each small cell
 /// of the frame. Masks are not looked at. An image that lies on a GPU is searched there.
-std::vector<Peak> find_peaks(const Job& job, const Source& image, const ExposureModel& model);
+std::vector<Peak> find_peaks(const Job& job, const Exposure& exposure, const ExposureModel& model);
 
 /// A star under a round Gaussian window of its own width.
 struct Centroid {

@@ -89,7 +89,7 @@ PairSurvey::PairSurvey(const Job& job, const Exposure& of_science, const Exposur
   // Stars come from the reference, where there are no transients.
   std::vector<Peak> peaks;
   const auto search = [&] {
-    if (listed.empty()) peaks = find_peaks(job, of_reference.image, reference);
+    if (listed.empty()) peaks = find_peaks(job, of_reference, reference);
   };
   overlap(job, image, search,
           [&] { cells_ = measure_cells(job, image, science, of_reference.image, reference); });
