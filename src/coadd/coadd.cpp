@@ -94,6 +94,7 @@ struct Coadder::State {
   std::mutex mutex = {};
   Index slots = 0;
   std::map<Index, StackedFrame> frames = {};
+  std::optional<double> sum_ratio = {};  // Of those, once it has been asked for.
 
   // As a frame lies in the stack.
   static ExposureModel model_of(const StackedFrame& stacked) {
@@ -105,7 +106,7 @@ struct Coadder::State {
   }
 
   // Frames of like seeing are measured in twos, so that their stars cancel.
-  double sum_ratio() {
+  double measure_sum_ratio() {
     constexpr Index kMostPairs = 4;
     constexpr double kLeastMeasured = 1.2;
     std::vector<const StackedFrame*> all;
@@ -262,6 +263,7 @@ void Coadder::add(Index number, const Exposure& frame, const StarField& field,
                              filters::threshold_for(stacked.saturation), field.surface_brightness);
   const std::lock_guard lock(state.mutex);
   state.frames.emplace(number, std::move(stacked));
+  state.sum_ratio.reset();
 }
 
 // A weight follows the signal-to-noise ratio of a faint star, and never a pixel's own value.
@@ -273,7 +275,11 @@ CoaddSummary Coadder::summary() const {
   double total = 0;
   for (const auto& [number, stacked] : frames) total += merit(stacked.frame);
   CoaddSummary summary;
-  summary.sum_ratio = state_->sum_ratio();
+  {
+    const std::lock_guard lock(state_->mutex);
+    if (!state_->sum_ratio) state_->sum_ratio = state_->measure_sum_ratio();
+    summary.sum_ratio = *state_->sum_ratio;
+  }
   ExposureModel& model = summary.model;
   double light = 0;
   double saturating = 0;

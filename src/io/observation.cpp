@@ -13,6 +13,11 @@ namespace {
 constexpr double kJulianDateOfMjdZero = 2400000.5;
 constexpr double kMjdOfUnixEpoch = 40587;
 
+constexpr std::string_view kMjdCards = "MJD-OBS MJD-BEG MJD_OBS OBSMJD MJD EXPSTART";
+constexpr std::string_view kDateCards = "DATE-OBS DATE-BEG DATE_OBS";
+constexpr std::string_view kTimeCards =
+    "TIME-OBS TIME_OBS UTSTART UT-START UT-STR UTC-OBS UT UTC TAIHMS";
+
 std::string text_under(const Header& header, std::string_view keyword) {
   return std::string(trim(header.text(keyword).value_or("")));
 }
@@ -90,22 +95,23 @@ bool is_empty_slot(const std::string& name) {
 
 // Cards often hold the day alone, so the first that has a time of that day counts.
 Date date_of(const Header& header) {
+  if (const double mean = mjd_under(header, "MJD-AVG"); mean > 0 && header.number("NCOMBINE") > 1)
+    return {mean};
   double whole = NAN;
-  for (const char* keyword : {"MJD-OBS", "MJD-BEG", "MJD_OBS", "OBSMJD", "MJD", "EXPSTART"}) {
+  for (const std::string_view keyword : split(kMjdCards, ' ')) {
     const double mjd = mjd_under(header, keyword);
     if (mjd > std::floor(mjd) && !(std::abs(mjd - whole) >= 1)) return {mjd};
     if (std::isnan(whole)) whole = mjd;
   }
   std::string date;
-  for (const char* keyword : {"DATE-OBS", "DATE-BEG", "DATE_OBS"}) {
+  for (const std::string_view keyword : split(kDateCards, ' ')) {
     if (date.empty()) date = text_under(header, keyword);
   }
   const std::size_t parting = date.find_first_of("T ");
   const double day = mjd_of_day(date.substr(0, parting));
   std::vector<double> times;
   if (parting != date.npos) times.push_back(day + part_of_day(date.substr(parting + 1)));
-  for (const std::string_view keyword :
-       split("TIME-OBS TIME_OBS UTSTART UT-START UT-STR UTC-OBS UT UTC TAIHMS", ' ')) {
+  for (const std::string_view keyword : split(kTimeCards, ' ')) {
     times.push_back(day + time_under(header, keyword));
   }
   times.push_back(day + part_of_day(text_under(header, "EXPSTART")));
@@ -124,6 +130,19 @@ Date date_of(const Header& header) {
   if (std::isfinite(whole) || date.empty()) return {whole};
   return {day, std::isnan(day) ? "DATE-OBS is not as in 2020-05-31T18:00:00, so mjd is NaN"
                                : "the header gives no time of day, so mjd is that of midnight"};
+}
+
+void forget_date(Header& header) {
+  std::vector<std::string> dated;
+  for (const std::string& card : header.cards()) {
+    const std::string_view keyword = keyword_of(card);
+    const bool julian = keyword.find("JD") != keyword.npos && keyword.find("REF") == keyword.npos;
+    if (julian || is_among(keyword, kMjdCards) || is_among(keyword, kDateCards) ||
+        is_among(keyword, kTimeCards) || is_among(keyword, "DATE-AVG DATE-END EXPEND")) {
+      dated.emplace_back(keyword);
+    }
+  }
+  for (const std::string& keyword : dated) header.erase(keyword);
 }
 
 std::string filter_of(const Header& header) {

@@ -12,7 +12,11 @@ struct Date {
   std::string doubt = {};  ///< For the user, if it has a date that is unreadable or lacks the time.
 };
 
+/// For a stack of several exposures, the mean of theirs if it is given.
 Date date_of(const Header& header);
+
+/// Erases every card that `date_of` would heed.
+void forget_date(Header& header);
 
 /// What is in the light's way, as "F814W" or, with several wheels, "F444W+F470N". Empty if none is
 /// named.

@@ -161,7 +161,7 @@ Header coadd_header(const FrameList& list, const Frame& grid, const CoaddSummary
   const auto if_finite = [](double value) {
     return std::isfinite(value) ? std::optional(value) : std::nullopt;
   };
-  for (const char* stale : {"EGAIN", "GAIN", "CCDGAIN", "SATLEVEL", "MJD-AVG"}) header.erase(stale);
+  for (const char* stale : {"EGAIN", "GAIN", "CCDGAIN", "SATLEVEL"}) header.erase(stale);
   for (Index i = 1; header.contains(fmt::format("IMCMB{:03}", i)); ++i)
     header.erase(fmt::format("IMCMB{:03}", i));
   Description description = describe(header, {});
@@ -173,17 +173,21 @@ Header coadd_header(const FrameList& list, const Frame& grid, const CoaddSummary
   io::set_sum_ratio(header, summary.sum_ratio);
   header.set("NCOMBINE", std::ssize(summary.frames), "Frames in the coadd");
   double mjd = 0;
+  double earliest = NAN;
   Index listed = 0;
   std::string filter;
   for (const auto& [number, used] : summary.frames) {
     const Frame& frame = list.frames()[number];
     mjd += used.weight * frame.mjd;
+    earliest = std::fmin(earliest, frame.mjd);
     if (const std::string own = io::filter_of(frame.header); !own.empty())
       filter = filter.empty() || filter == own ? own : "mixed";
     if (++listed > kMostListed) continue;
     header.set(fmt::format("IMCMB{:03}", listed), fs::path(frame.name).filename().string());
   }
   if (!filter.empty()) io::set_filter(header, filter);
+  io::forget_date(header);
+  if (std::isfinite(earliest)) header.set("MJD-OBS", earliest, "Of the earliest frame");
   if (std::isfinite(mjd)) header.set("MJD-AVG", mjd, "Weighted mean of the frames' dates");
   return header;
 }
