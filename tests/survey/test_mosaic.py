@@ -194,3 +194,18 @@ def test_chips_that_abut_leave_no_seam(quarters):
     forced = etendue.subtract(science, fits.HDUList(parts), positions=places, **how).catalog
     assert_array_equal(forced["flags"][: len(places)], 64)
     assert_allclose(forced["flux"][: len(places)], 3e4, rtol=0.06)
+
+
+def test_chips_of_unlike_seeing_are_not_joined():
+    sharp, soft = (star_pair((260, 340), 220, seed=4, fwhm=(4, each)) for each in (2.4, 3.6))
+    right = sky(0)
+    right["CRPIX1"] -= 170
+    parts = [
+        fits.PrimaryHDU(),
+        fits.ImageHDU(sharp.reference[:, :170], sky(0), "L"),
+        fits.ImageHDU(soft.reference[:, 170:], right, "R"),
+    ]
+    science = fits.PrimaryHDU(sharp.science, sky(0))
+    result = etendue.subtract(science, fits.HDUList(parts), align=True, catalog=True)
+    assert np.isnan(result.difference[:, 169:171]).all()
+    assert (abs(result.catalog["snr"][result.catalog["flags"] == 0]) < 6).all()

@@ -120,7 +120,7 @@ class AlignCommand final : public Command {
                     {"seconds", session.seconds()}};
     if (!points.empty()) {
       alignment.to_reference(points);
-      summary["points"] = json_of(points);
+      for (const auto [x, y] : points) summary["points"].push_back({x, y});
     }
     session.note_at_end(fmt::format("wrote {} ({}, {:.2f} s)", session.output_path(),
                                     device.to_string(), session.seconds()));

@@ -21,12 +21,6 @@ std::vector<Point> open_positions(Session& session, const std::string& name,
   return pixels_unless_mosaic(session, name, std::move(points));
 }
 
-Json json_of(std::span<const Point> points) {
-  Json rows = Json::array();
-  for (const auto [x, y] : points) rows.push_back({x, y});
-  return rows;
-}
-
 Json report_alignment(Session& session, const Alignment& alignment) {
   session.note(fmt::format("aligned on {} stars to {:.3f} pixels, with {:.0f}% overlap",
                            alignment.stars, alignment.rms, 100 * alignment.overlap));

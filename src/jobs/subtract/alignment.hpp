@@ -10,9 +10,6 @@ namespace etendue::jobs {
 /// `name` is empty.
 std::vector<Point> open_positions(Session& session, const std::string& name, const Header& science);
 
-/// Rows of x and y.
-Json json_of(std::span<const Point> points);
-
 /// Leaves a note, and returns the summary's part.
 Json report_alignment(Session& session, const Alignment& alignment);
 void record_alignment(const Alignment& alignment, Header& header);

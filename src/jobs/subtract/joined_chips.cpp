@@ -13,7 +13,7 @@ JoinedChips::JoinedChips(const Job& job, std::list<MatchedChip>& chips,
   chips.pop_front();
   for (auto chip = chips.begin(); chip != chips.end();) {
     const std::optional<Box> box = box_of(*chip);
-    const Piece* neighbour = box ? neighbour_of(*box) : nullptr;
+    const Piece* neighbour = box ? neighbour_of(*box, chip->fwhm) : nullptr;
     if (!neighbour) {
       ++chip;
       continue;
@@ -79,17 +79,22 @@ std::optional<JoinedChips::Box> JoinedChips::box_of(const MatchedChip& chip) con
   return Box{extent(start.x, step.x, shape.width), extent(start.y, step.y, shape.height)};
 }
 
-const JoinedChips::Piece* JoinedChips::neighbour_of(const Box& box) const {
+const JoinedChips::Piece* JoinedChips::neighbour_of(const Box& box, double fwhm) const {
   constexpr Index kAmpleOverlap = 128;  // It leaves no seam under the largest kernel.
-  const auto found = std::ranges::find_if(pieces_, [&](const Piece& piece) {
+  constexpr double kMostStepInSeeing = 0.12;
+  const auto abuts = [&](const Piece& piece) {
     const auto shared = [&](int axis) {
       return std::min(box.at(axis).end, piece.box.at(axis).end) -
              std::max(box.at(axis).first, piece.box.at(axis).first);
     };
     const auto [depth, length] = std::minmax({shared(0), shared(1)});
     return depth >= 0 && depth < kAmpleOverlap && length > 0;
-  });
-  return found == pieces_.end() ? nullptr : &*found;
+  };
+  const auto makes_step = [&](const Piece& piece) {
+    return abuts(piece) && std::abs(std::log(piece.chip.fwhm / fwhm)) > kMostStepInSeeing;
+  };
+  const auto found = std::ranges::find_if(pieces_, abuts);
+  return found == pieces_.end() || std::ranges::any_of(pieces_, makes_step) ? nullptr : &*found;
 }
 
 JoinedChips::Piece& JoinedChips::add(const Job& job, const MatchedChip& chip, const Box& box,

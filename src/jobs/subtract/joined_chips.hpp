@@ -20,12 +20,14 @@ struct MatchedChip {
   Header header;
   double flux_scale;  ///< Science units for one of its own.
   double saturation;  ///< In its own units.
+  double fwhm;
 };
 
 /// One image in the units of its first chip, whose sky goes on across each seam.
 class JoinedChips {
  public:
   /// Takes the first of `chips` from there, and all that abut it or each other, as their WCS show.
+  /// No one kernel serves both sides of a step in the seeing, so chips with such a step stay.
   JoinedChips(const Job& job, std::list<MatchedChip>& chips, std::optional<double> missing);
   JoinedChips(const JoinedChips&) = delete;
   JoinedChips& operator=(const JoinedChips&) = delete;
@@ -66,7 +68,7 @@ class JoinedChips {
   };
 
   std::optional<Box> box_of(const MatchedChip& chip) const;
-  const Piece* neighbour_of(const Box& box) const;
+  const Piece* neighbour_of(const Box& box, double fwhm) const;
   Piece& add(const Job& job, const MatchedChip& chip, const Box& box,
              std::optional<double> missing);
   void fill(Rows rows, bool of_variance, std::span<double> pixels) const;

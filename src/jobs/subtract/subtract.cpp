@@ -178,7 +178,8 @@ class SubtractCommand final : public Command {
       const Exposure opened = files.open(session, name, variance_hdu_);
       matched.push_back(
           {name, opened, files.image->header(), match.fit.flux_scale(),
-           match.fit.reference.saturation / std::pow(match.aligned->alignment().scale, 2)});
+           match.fit.reference.saturation / std::pow(match.aligned->alignment().scale, 2),
+           match.fit.reference.fwhm});
       return add(match);
     };
     Found found = add_chip(chip.reference, first);
