@@ -232,6 +232,16 @@ def test_shared_gaps_between_chips_are_no_agreement_however_thin(device, gaps, b
         assert_allclose(lazy.V, expected.V, atol=1e-3)
 
 
+@pytest.mark.parametrize("turn", [np.asarray, np.matrix_transpose])
+def test_many_thin_gaps_of_zeros_are_padding_either_way(device, turn):
+    maps = np.random.default_rng(7).normal(50, 5, (2, 250, 270)).astype("f4")
+    maps[:, :, (np.arange(270) + 30) % 64 < 4] = np.nan
+    maps = np.ascontiguousarray(turn(maps))
+    with pytest.warns(UserWarning, match="padded with zeros"):
+        found = etendue.hog(*np.nan_to_num(maps), sigma=2, device=device)
+    assert found.V == etendue.hog(*maps, sigma=2, device=device).V
+
+
 @pytest.mark.parametrize("times", [(8, 1), (1, 8), (200, 1)])
 def test_a_map_that_was_enlarged_along_one_axis_is_not_padded(times):
     small = np.random.default_rng(8).normal(50, 5, (2, 200 // times[0], 200 // times[1]))

@@ -38,16 +38,6 @@ void add_areas(const double* first, Index count, Index line_step, Index length, 
   for (const auto& [value, pixels] : found) all[value] += pixels;
 }
 
-bool is_on_stripe(View<const double> lines, Index x, Index y) {
-  const auto reach = [&](Index step) {
-    Index to = y;
-    while (to + step >= 0 && to + step < lines.height && lines.row(to + step)[x] == lines.row(y)[x])
-      to += step;
-    return to;
-  };
-  return reach(1) - reach(-1) + 1 >= kAreaRun;
-}
-
 // Whether data that often repeat themselves have this value too. At a row's end, a short run may be
 // the tip of an area.
 bool comes_by_chance(View<const double> pixels, double value) {

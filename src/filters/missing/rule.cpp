@@ -47,7 +47,8 @@ class Census {
   Census(PixelType type, const MissingRule& rule)
       : integers_(!is_float(type)), pixels_per_border_(rule.wary ? 0 : kLeastPixelsPerBorder) {}
 
-  void add(std::span<const double> row) {
+  void add(View<const double> rows, Index y) {
+    const std::span row(rows.row(y), rows.width);
     const Index width = std::ssize(row);
     for (Index x = 0; x < width;) {
       Index end = x;
@@ -58,7 +59,7 @@ class Census {
         continue;
       }
       while (end < width && row[end] == 0) ++end;
-      if (end - x < kAreaRun && x > 0 && end < width) {
+      if (end - x < kAreaRun && x > 0 && end < width && !is_on_stripe(rows, x, y)) {
         strays_ += end - x;
       } else {
         add_border(row, x - 1, -1);
@@ -159,6 +160,16 @@ class Census {
 
 }  // namespace
 
+bool is_on_stripe(View<const double> lines, Index x, Index y) {
+  const auto reach = [&](Index step) {
+    Index to = y;
+    while (to + step >= 0 && to + step < lines.height && lines.row(to + step)[x] == lines.row(y)[x])
+      to += step;
+    return to;
+  };
+  return reach(1) - reach(-1) + 1 >= kAreaRun;
+}
+
 Image<double> rows_of(const Source& image, Index frame, std::span<const Index> rows) {
   Image<double> pixels(image.shape().width, std::ssize(rows));
   for (Index i = 0; i < pixels.height(); ++i) image.read(frame, rows[i], pixels.view().rows(i, 1));
@@ -217,7 +228,7 @@ Padding padding_of(const Source& image, Index frame, std::span<const Index> rows
       const bool far = kOrdinaryRange.excludes(run[0]) && std::ssize(run) >= kAreaRun;
       if (far || run[0] == rule.missing) std::ranges::fill(run, NAN);
     });
-    census.add(row);
+    census.add(pixels.view(), y);
   }
   return census.padding(pixels.width());
 }

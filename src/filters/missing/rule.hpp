@@ -30,6 +30,9 @@ struct DataRange {
 /// The fill values that programs use, such as -99, -32768 and 1e20, lie outside this.
 inline constexpr DataRange kOrdinaryRange{engine::kLeastOrdinary, engine::kMostOrdinary};
 
+/// Whether a pixel of the judged rows is equal in so many of them in turn as make an area.
+bool is_on_stripe(View<const double> lines, Index x, Index y);
+
 struct MissingRule {
   std::optional<double> missing = {};  ///< As the operations' option.
   int fill = 0;
