@@ -182,6 +182,15 @@ bool is_false_colour(const Source& channels) {
   return colours.size() <= std::min(kMostColours, kMostOfOneBrightness * sums.size());
 }
 
+// Whether a channel was laid over a grey image. The planes that lack it, or have it, are then
+// equal.
+bool is_overlay(const Source& channels) {
+  const auto planes = of_each_colour(channels, pixels_of);
+  const auto equal = [&](auto pair) { return planes.at(pair.first) == planes.at(pair.second); };
+  return std::ranges::count_if(kPairsOfPlanes, equal) == 1 && share_grain(channels) &&
+         !is_false_colour(channels);
+}
+
 // Whether the two go together more than chance allows, however little that is.
 bool are_correlated(std::span<const float> one, std::span<const float> other) {
   constexpr double kBeyondChance = 4;
@@ -277,6 +286,13 @@ std::string part_with_channels(Session& session, const std::string& name) {
   if (!channels || channels->shape().frames != 3 * image.shape().frames) return usual;
   const bool picture = channels->type() == PixelType::uint8;
   const std::vector<double> agreements = agreements_of(*channels, picture);
+  const auto ambiguous = [&] {
+    return DataError(
+        fmt::format("the colours of {} are partly alike, and may be a microscope's channels: give "
+                    "--hdu channels to take each, or --hdu colour for their luminance",
+                    name));
+  };
+  if (is_overlay(*channels)) throw ambiguous();
   if (agreements.empty() || std::ranges::min(agreements) > kAlike) return usual;
   if (std::ranges::max(agreements) < kUnrelated) {
     session.warn(
@@ -285,10 +301,7 @@ std::string part_with_channels(Session& session, const std::string& name) {
     return kChannels;
   }
   if (share_grain(*channels) || is_false_colour(*channels)) return usual;
-  throw DataError(
-      fmt::format("the colours of {} are partly alike, and may be a microscope's channels: give "
-                  "--hdu channels to take each, or --hdu colour for their luminance",
-                  name));
+  throw ambiguous();
 }
 
 }  // namespace etendue::jobs

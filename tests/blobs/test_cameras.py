@@ -89,6 +89,14 @@ def test_colours_that_are_partly_alike_need_a_word(tmp_path, dtype, common):
     assert np.bincount(found.c)[:2].tolist() == [len(PLACES)] * 2
 
 
+@pytest.mark.parametrize("colour", [(1, 0, 0), (0, 0, 1), (1, 0, 1)])
+def test_a_channel_laid_over_a_grey_image_is_no_photograph(tmp_path, colour):
+    light = sum(spot((90, 90), 1200, at, (1.6, 1.6)) for at in PLACES)
+    planes = counts(0) + np.multiply.outer(colour, np.random.default_rng(1).poisson(light))
+    with pytest.raises(etendue.DataError, match="hdu channels"):
+        etendue.blobs(as_rgb(tmp_path / "a.tif", planes, "u1"), max_sigma=3)
+
+
 def test_channels_that_are_stored_in_a_png(tmp_path):
     planes = np.array([shifted(0, 3), shifted(1500, 9), counts(1000)], "u1")
     Image.fromarray(np.moveaxis(planes, 0, -1)).save(path := tmp_path / "a.png")
