@@ -8,6 +8,7 @@
 
 #include "core/math.hpp"
 #include "core/text.hpp"
+#include "etendue/error.hpp"
 
 namespace etendue::sky {
 namespace {
@@ -135,17 +136,17 @@ LookupTables take_lookup_tables(const Header& header, WcsCards& cards) {
       tables.identity += fmt::format("{} {} ", error, most);
       lacking += most > 0 ? most : std::numeric_limits<double>::infinity();
     };
-    const auto take_kind = [&](std::string_view kind, std::string_view records) {
-      if (lower_case(cards.text(named(kind))) != "lookup") return false;
-      cards.texts.erase(named(kind));
-      std::erase_if(cards.records, [&](auto& card) { return card.starts_with(named(records)); });
-      return true;
-    };
-    if (take_kind("CPDIS", "DP")) {
+    if (lower_case(cards.text(named("CQDIS"))) == "lookup") {
+      throw DataError(
+          fmt::format("the WCS cannot be used: its {} asks for a lookup table after the matrix",
+                      named("CQDIS")));
+    }
+    if (lower_case(cards.text(named("CPDIS"))) == "lookup") {
+      cards.texts.erase(named("CPDIS"));
+      std::erase_if(cards.records, [&](auto& card) { return card.starts_with(named("DP")); });
       tables.optics.at(axis - 1) = find_table(header, "WCSDVARR", named("DP"));
       if (!tables.optics.at(axis - 1)) note_lack(named("CPERR"));
     }
-    if (take_kind("CQDIS", "DQ")) note_lack(named("CQERR"));  // No instrument is known to use it.
     // Older files have one table, along the axis that it corrects.
     const bool older = !cards.texts.contains(named("D2IMDIS"));
     if (!older || cards.number("AXISCORR", 0) == axis) {

@@ -273,6 +273,11 @@ def test_a_malformed_lookup_table_counts_as_lacking(damage):
     assert "lookup tables" in _native.sky_map(with_extensions(hdus), images(plain()), [])[1][0]
 
 
+def test_a_lookup_table_after_the_matrix_is_refused():
+    _, warned = _native.sky_map(images(plain()), images(plain(CQDIS1="Lookup")), [])
+    assert "CQDIS1 asks for a lookup table" in warned[0]
+
+
 def test_lookup_tables_too_small_to_matter():
     cards = plain(D2IMDIS1="Lookup", D2IMERR1=0.003)
     assert not _native.sky_map(images(plain()), images(cards), PIXELS.tolist())[1]
