@@ -118,6 +118,16 @@ def test_a_shallow_strip_and_a_step_in_the_template(device):
     assert_allclose(result.score, expected.score, 1e-3, 0.03)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shallow_strip_is_noisy_about_its_bright_stars_too(seed):
+    rng = np.random.default_rng(seed)
+    scene = stars(rng, 120) + points([(40, y) for y in (60, 85, 200, 230)], 3e5)
+    reference = Camera(4.5, depth=np.where(X < 80, 0.25, 10)).expose(rng, scene)
+    result = run(Camera(3).expose(rng, scene), reference, reference_gain=None)
+    pulls = result.difference / np.sqrt(result.variance)
+    assert np.nanstd(pulls[20:-20, 20:64]) == pytest.approx(1, abs=0.15)
+
+
 @pytest.mark.parametrize("resampled", [False, True])
 def test_confusion_is_not_noise(resampled):
     _, science, reference, places = exposed(5, count=20000, low=200)

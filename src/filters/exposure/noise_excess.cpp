@@ -1,5 +1,6 @@
 #include "filters/exposure/noise_excess.hpp"
 
+#include <array>
 #include <cmath>
 
 #include "filters/exposure/exposure.hpp"
@@ -7,6 +8,8 @@
 
 namespace etendue::filters {
 namespace {
+
+constexpr float kFarNoisier = 0.7;  // Twice the variance.
 
 // The median of `figure` over each 3 x 3 cells.
 template <class Figure>
@@ -30,6 +33,42 @@ bool has_stars(const CellFigures& cell, float wide_correlation) {
   constexpr float kCorrelated = 0.3;
   constexpr float kWidelyCorrelated = 0.12;
   return !(correlation_of(cell) < kCorrelated && wide_correlation < kWidelyCorrelated);
+}
+
+// Cells about a bright star have no measure. Beside a part that was `found` to be far noisier than
+// the rest, they take the second highest of their neighbours' there, but no more than `most_at`
+// each: stars only add. Returns whether any did.
+template <class Most>
+bool spread_into_holes(CellMap& excess, const CellMap& found, const Most& most_at) {
+  constexpr int kWidestHole = 4;
+  const auto for_neighbours = [&](Index cell, const auto& visit) {
+    const Rows across = Rows{cell % excess.columns, 1}.grown(1, excess.columns);
+    const Rows down = Rows{cell / excess.columns, 1}.grown(1, excess.rows);
+    for (Index y = down.first; y < down.end(); ++y) {
+      for (Index x = across.first; x < across.end(); ++x) visit(y * excess.columns + x);
+    }
+  };
+  std::vector<float> noisy = found.values;
+  std::vector<Index> holes;
+  for (Index i = 0; i < std::ssize(noisy); ++i) {
+    if (std::isnan(excess.values[i])) holes.push_back(i);
+  }
+  bool any = false;
+  for (int step = 0; step < kWidestHole; ++step) {
+    const std::vector<float> before = noisy;
+    std::erase_if(holes, [&](Index hole) {
+      std::array<float, 2> highest = {0, 0};
+      for_neighbours(hole, [&](Index other) {
+        highest[1] = std::max(highest[1], before[other]);
+        if (highest[1] > highest[0]) std::swap(highest[0], highest[1]);
+      });
+      const float taken = std::fmin(highest[1], most_at(hole));
+      if (!(taken > kFarNoisier)) return false;
+      noisy[hole] = excess.values[hole] = taken;
+      return any = true;
+    });
+  }
+  return any;
 }
 
 }  // namespace
@@ -59,6 +98,9 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
   const CellMap variances = median_filtered(
       job, median_of_cells(job, cells, shape,
                            [which](const CellFigures& cell) { return cell.variance[which]; }));
+  const auto ratio_at = [&](Index i) {
+    return cells[i].variance[which] / std::max(1 + cells[i].level[which] * slope, least);
+  };
   CellMap excess(shape, NAN);
   for_cell_rows(job, excess, [&](Rows rows) {
     std::vector<float> lowest(excess.columns);  // Among bright stars, even a median is raised.
@@ -70,8 +112,7 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
         lowest[x] = std::min({levels.cell(x, y - 2), levels.cell(x, y), levels.cell(x, y + 2)});
       for (Index x = 0, i = y * excess.columns; x < excess.columns; ++x, ++i) {
         if (has_stars(cells[i], correlations.values[i])) continue;
-        const float ratio =
-            cells[i].variance[which] / std::max(1 + cells[i].level[which] * slope, least);
+        const float ratio = ratio_at(i);
         const float sky = std::min({lowest_at(x - 2), lowest[x], lowest_at(x + 2)});
         const float raised = std::abs(cells[i].level[which] - sky);
         if (raised < kRaised * std::sqrt(variances.values[i]) && ratio > 0)
@@ -84,18 +125,21 @@ CellMap noise_excess(const Job& job, std::span<const CellFigures> cells,
   const auto usual = static_cast<float>(median(std::move(sample)));
   for (float& value : excess.values) value -= usual;
   const double least_excess = resampled ? kLeastIfResampled : kLeastExcess;
-  excess = significant_part(job, excess, kCellVarianceScatter, least_excess);
+  CellMap found = significant_part(job, excess, kCellVarianceScatter, least_excess);
   // A patch that is both small and slight may be chance.
   const auto cells_beyond = [&](double limit) {
-    int found = 0;
-    for (const float value : excess.values)
-      found += std::abs(value) > static_cast<float>(limit) ? 1 : 0;
-    return Index{found};
+    int cells_found = 0;
+    for (const float value : found.values)
+      cells_found += std::abs(value) > static_cast<float>(limit) ? 1 : 0;
+    return Index{cells_found};
   };
   if (cells_beyond(kClearExcess * least_excess) < kFewestCells &&
       kWideShare * cells_beyond(0) < count)
-    std::ranges::fill(excess.values, 0.0F);
-  return excess;
+    std::ranges::fill(found.values, 0.0F);
+  const auto own_excess = [&](Index i) { return std::log(ratio_at(i)) - usual; };
+  if (cells_beyond(kFarNoisier) < kFewestCells || !spread_into_holes(excess, found, own_excess))
+    return found;
+  return significant_part(job, excess, kCellVarianceScatter, least_excess);
 }
 
 }  // namespace etendue::filters
