@@ -421,3 +421,11 @@ def test_smoothed_noise_is_no_stars_and_no_crowd(smooth, count):
     assert_allclose(result.frames["fwhm"], [6] * 3, rtol=0.15)
     assert np.nanmedian(3 * result.variance / light) == pytest.approx(1, abs=0.3)
     assert etendue.subtract(*frames[:2], kernel_order=0).summary["stamps_used"] <= count
+
+
+@pytest.mark.parametrize("count", [3000, 8000])
+def test_a_resampled_crowd_keeps_its_stars(count):
+    rng = np.random.default_rng(count)
+    rows = np.c_[rng.uniform(0, 300, (count, 2)), 1e4 * 10 ** -np.sqrt(rng.uniform(size=count))]
+    frames = [rng.poisson(render((300, 300), rows, fwhm) + 300) * 1.0 for fwhm in (4, 3)]
+    assert etendue.align(*(ndimage.shift(each, 0.4, mode="nearest") for each in frames)).stars > 100

@@ -179,10 +179,15 @@ bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& 
          median(std::move(noises)) < kLeastOfCoarser * model.noise;
 }
 
+// Noise lies evenly about its median. A crowd leans upwards, and does so in every patch.
 double noise_of_peaks(const Job& job, const Exposure& exposure) {
   constexpr double kOneDeviationBelow = 0.1587;
+  constexpr double kTail = 0.025;
+  constexpr double kPlainerPatches = 0.25;
+  constexpr double kLeanOfCrowd = 1.15;
   constexpr Index kApart = 8;
   std::vector<double> noises;
+  std::vector<double> leans;
   for (const Cutout& patch : few_patches(job, exposure)) {
     Cutout sums = Cutout::reaching(patch.half() - 1);
     for_square(sums.half(), [&](Index x, Index y) {
@@ -197,8 +202,12 @@ double noise_of_peaks(const Job& job, const Exposure& exposure) {
     }
     const double scatter = median(heights) - quantile(heights, kOneDeviationBelow);
     if (scatter > 0) noises.push_back(scatter / std::sqrt(9.0 * 6));
+    const double middle = median(sums.pixels);
+    leans.push_back((quantile(sums.pixels, 1 - kTail) - middle) /
+                    (middle - quantile(sums.pixels, kTail)));
   }
-  return median(std::move(noises));
+  return quantile(std::move(leans), kPlainerPatches) < kLeanOfCrowd ? median(std::move(noises))
+                                                                    : NAN;
 }
 
 bool exceeds_saturation(const Job& job, const Exposure& exposure, double level) {

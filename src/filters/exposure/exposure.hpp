@@ -37,7 +37,7 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
 bool is_smoothed(const Job& job, const Exposure& exposure, const ExposureModel& model);
 
 /// The white noise whose means of 3 x 3 pixels would vary as the sky's do. Unlike a model's noise,
-/// it has all that smoothing leaves, and a crowd's faint stars too.
+/// it has all that smoothing leaves. NaN in a crowd, where they vary by its stars.
 double noise_of_peaks(const Job& job, const Exposure& exposure);
 
 /// Whether stars all over the frame rise so far above `level` that it cannot be where they

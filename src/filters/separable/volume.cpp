@@ -29,8 +29,7 @@ Index PlaneWindow::most_rows(const engine::Input& input, const Job& job, Index u
   constexpr Index kPixelsForThread = 1 << 15;
   constexpr Index kLeastRowsForThread = 32;
   constexpr Index kLeastHalos = 4;
-  const auto* checked = dynamic_cast<const engine::CheckedSource*>(input.source);
-  if (!(checked ? checked->unchecked() : *input.source).in_memory(0)) return usual;
+  if (!engine::unchecked(*input.source).in_memory(0)) return usual;
   const Index rows = std::max(kPixelsForThread / input.source->shape().width, kLeastRowsForThread);
   return std::min(std::max(rows * job.threads(), kLeastHalos * input.halo), usual);
 }

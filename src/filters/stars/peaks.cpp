@@ -234,16 +234,19 @@ WindowedMoments windowed_moments(const Cutout& cutout, double level, Point centr
 }  // namespace
 
 std::vector<Peak> find_peaks(const Job& job, const Exposure& exposure, const ExposureModel& model) {
+  constexpr Index kFewestStars = 8;
+  const PeakLimits limits{static_cast<float>(model.sky + 3 * model.noise),
+                          static_cast<float>(kLeastHeight * model.noise)};
+  const gpu::ResidentPixels* resident = gpu::resident_pixels(exposure.image);
+  std::vector<Peak> peaks = sorted_by_height(resident ? peaks_on_gpu(job, *resident, limits)
+                                                      : peaks_on_host(job, exposure.image, limits));
+  if (!is_smoothed(job, exposure, model)) return peaks;
   // Smoothed noise rises far higher than neighbouring pixels differ, in bumps as round as stars.
-  const double noise = is_smoothed(job, exposure, model)
-                           ? std::fmax(model.noise, noise_of_peaks(job, exposure))
-                           : model.noise;
-  const PeakLimits limits{static_cast<float>(model.sky + 3 * noise),
-                          static_cast<float>(kLeastHeight * noise)};
-  const Source& image = exposure.image;
-  const gpu::ResidentPixels* resident = gpu::resident_pixels(image);
-  return sorted_by_height(resident ? peaks_on_gpu(job, *resident, limits)
-                                   : peaks_on_host(job, image, limits));
+  // If next to nothing stands above those, they are more likely blends of stars.
+  const double least = kLeastHeight * noise_of_peaks(job, exposure);
+  const Index above = std::ranges::count_if(peaks, [&](const Peak& p) { return p.height > least; });
+  if (above >= kFewestStars) peaks.resize(above);
+  return peaks;
 }
 
 // The window moves and widens until it matches the star. A Gaussian under its own window has
