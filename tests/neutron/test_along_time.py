@@ -138,6 +138,13 @@ def test_unlike_frames_lose_nothing_to_their_neighbours(width, share):
     ).any()
 
 
+def test_small_frames_are_not_alike_by_chance():
+    rng = np.random.default_rng(7)
+    field = ndimage.gaussian_filter(rng.normal(size=(1500, 128, 128)), (0, 6, 6))
+    frames = rng.poisson(ndimage.gaussian_filter(1000.0 + 1500 * (field > 0.02), (0, 1, 1)))
+    assert despeckle(frames.astype("u2")).summary["along_time"] == 0
+
+
 def test_a_sinogram_is_cleaned():
     clean = np.random.default_rng(8).poisson(2000, (6, 1, 900)).repeat(2, 1)
     frames = clean.copy()
