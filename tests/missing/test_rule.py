@@ -233,12 +233,13 @@ def test_shared_gaps_between_chips_are_no_agreement_however_thin(device, gaps, b
 
 
 @pytest.mark.parametrize("turn", [np.asarray, np.matrix_transpose])
-def test_many_thin_gaps_of_zeros_are_padding_either_way(device, turn):
+@pytest.mark.parametrize("fill", [0, -999])
+def test_many_thin_gaps_are_padding_either_way(device, turn, fill):
     maps = np.random.default_rng(7).normal(50, 5, (2, 250, 270)).astype("f4")
     maps[:, :, (np.arange(270) + 30) % 64 < 4] = np.nan
     maps = np.ascontiguousarray(turn(maps))
-    with pytest.warns(UserWarning, match="padded with zeros"):
-        found = etendue.hog(*np.nan_to_num(maps), sigma=2, device=device)
+    with pytest.warns(UserWarning, match="padded with"):
+        found = etendue.hog(*np.nan_to_num(maps, nan=fill), sigma=2, device=device)
     assert found.V == etendue.hog(*maps, sigma=2, device=device).V
 
 

@@ -219,13 +219,17 @@ std::vector<Index> judged_rows(std::span<const std::uint32_t> varied) {
 
 Padding padding_of(const Source& image, Index frame, std::span<const Index> rows, PixelType type,
                    const MissingRule& rule) {
-  Image<double> pixels = rows_of(image, frame, rows);
+  const Image<double> given = rows_of(image, frame, rows);
+  Image<double> pixels(given.width(), given.height());
+  convert(given.view(), pixels.view());
   Census census(type, rule);
   for (Index y = 0; y < pixels.height(); ++y) {
     const std::span row(pixels.row(y), pixels.width());
     // What may be a fill value must not count as data.
     for_each_run(row, [&](std::span<double> run) {
-      const bool far = kOrdinaryRange.excludes(run[0]) && std::ssize(run) >= kAreaRun;
+      const bool far =
+          kOrdinaryRange.excludes(run[0]) &&
+          (std::ssize(run) >= kAreaRun || is_on_stripe(given.view(), run.data() - row.data(), y));
       if (far || run[0] == rule.missing) std::ranges::fill(run, NAN);
     });
     census.add(pixels.view(), y);
