@@ -12,9 +12,10 @@ namespace {
 
 constexpr double kJulianDateOfMjdZero = 2400000.5;
 constexpr double kMjdOfUnixEpoch = 40587;
+constexpr double kMjdOfEarliestPlates = 5000;
 
 constexpr std::string_view kMjdCards = "MJD-OBS MJD-BEG MJD_OBS OBSMJD MJD EXPSTART";
-constexpr std::string_view kDateCards = "DATE-OBS DATE-BEG DATE_OBS";
+constexpr std::string_view kDateCards = "DATE-OBS DATE-BEG DATE_OBS DATE-AVG";
 constexpr std::string_view kTimeCards =
     "TIME-OBS TIME_OBS UTSTART UT-START UT-STR UTC-OBS UT UTC TAIHMS";
 
@@ -136,9 +137,10 @@ void forget_date(Header& header) {
   std::vector<std::string> dated;
   for (const std::string& card : header.cards()) {
     const std::string_view keyword = keyword_of(card);
-    const bool julian = keyword.find("JD") != keyword.npos && keyword.find("REF") == keyword.npos;
+    const bool julian = keyword.find("JD") != keyword.npos && keyword.find("REF") == keyword.npos &&
+                        mjd_under(header, keyword) > kMjdOfEarliestPlates;
     if (julian || is_among(keyword, kMjdCards) || is_among(keyword, kDateCards) ||
-        is_among(keyword, kTimeCards) || is_among(keyword, "DATE-AVG DATE-END EXPEND")) {
+        is_among(keyword, kTimeCards) || is_among(keyword, "DATE-END EXPEND")) {
       dated.emplace_back(keyword);
     }
   }

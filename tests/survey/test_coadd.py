@@ -166,7 +166,7 @@ def test_undithered_frames_of_one_date_are_no_copies():
 
 def test_a_coadd_has_its_frames_dates_and_not_the_grids(tmp_path):
     grid = night(0).hdu(
-        **{"DATE-OBS": "2020-05-31T06:00:00", "MJD-OBS": 59000.25, "HJD": 2459000.7}
+        **{"DATE-OBS": "2020-05-31T06:00:00", "MJD-OBS": 59000.25, "HJD": 2459000.7, "OBJDEC": 20.5}
     )
     result = etendue.coadd([night(i).hdu() for i in (2, 1)], grid=grid)
     result.write(path := tmp_path / "a.fits")
@@ -174,6 +174,7 @@ def test_a_coadd_has_its_frames_dates_and_not_the_grids(tmp_path):
     assert header["MJD-OBS"] == night(1).mjd
     assert "DATE-OBS" not in header
     assert "HJD" not in header
+    assert header["OBJDEC"] == 20.5
     curve = etendue.lightcurve([path], reference=grid, positions=[(50, 50)])
     mean = result.frames["weight"] @ [night(2).mjd, night(1).mjd]
     assert curve.table["mjd"] == pytest.approx([mean], abs=1e-6)
