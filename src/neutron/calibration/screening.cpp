@@ -220,7 +220,7 @@ bool is_beyond_noise(double gap, const Probe& darks, Index frame) {
 }
 
 // Darks rise evenly from the shortest to the longest. The longest have no such bound, but if they
-// are few, a current that rivals the beam is more likely the beam.
+// are few among those that were exposed, a current that rivals the beam is more likely the beam.
 bool outshines_other_times(const Probe& darks, const Scan& scan, const Frames& all, Index frame,
                            double flat_level, std::optional<double> flat_time) {
   constexpr double kMostBend = 0.2;     // Of the rise.
@@ -241,7 +241,9 @@ bool outshines_other_times(const Probe& darks, const Scan& scan, const Frames& a
   const Frames last = exposed_for(longest, all, scan);
   if (std::ranges::binary_search(last, frame)) {
     const double share = (longest - shortest) / flat_time.value_or(longest);
-    return 2 * last.size() < all.size() && exceeds(low, kMostCurrent * (flat_level - low) * share);
+    const Index biases = std::ssize(exposed_for(0, all, scan));
+    return 2 * std::ssize(last) < std::ssize(all) - biases &&
+           exceeds(low, kMostCurrent * (flat_level - low) * share);
   }
   if (high < low) return exceeds(high, 0);
   return exceeds(std::lerp(low, high, (time - shortest) / (longest - shortest)),
