@@ -6,11 +6,13 @@
 
 #include "core/adapters/derived_source.hpp"
 #include "core/adapters/masked_source.hpp"
+#include "core/adapters/scaled_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/missing/mended.hpp"
 #include "filters/smoothing/smoothing.hpp"
 #include "io/description.hpp"
 #include "io/provenance.hpp"
+#include "jobs/beam.hpp"
 #include "jobs/channels.hpp"
 #include "jobs/made_maps.hpp"
 #include "jobs/rht/flags.hpp"
@@ -230,7 +232,8 @@ class FlatRht {
     }
     RhtSummary summary = rht(map, outputs, options_, session_.execution(), mask, sky);
     for (const auto& [from, to] : sharp) {
-      filters::smooth(job_, *from, filters::Covariance::round(template_fwhm_), *to);
+      ScaledSink in_unit(*to, template_factor_);
+      filters::smooth(job_, *from, filters::Covariance::round(template_fwhm_), in_unit);
     }
     return summary;
   }
@@ -320,7 +323,7 @@ class FlatRht {
                                         template_fwhm_, kWidestSmoothing));
       }
       header.set("TEMPFWHM", template_fwhm_, "FWHM of the template's smoothing, in pixels");
-      widen_beam(header);
+      template_factor_ = widen_beam(header, shape, template_fwhm_);
     }
     const Axes axes = {shape.height, shape.width};
     outputs.template_i = &file.add_image("TEMPLATE_I", axes, PixelType::float32, header);
@@ -328,16 +331,6 @@ class FlatRht {
     header.add_comment("The angle is the filaments'. For dust polarisation, negate Q and U.");
     outputs.template_q = &file.add_image("TEMPLATE_Q", axes, PixelType::float32, header);
     outputs.template_u = &file.add_image("TEMPLATE_U", axes, PixelType::float32, header);
-  }
-
-  void widen_beam(Header& header) const {
-    const auto pixel = sky::typical_pixel(image_.header(), image_.shape());
-    if (!pixel) return;
-    const double added = template_fwhm_ * sky::side_of(*pixel);
-    Description description = describe(header, {image_.shape().height, image_.shape().width});
-    const Beam own = description.beam.value_or(Beam{});
-    description.beam = {std::hypot(own.major, added), std::hypot(own.minor, added), own.angle};
-    store(description, header);
   }
 
   std::function<void(const RhtSpectra&)> add_spectra(OutputFile& file) {
@@ -373,6 +366,7 @@ class FlatRht {
   Header header_;
   std::optional<ChannelBins> bins_;
   double template_fwhm_ = 0;
+  double template_factor_ = 1;
   std::vector<std::unique_ptr<Source>> views_;
   MadeMaps made_{session_.execution()};
 };

@@ -6,8 +6,10 @@
 
 #include "filters/convolution/convolution.hpp"
 #include "filters/convolution/kernel_shape.hpp"
+#include "filters/stars/stars.hpp"
 #include "io/exposure_cards.hpp"
 #include "io/provenance.hpp"
+#include "jobs/beam.hpp"
 #include "jobs/command.hpp"
 #include "jobs/subtract/kernel_file.hpp"
 
@@ -16,6 +18,20 @@ namespace {
 
 bool changes_unit(const VaryingKernel& kernel) {
   return std::abs(filters::sum_polynomial(kernel).front() - 1) > 1e-3;
+}
+
+// Of the round Gaussian with its second moment, at the frame's centre. NaN if it sharpens.
+double fwhm_of(const VaryingKernel& kernel) {
+  std::array<double, 4> sums{};  // Of 1, x, y, and the squared distance.
+  const double* weight = kernel.coefficients.data();
+  for (int y = -kernel.radius; y <= kernel.radius; ++y) {
+    for (int x = -kernel.radius; x <= kernel.radius; ++x, ++weight) {
+      sums = {sums[0] + *weight, sums[1] + *weight * x, sums[2] + *weight * y,
+              sums[3] + *weight * (x * x + y * y)};
+    }
+  }
+  const double offset = std::hypot(sums[1], sums[2]) / sums[0];
+  return filters::kFwhmPerSigma * std::sqrt((sums[3] / sums[0] - offset * offset) / 2);
 }
 
 // A mosaic's result has a kernel for each chip, and --hdu names the chip that it convolved.
@@ -71,7 +87,9 @@ class ConvolveCommand final : public Command {
     // A difference is in the units of the image subtracted from, and takes its metadata.
     const ImageFile& model = minuend && minuend->axes() == image.axes() ? *minuend : image;
     Header header = io::result_header(model);
-    if (!minuend && changes_unit(kernel)) {
+    const double fwhm = minuend || !image.description().beam ? 0 : fwhm_of(kernel);
+    const bool per_old_beam = fwhm > 0 && widen_beam(header, image.shape(), fwhm) != 1;
+    if (!minuend && (per_old_beam || changes_unit(kernel))) {
       io::forget_unit(header);
       io::forget_calibration(header);
     }
