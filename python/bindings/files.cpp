@@ -1,4 +1,6 @@
 // Files, files in memory, and headers.
+#include <fmt/format.h>
+
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
@@ -141,6 +143,13 @@ void bind_headers(nb::module_& module) {
   });
   module.def("unit_in_cards",
              [](const std::string& cards) { return describe(header_from(cards), {}).unit; });
+  module.def("scale_in_cards", [](const std::string& cards, const Axes& axes) {
+    const Description description = describe(header_from(cards), axes);
+    std::string text = description.unit;
+    for (const Axis& axis : description.axes)
+      text += fmt::format(", {:.3g} {}", axis.step.value_or(0), axis.unit);
+    return decoded(text);
+  });
   module.def("fits_metadata", [](const std::string& own, const std::string& primary) {
     return cards_of(io::metadata_of(header_from(own), header_from(primary)));
   });

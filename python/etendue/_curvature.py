@@ -101,11 +101,7 @@ def curvature(
 
         lengths = {name: products.figures[name] for name in ("spacing", "height_scale")}
         maps = _dask_curvature.curvature(call, list(maps), lengths)
-    maps = {name: call.shaped(values) for name, values in maps.items()}
-    if labels is not None:
-        for part in products.files["output"]:
-            if unit := _native.unit_in_cards(part.cards):
-                maps[part.name.lower()].attrs["units"] = unit
+    maps = {name: call.shaped(values, cards=products.cards(name)) for name, values in maps.items()}
     if isinstance(kind, str) and len(maps) == 1 and not details:
         return maps.popitem()[1]
     used = products.figures.get("device", device)

@@ -85,8 +85,9 @@ def despeckle(call: Call, details: bool) -> tuple[Any, Any, Any]:
 
 def _calibrate(options: dict[str, Any], shape: Any, known: list[str], inputs: Any) -> Any:
     """The job's own calibration. Of the frames it needs only the `shape`."""
-    call = Call("normalize", {"frames": da.zeros(shape)}, inputs, options, stacks=True)
-    calibration, told = _native.calibrate(call.request(only_check=True))
+    blank = np.broadcast_to(np.zeros(shape[-1], np.float32), shape)
+    call = Call("normalize", {"frames": blank}, inputs, options, stacks=True)
+    calibration, told = _native.calibrate(call.request(only_check=True, computed=True))
     for message in told:
         if message not in known:
             warnings.warn(message, stacklevel=1)

@@ -37,10 +37,6 @@ class TablePart(NamedTuple):
 Parts: TypeAlias = list[ImagePart | TablePart]
 
 
-class PartList(list[ImagePart]):
-    """Images that are to be the parts of one file in memory."""
-
-
 # By id: the cards of a map, and the parts that precede it in its file.
 _companions: dict[int, tuple[str, str, Parts]] = {}
 
@@ -91,8 +87,6 @@ def _hdu_part(hdu: Any, primary: str = "", tables: str = "") -> ImagePart:
 
 
 def _parts_of(value: Any, name: str) -> Parts:
-    if isinstance(value, PartList):
-        return list(value)
     if hasattr(type(value), "_products"):
         return list(value._products.file("output"))
     if _is_astropys(value, "io.fits", *_HDU_KINDS):
@@ -208,9 +202,8 @@ class Argument:
         known = _companions.get(id(value))
         if is_labelled(value):
             self.labels = value = in_frames(value, like)
-        elif type(value) in (list, tuple):
-            value = _stack_of(value, self.name, like)
-        self.parts = _parts_of(value, self.name)
+        listed = type(value) in (list, tuple)
+        self.parts = _stack_of(value, self.name, like) if listed else _parts_of(value, self.name)
         if known:
             self._chosen, cards, before = known
             before = [_unlabelled(part, like) for part in before]
@@ -305,7 +298,7 @@ def has_headers(value: Any) -> bool:
 
 
 class Series(Argument):
-    """Such a list, whose images are taken as the files of a stack are."""
+    """A list of images, each of which is taken as a file of a stack is."""
 
     __slots__ = ("members",)
 
@@ -313,6 +306,11 @@ class Series(Argument):
         self.name, self.header, self.value, self.labels = name, None, tuple(images), None
         self.paths, self.parts = [], []
         self.members = [Argument(f"{name}[{i}]", image) for i, image in enumerate(images)]
+
+    @property
+    def array(self) -> Any:
+        """The first image's, which says where the work and its results belong."""
+        return self.members[0].array
 
     @property
     def bytes_held(self) -> int:
@@ -349,13 +347,24 @@ def _unlabelled(part: Any, like: Any) -> Any:
     return part._replace(array=in_frames(part.array, like).data)
 
 
-def _stack_of(frames: Any, name: str, like: Any) -> Any:
-    """Pixels alone, of a list of images of any kind."""
-    pixels = []
+def _stack_of(frames: Any, name: str, like: Any) -> Parts:
+    """A list of images of any kind as one, with the first one's cards."""
+    pixels, headers = [], []
     for frame in frames:
         if type(frame) in (list, tuple) or np.isscalar(frame):
-            return frames  # Rows of numbers.
+            return _parts_of(frames, name)  # Rows of numbers.
         each = Argument(name, frame, like=like)
+        if _is_astropys(frame, "io.fits", "HDUList") and len(each.parts) > 1:
+            raise ValueError(
+                f"the list for {name} has files of several images: list one HDU of each"
+            )
         like = each.labels if like is None else like
         pixels.append(each.pixels())
-    return on_host(pixels)
+        headers.append(
+            each.parts[0].cards if each.parts else cards_of(getattr(frame, "header", ""))
+        )
+    shape = _shape_of(pixels[0]) if pixels else ()
+    if len({_native.scale_in_cards(each, shape) for each in headers if each}) > 1:
+        raise ValueError(f"the images of {name} differ in the size or unit of their pixels")
+    parts = _parts_of(on_host(pixels), name)
+    return [parts[0]._replace(cards=headers[0])] if headers and headers[0] else parts

@@ -72,9 +72,9 @@ class Call:
         like = None
         for name, value in (inputs | further).items():
             if value is not None or name in inputs:
-                header = headers.get(name) if headers else None
-                listed = stacks and has_headers(value)
-                each = Series(name, value) if listed else Argument(name, value, header, like)
+                each = Series(name, value) if stacks and has_headers(value) else value
+                if not isinstance(each, Series):
+                    each = Argument(name, value, headers.get(name) if headers else None, like)
                 self.arguments[name] = each
                 like = each.labels if like is None and one_grid else like
         self.first = self.arguments[next(iter(inputs))]
@@ -103,16 +103,24 @@ class Call:
                     return f"cuda:{number}"
         return device
 
-    def shaped(self, values: Any, frame: bool = False) -> Any:
-        """A map with the shape and labels of the first input, or of one `frame` of it."""
+    def shaped(self, values: Any, frame: bool = False, cards: str = "") -> Any:
+        """A map with the shape and labels of the first input, or of one `frame` of it.
+
+        Its `cards` give it a unit.
+        """
         first = self.first
         # A scan's result lacks its flats and darks.
         if first.parts and not frame and values.shape != (shape := first.shape):
             values = values.reshape(shape if values.size == math.prod(shape) else values.shape)
-        return values if first.labels is None else labelled(values, first.labels, first.value.dims)
+        if first.labels is None:
+            return values
+        array = labelled(values, first.labels, first.value.dims)
+        if unit := _native.unit_in_cards(cards):
+            array.attrs["units"] = unit
+        return array
 
-    def request(self, only_check: bool = False, **more: Any) -> Any:
-        """For the extension, with `more` options."""
+    def request(self, only_check: bool = False, computed: bool = False, **more: Any) -> Any:
+        """For the extension, with `more` options. A check gets Dask's pixels only if `computed`."""
         options = self.options | more
         device, threads, memory = (options.pop(name) for name in ("device", "threads", "memory"))
         settings = execution(self.device_for(device), threads, memory)
@@ -121,7 +129,7 @@ class Call:
         for name, each in self.arguments.items():
             each = each.again(like)
             like = each.labels if like is None and self.one_grid else like
-            given = each.for_native(only_check, self.stacks, settings.memory)
+            given = each.for_native(only_check and not computed, self.stacks, settings.memory)
             if len(inputs) < self.by_place:
                 inputs.append(given)
             else:
@@ -237,6 +245,10 @@ class Products:
     def images(self, flag: str = "output") -> dict[str, Any]:
         """Arrays by name, in lower case; the main one's may be empty."""
         return {p.name.lower(): p.array for p in self.files[flag] if isinstance(p, ImagePart)}
+
+    def cards(self, name: str = "") -> str:
+        """Those of one of the output's `images`."""
+        return next(part.cards for part in self.files["output"] if part.name.lower() == name)
 
     def table(self, flag: str = "output") -> dict[str, Any]:
         return next(part.columns for part in self.files[flag] if isinstance(part, TablePart))

@@ -94,12 +94,11 @@ def despeckle(
         cleaned = products.images()[""]
         spots = products.images("spot_mask")[""] if details else None
         changed = np.array(products.figures["changed"], np.int64) if details else None
+    cleaned = call.shaped(cleaned, cards=products.cards())
     if not details:
-        return call.shaped(cleaned)
+        return cleaned
     used = device if call.lazy else products.figures["device"]
-    return DespeckleResult(call.shaped(cleaned), call.shaped(spots != 0), changed, used)._of(
-        products
-    )
+    return DespeckleResult(cleaned, call.shaped(spots != 0), changed, used)._of(products)
 
 
 def _cut_size(call: Call) -> tuple[int, int] | None:
@@ -221,6 +220,9 @@ def stats(
     settings = {"device": device, "threads": threads, "memory": memory}
     call = Call("stats", {"frames": frames}, {}, options | settings, stacks=True)
     products = call.run()
-    maps = {name: call.shaped(values, frame=True) for name, values in products.images().items()}
+    maps = {
+        name: call.shaped(values, True, products.cards(name))
+        for name, values in products.images().items()
+    }
     means = np.array(products.figures["frame_means"], float)
     return StatsResult(**maps, frame_means=means, device=products.figures["device"])._of(products)

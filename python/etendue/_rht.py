@@ -185,7 +185,8 @@ def rht(
     further, headers = {}, {"image": header or table_header or None}
     for name, given in (("mask", mask), ("signal_mask", signal_mask)):
         further[name], own = _as_rows(name, given)
-        headers[name] = own or None
+        order = {"ORDERING": "NESTED" if nest else "RING"}
+        headers[name] = None if own is None else order | dict(own)
     call = Call("rht", {"image": image}, further, options, headers)
 
     products = call.run(only_check=call.lazy)

@@ -167,7 +167,7 @@ def convolve(
     further = {"kernel": kernel, "subtract_from": subtract_from}
     call = Call("convolve", {"image": image}, further, options | settings, {"kernel": header})
     products = call.run()
-    result = call.shaped(products.images()[""])
+    result = call.shaped(products.images()[""], cards=products.cards())
     if not details:
         return result
     return ConvolveResult(result, products.figures["device"])._of(products)

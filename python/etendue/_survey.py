@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._gpu_arrays import on_host
-from ._inputs import Argument, ImagePart, Input, PartList
+from ._inputs import Input, Series
 from ._job import Call
 from ._operation import operation
 from ._result import Result, ResultWithVariance
@@ -61,15 +61,8 @@ def _as_frames(frames: Any) -> Any:
     """Images in a list keep their own shapes and headers."""
     if type(frames) not in (list, tuple) or not frames:
         return frames
-    each = [Argument("frames", frame) for frame in frames]
-    if all(frame.paths for frame in each) and not any(hasattr(frame, "hdu") for frame in frames):
-        return frames
-    if any(frame.paths for frame in each):
-        raise TypeError("frames must be all names or all images: for an HDU of files, give hdu")
-    return PartList(
-        ImagePart(f"FRAME,{number}", frame.parts[0].cards, frame.array)
-        for number, frame in enumerate(each, 1)
-    )
+    names = all(isinstance(each, str | bytes | os.PathLike) for each in frames)
+    return frames if names else Series("frames", frames)
 
 
 def _as_list(places: Any, name: str) -> tuple[Any, dict[str, str] | None]:

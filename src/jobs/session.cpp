@@ -201,10 +201,9 @@ void Session::default_to_own_files(const std::string& part, std::initializer_lis
 // Other parts called MASK, such as Rubin's and our own, have cards that explain their bits.
 std::string Session::mask_part(const std::string& name, const ImageFile& image) const {
   if (!flags_.mask_hdu.empty()) return flags_.mask_hdu == kNoPart ? "" : flags_.mask_hdu;
-  if (image.part() != "PRIMARY" || !image.header().contains("BUNIT") ||
-      io::fits_parts(image).hdus.size() == 1) {
+  const bool primary = image.part() == (path_of(name).empty() ? "" : "PRIMARY");
+  if (!primary || !image.header().contains("BUNIT") || io::fits_parts(image).hdus.size() == 1)
     return {};
-  }
   try {
     const auto mask = open_anew(name, "MASK", {});
     const bool plain = mask->type() == PixelType::uint8 && mask->header().cards().empty();

@@ -253,3 +253,40 @@ def test_an_extension_inherits_the_cards_of_an_empty_primary(form):
     found = fits.getheader("out.fits")
     assert [found[name] for name in ("EXPTIME", "OBJECT", "DET GAIN")] == [30, "chip", 2]
     assert found.get("CD1_1") != 9
+
+
+def test_a_list_of_images_has_their_header():
+    y, x = np.mgrid[-32:32, -48:48]
+    ball = 1e3 * np.sqrt(200**2 - (x / 2) ** 2 - y**2)
+    cards = {"CDELT1": 0.5, "CDELT2": 1.0, "CUNIT1": "um", "CUNIT2": "um", "BUNIT": "nm"}
+    hdu = fits.PrimaryHDU(ball, fits.Header(cards))
+    assert_allclose(etendue.curvature([hdu, hdu])[:, 32, 48], [-1 / 200] * 2, rtol=1e-3)
+    with pytest.raises(ValueError, match="differ in the size or unit"):
+        etendue.curvature([hdu, fits.PrimaryHDU(ball, fits.Header(cards | {"BUNIT": "um"}))])
+    with pytest.raises(ValueError, match="one HDU of each"):
+        etendue.curvature([fits.HDUList([hdu, fits.ImageHDU(ball)])] * 2)
+
+
+@pytest.mark.parametrize("load", [str, fits.open, etendue.open])
+def test_a_saved_mask_is_used_however_its_file_is_given(load):
+    pair = star_pair((150, 170), 50)
+    mask = np.zeros(pair.science.shape, bool)
+    mask[70:76, 80:86] = True
+    for name, image in ("a.fits", pair.science), ("b.fits", pair.reference):
+        CCDData(image, mask=mask, unit="adu").write(name)
+    result = etendue.subtract(load("a.fits"), pair.reference, kernel_order=0)
+    assert np.isnan(result.difference[mask]).all()
+    assert np.isnan(etendue.coadd([load("a.fits"), load("b.fits")]).image[72:74, 82:84]).all()
+
+
+def test_smoothing_widens_the_beam_and_keeps_its_unit_true():
+    cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CDELT1": -0.01, "CDELT2": 0.01}
+    header = fits.Header(cards | {"BMAJ": 0.03, "BMIN": 0.03, "BUNIT": "Jy/beam"})
+    image = fits.PrimaryHDU(np.random.default_rng(0).normal(50, 1, (140, 150)), header)
+    y, x = np.mgrid[-12:13, -12:13]
+    kernel = 0.5 ** ((x * x + y * y) / 2**2)  # FWHM 4.
+    etendue.convolve(image, kernel / kernel.sum(), details=True).write("c.fits")
+    assert fits.getval("c.fits", "BMAJ") == pytest.approx(0.05, 1e-3)
+    assert "BUNIT" not in fits.getheader("c.fits")
+    result = etendue.rht(image, wlen=11, smr=3, dust_template=True, template_fwhm=4)
+    assert np.nanmean(result.template_i) == pytest.approx(50 * 25 / 9, 0.01)

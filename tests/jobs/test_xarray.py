@@ -94,3 +94,10 @@ def test_blobs_name_the_dimensions_of_a_stack():
     array = xr.DataArray(stack, dims=["time", "channel", "y", "x"]).transpose("x", "time", ...)
     found = etendue.blobs(array, max_sigma=4, threshold=0.1)
     assert [list(each) for each in (found.t, found.c, found.y, found.x)] == [[1], [2], [14], [9]]
+
+
+def test_a_map_in_the_inputs_unit_says_so():
+    image = xr.DataArray(np.ones((9, 11)), dims=("y", "x"), attrs={"units": "nm"})
+    assert etendue.despeckle(image).attrs == {"units": "nm"}
+    assert etendue.convolve(image, np.ones((3, 3)) / 9).attrs == {"units": "nm"}
+    assert etendue.convolve(image, np.ones((3, 3))).attrs == {}

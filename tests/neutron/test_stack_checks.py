@@ -268,6 +268,19 @@ def test_images_in_a_list_keep_their_times(warm_camera, tmp_path, load):
     assert_allclose(etendue.stats(lists[0]).mean, etendue.stats(tmp_path / "raw").mean)
 
 
+def test_a_strong_current_is_no_light_beside_many_bias_frames(warm_camera, tmp_path):
+    folders = [("raw", 2, [30]), ("ob", 8, [30]), ("dc", 0, [0, 0, 0, 30])]
+    for each in folders:
+        warm_camera(*each)
+    assert_allclose(etendue.normalize(*(tmp_path / each[0] for each in folders)), 0.25, rtol=1e-3)
+
+
+def test_darks_with_a_header_may_be_dasks():
+    dark = fits.PrimaryHDU(da.from_array(frames(100).astype("f4")), fits.Header({"EXPTIME": 1}))
+    found = etendue.normalize(da.from_array(frames(600)), frames(2100), dark)
+    assert found.mean().compute() == pytest.approx(0.25, abs=0.002)
+
+
 def test_dask_frames_are_calibrated_as_others(warm_camera, tmp_path):
     for folder, rate, times in ("raw", 25, [30]), ("ob", 100, [30, 30]), ("dc", 0, [0, 60]):
         warm_camera(folder, rate, times)

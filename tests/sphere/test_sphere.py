@@ -224,3 +224,14 @@ def test_a_mask_must_be_in_the_maps_frame_and_hog_needs_a_flat_map(cli, tmp_path
     healpy.write_map(tmp_path / "k.fits", np.ones_like(waves()), coord="C")
     assert_one_line(cli("rht", "m.fits", "--mask", "k.fits", status=1), "COORDSYS C")
     assert_one_line(cli("hog", "m.fits", "m.fits", status=1), "HEALPix")
+
+
+def test_a_bare_mask_is_in_the_order_that_nest_says(tmp_path):
+    mask = healpy.pix2vec(16, np.arange(12 * 16**2))[0] > -0.5
+    for name, values in ("m.fits", waves()), ("k.fits", mask.astype("f4")):
+        healpy.write_map(tmp_path / name, healpy.reorder(values, r2n=True), nest=True)
+    found = [
+        etendue.rht(tmp_path / "m.fits", mask=each, wlen="20deg", fwhm="8deg").backprojection
+        for each in (tmp_path / "k.fits", mask)
+    ]
+    assert_array_equal(*found)

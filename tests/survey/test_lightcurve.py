@@ -79,7 +79,7 @@ def test_without_positions_or_a_reference_it_finds_what_varies():
     frames[3].data[40:60, 150:170] += (night(4, 2e4).pixels - night(4, 0).pixels)[80:100, 90:110]
     with pytest.warns(UserWarning, match="relative to a coadd of 5 frames"):
         found = etendue.lightcurve(frames)
-    assert found.grid == "'frames'[0]"
+    assert found.grid == "'frames[0]'"
     assert_allclose(found.positions, [PLACE], atol=0.2)
     misses = found.table["flux"] - np.r_[0, FLUXES]
     assert rms((misses - np.median(misses)) / found.table["flux_err"]) < 2
@@ -126,7 +126,7 @@ def test_each_filter_has_its_own_template_and_magnitudes():
     listed = {"x": x, "y": y, "g_mag": mag + 1, "r": mag}
     with pytest.warns(UserWarning, match="taken to be those of|no other frame") as told:
         found = etendue.lightcurve(frames, positions=[PLACE], calibration=listed)
-    assert "'frames'[0]" in str(told[0].message)
+    assert "'frames[0]'" in str(told[0].message)
     expected = [ZERO_POINT + 1 - i % 2 + 2.5 * np.log10(night(i).clear) for i in range(6)]
     assert_allclose(found.table["zero_point"][:6], expected, atol=0.04)
     assert found.table["flags"][6] == FAILED

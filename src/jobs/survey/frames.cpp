@@ -19,9 +19,6 @@
 namespace etendue::jobs {
 namespace {
 
-// Python gives a list of images as the parts of one file in memory.
-constexpr std::string_view kListedFrame = "FRAME,";
-
 std::shared_ptr<const Source> plane_of(std::shared_ptr<const Source> stack, Index plane) {
   if (stack->shape().frames == 1) return stack;
   if (plane >= stack->shape().frames) throw DataError("its mask has too few planes");
@@ -169,17 +166,6 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   quietly.warn = [](const std::string&) {};  // It is opened again.
   const auto image = session_.open_anew(name, part, quietly);
   std::vector<Frame> frames;
-  if (part.empty() && session_.is_held(name) && image->part().starts_with(kListedFrame)) {
-    std::vector<std::string> parts = image->chips();
-    if (parts.empty()) parts = {image->part()};
-    for (const std::string& each : parts) {
-      for (Frame& frame : frames_in(name, each)) {
-        frame.name = fmt::format("{}[{}]", name, frames.size());
-        frames.push_back(std::move(frame));
-      }
-    }
-    return frames;
-  }
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
   const std::vector<double> times = image->description().frame_times;
