@@ -138,6 +138,14 @@ def test_unlike_frames_lose_nothing_to_their_neighbours(width, share):
     ).any()
 
 
+def test_small_frames_that_each_have_a_broad_hit_are_alike():
+    y, x = np.ogrid[:128, :128]
+    places = [(24 + 40 * (i % 3), 30 + 34 * (i // 3)) for i in range(9)]
+    spots = np.array([5000 * 0.5 ** (((y - a) ** 2 + (x - b) ** 2) / 7**2) for a, b in places])
+    frames = np.random.default_rng(7).poisson(1100 + spots).astype("u2")
+    assert (despeckle(frames).frames - 1100.0).sum() < 0.1 * spots.sum()
+
+
 def test_small_frames_are_not_alike_by_chance():
     rng = np.random.default_rng(7)
     field = ndimage.gaussian_filter(rng.normal(size=(1500, 128, 128)), (0, 6, 6))

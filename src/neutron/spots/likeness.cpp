@@ -21,10 +21,11 @@ constexpr double kOddFactor = 3;
 // Hits are bright and cover little. Anything more means that the scene has changed.
 constexpr double kMostBright = 0.15;
 constexpr double kMostDark = 0.005;
-constexpr double kMostBroad = 0.005;       // Bright at both of a sample's pixels,
-constexpr double kBroadestHits = 1200;     // or so many pixels of a small frame,
-constexpr double kMostDarkIfBroad = 0.02;  // if no more than this is darker than the nearest alone.
-constexpr float kMostNoiseRatio = 2;       // Along time, over that within the frame.
+constexpr double kMostBroad = 0.005;    // Bright at both of a sample's pixels,
+constexpr double kBroadestHits = 1200;  // or so many pixels of a small frame,
+constexpr double kMostMovedIfBroad =
+    0.12;                             // if no more than this is darker than two of the others.
+constexpr float kMostNoiseRatio = 2;  // Along time, over that within the frame.
 
 // A neighbour at the frame's level.
 struct Witness {
@@ -156,7 +157,7 @@ bool are_alike(std::span<const TimeSample> samples, const std::vector<Witness>& 
   double bright = 0;
   double broad = 0;
   double dark = 0;
-  double dark_beside_one = 0;
+  double moved = 0;
   double noisy = 0;
   for (const TimeSample& sample : samples) {
     const float pixel = sample.pairs[0][0];
@@ -176,15 +177,13 @@ bool are_alike(std::span<const TimeSample> samples, const std::vector<Witness>& 
       broad +=
           sample.pairs[0][1] - middle_of(sample, 1, witnesses)[1] > kStandOut * deviation ? 1 : 0;
     }
-    const float nearest = witnesses[0](sample.least[witnesses[0].slot]);
-    dark_beside_one += nearest - pixel > kStandOut * deviation ? 1 : 0;
+    moved += high - pixel > kStandOut * deviation ? 1 : 0;
     if (witnesses[1].slot >= 2) least = std::min(low, least);  // One witness may have a hit.
     dark += least - pixel > kStandOut * deviation ? 1 : 0;
     noisy += deviation > kMostNoiseRatio * std::max(alone.at(low), across) ? 1 : 0;
   }
   const double of_hits = kBroadestHits / static_cast<double>(frame.width * frame.height);
-  const double most_broad =
-      std::max(kMostBroad, dark_beside_one < kMostDarkIfBroad * known ? of_hits : 0);
+  const double most_broad = std::max(kMostBroad, moved < kMostMovedIfBroad * known ? of_hits : 0);
   return bright < kMostBright * known && broad < most_broad * known && dark < kMostDark * known &&
          noisy < known / 2;
 }
