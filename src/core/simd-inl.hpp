@@ -42,24 +42,6 @@ HWY_INLINE Floats load(const float* from) {
   return hn::LoadU(kFloats, from);
 }
 
-/// The vectors that start at `from`, and 1, 2, 3 and 4 floats on.
-HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
-  return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
-}
-
-/// The same by shuffles, which cost less than a load that crosses a cache line.
-HWY_INLINE std::array<Floats, 5> shuffle_five(const float* from) {
-#if !HWY_ARCH_X86 || HWY_TARGET > HWY_AVX2
-  return load_five(from);
-#else
-  const Floats low = load(from);
-  const Floats high = load(from + 4);
-  return {low, hn::CombineShiftRightBytes<4>(kFloats, high, low),
-          hn::CombineShiftRightBytes<8>(kFloats, high, low),
-          hn::CombineShiftRightBytes<12>(kFloats, high, low), high};
-#endif
-}
-
 /// The power of two at or below a size, and the inverse of such a power. Dividing by it keeps
 /// squares within float32 at no cost in accuracy.
 HWY_INLINE Floats power_below(Floats size) {

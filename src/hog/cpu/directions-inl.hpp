@@ -68,6 +68,24 @@ HWY_INLINE void filter_columns(const Plan& plan, const float* centre, Index pitc
   EACH_ROW(i) hn::Store(sums[i], kFloats, to + i * kLongestRow);
 }
 
+// The vectors that start at `from`, and 1, 2, 3 and 4 floats on.
+HWY_INLINE std::array<Floats, 5> load_five(const float* from) {
+  return {load(from), load(from + 1), load(from + 2), load(from + 3), load(from + 4)};
+}
+
+// The same by shuffles, which cost less than a load that crosses a cache line.
+HWY_INLINE std::array<Floats, 5> shuffle_five(const float* from) {
+#if !HWY_ARCH_X86 || HWY_TARGET > HWY_AVX2
+  return load_five(from);
+#else
+  const Floats low = load(from);
+  const Floats high = load(from + 4);
+  return {low, hn::CombineShiftRightBytes<4>(kFloats, high, low),
+          hn::CombineShiftRightBytes<8>(kFloats, high, low),
+          hn::CombineShiftRightBytes<12>(kFloats, high, low), high};
+#endif
+}
+
 // One vector of each row along x: the slope from the steps, or else the smoothed rises.
 template <bool kSlope>
 HWY_INLINE void filter_rows(const Plan& plan, const float* centre, Index x, GradientRows& out) {

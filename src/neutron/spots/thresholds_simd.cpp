@@ -88,36 +88,33 @@ struct Folded {
 // x both ways, and the last nine rows of that stay in registers as far as there are so many.
 void respond(const Plan& plan, int ring, Patch& patch) {
   constexpr int kSide = 9;
-  constexpr int kTurnsPerFetch = std::max<int>(kPatchWidth / kLanes / kSide, 1);
+  constexpr int kRowsPerFetch = kPatchWidth / kLanes * 7 / 8;  // The next patch has a halo too.
+  int since_fetch = 0;
   const Taps smooth = plan.smooth;  // smooth[0] is 1.
   const Taps curve = plan.curve;
   const Patch::Span rows = patch.rows(ring);
-  const auto five = [](const float* at)
-                        HWY_ATTR { return kLanes > 8 ? shuffle_five(at) : load_five(at); };
   for (int x = ring > 0 ? -kHalo : 0; x < patch.width + ring; x += kLanes) {
     Floats smoothed[kSide];
     Floats curved[kSide];
     const float* in = patch.pixels.at(x, rows.first - 4);
     const auto take_row = [&](int slot) HWY_ATTR {
-      const std::array left = five(in - 4);
-      const std::array right = five(in);
-      const Folded row([&](int i) HWY_ATTR { return i < 0 ? left[4 + i] : right[i]; });
+      const Folded row([in](int i) HWY_ATTR { return load(in + i); });
       smoothed[slot] = row.smoothed(smooth);
       curved[slot] = row.curved(curve);
-      __builtin_prefetch(in + 2 * kMaxLanes);
       in += kPatchPitch;
     };
 #pragma GCC unroll 8
     for (int slot = 1; slot < kSide; ++slot) take_row(slot);
-    for (int y = rows.first, turns = 0; y < rows.end; ++turns) {
-      if (turns % kTurnsPerFetch == 0) patch.look_ahead();
+    for (int y = rows.first; y < rows.end;) {
+      // Spread evenly, the fetches hide best behind the arithmetic.
+      for (since_fetch += kSide; since_fetch >= kRowsPerFetch; since_fetch -= kRowsPerFetch)
+        patch.look_ahead();
 #pragma GCC unroll 9
       for (int slot = 0; slot < kSide; ++slot) {
         take_row(slot);
         const Folded first([&](int i) HWY_ATTR { return smoothed[(slot + 5 + i) % kSide]; });
         const Folded second([&](int i) HWY_ATTR { return curved[(slot + 5 + i) % kSide]; });
         hn::StoreU(first.curved(curve) + second.smoothed(smooth), kFloats, patch.response.at(x, y));
-        __builtin_prefetch(patch.response.at(x + 2 * kMaxLanes, y), 1);
         if (++y == rows.end) break;
       }
     }
