@@ -11,6 +11,7 @@
 #include "filters/robust.hpp"
 #include "filters/saturation.hpp"
 #include "neutron/calibration/combining.hpp"
+#include "neutron/calibration/dark_screening.hpp"
 #include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/saturation.hpp"
 #include "neutron/calibration/scatter.hpp"

@@ -7,7 +7,6 @@
 
 #include "core/adapters/frame_subset.hpp"
 #include "filters/robust.hpp"
-#include "neutron/calibration/darks.hpp"
 #include "neutron/calibration/held_maps.hpp"
 #include "neutron/calibration/saturation.hpp"
 #include "neutron/rows_simd.hpp"
@@ -15,53 +14,23 @@
 namespace etendue::neutron {
 namespace {
 
-constexpr double kHitQuantile = 0.99;    // A level counts no pixel for more than this one.
-constexpr double kStraySigmas = 8;       // A frame that is left out differs by this, and by:
-constexpr double kLitDarkShare = 0.01;   // of the open beam, for a dark;
-constexpr double kDriftShare = 0.05;     // of the other flats' level, for a flat;
-constexpr double kShadowShare = 0.1;     // or of their level in one cell.
+constexpr double kHitQuantile = 0.99;  // A level counts no pixel for more than this one.
+constexpr double kDriftShare =
+    0.05;  // A flat that is left out differs by this of the others' level,
+constexpr double kShadowShare = 0.1;     // or by this of their level in one cell.
 constexpr double kUnlitShare = 0.05;     // Of the brightest flat: below it there was no beam.
 constexpr double kBeamOffShare = 0.2;    // Of the usual one among the rest: nor was there much.
 constexpr double kDimShare = 0.5;        // Of the usual one in its group.
 constexpr double kWideDriftShare = 0.2;  // For `kDriftShare`, in a group of three or four.
-constexpr double kFaintDarks = 0.24;     // As a quantile: of up to four, the faintest.
 constexpr double kUnshadedCells = 0.75;  // As a quantile of a flat's.
 constexpr Index kLeastForScatter = 5;    // Frames that show how much their kind varies.
 constexpr Index kCells = 8;              // Each way, in which flats' patterns are compared.
-
-using Frames = std::vector<Index>;
 
 double level_of(std::vector<float> values) {
   const auto most = static_cast<float>(filters::quantile(values, kHitQuantile));
   for (float& value : values) value = value > most ? most : value;
   const auto [sum, count] = sum_row(values.data(), std::ssize(values));
   return sum / count;
-}
-
-std::vector<double> picked_from(const std::vector<double>& values, const Frames& frames) {
-  std::vector<double> some;
-  for (const Index frame : frames) some.push_back(values[frame]);
-  return some;
-}
-
-// Takes out the frames that are `odd`, and names them. It leaves `frames` alone if all are.
-void leave_out_if(const Job& job, Frames& frames, const Scan& scan, std::string_view role,
-                  std::string_view cause, const std::function<bool(Index)>& odd) {
-  constexpr std::size_t kMostNames = 12;
-  std::vector<std::string> names;
-  Frames kept;
-  for (const Index frame : frames) {
-    odd(frame) ? names.push_back(frame_name(scan, frame, role)) : kept.push_back(frame);
-  }
-  if (names.empty() || kept.empty()) return;
-  const std::size_t count = names.size();
-  if (count > kMostNames) {
-    names.resize(kMostNames);
-    names.emplace_back("...");
-  }
-  job.warn(fmt::format("{} of the {}s {} left out, for {}: {}", count, role,
-                       count == 1 ? "is" : "are", cause, fmt::join(names, ", ")));
-  frames = std::move(kept);
 }
 
 // The beam in each cell of each flat. Empty if the frames are too small to have cells.
@@ -169,19 +138,6 @@ std::vector<bool> find_shadows(const Probe& flats, const std::vector<std::vector
   return shaded;
 }
 
-// The rows of zeros in a frame that has an offset in others, as when its readout broke off.
-Index unread_rows(const Probe& probe, Index frame) {
-  const std::vector<float>& pixels = probe.frames[frame];
-  Index empty = 0;
-  bool offset = false;
-  for (auto row = pixels.begin(); row != pixels.end(); row += probe.columns) {
-    const Index counted = std::count_if(row, row + probe.columns, [](float v) { return v > 0; });
-    empty += counted == 0 ? 1 : 0;
-    offset |= 2 * counted > probe.columns;
-  }
-  return offset ? empty : 0;
-}
-
 // Flats that are neither lit alike nor plainly unlit have no one level to agree on.
 void refuse_a_spectrum(const std::vector<double>& lit) {
   const double most = filters::quantile(lit, 1);
@@ -203,54 +159,32 @@ double deviation_of(const std::vector<double>& values) {
   return std::sqrt(squares / count);
 }
 
-// Those of `frames` that were exposed for `time`.
-Frames exposed_for(double time, Frames frames, const Scan& scan) {
-  std::erase_if(frames, [&](Index frame) {
-    return std::abs(scan.exposures[frame] - time) > kSameExposure * time;
-  });
-  return frames;
-}
-
-// Whether its noise cannot explain such a gap in a dark's level.
-bool is_beyond_noise(double gap, const Probe& darks, Index frame) {
-  std::vector<float> values = darks.frames[frame];
-  for (float& value : values) value -= static_cast<float>(darks.levels[frame]);
-  const auto count = static_cast<double>(values.size());
-  return gap > kStraySigmas * filters::clipped_deviation(std::move(values)) / std::sqrt(count);
-}
-
-// Darks rise evenly from the shortest to the longest. The longest have no such bound, but if they
-// are few among those that were exposed, a current that rivals the beam is more likely the beam.
-bool outshines_other_times(const Probe& darks, const Scan& scan, const Frames& all, Index frame,
-                           double flat_level, std::optional<double> flat_time) {
-  constexpr double kMostBend = 0.2;     // Of the rise.
-  constexpr double kMostCurrent = 0.4;  // Of the flats' rise in the same time.
-  const auto [shortest, longest] = std::ranges::minmax(exposures_of(scan, all));
-  if (longest - shortest <= kSameExposure * longest) return false;
-  const auto level_at = [&](double time) {
-    return filters::quantile(picked_from(darks.levels, exposed_for(time, all, scan)), kFaintDarks);
-  };
-  const double time = scan.exposures[frame];
-  const double low = level_at(shortest);
-  const double high = level_at(longest);
-  const auto exceeds = [&](double level, double margin) {
-    const double gap = darks.levels[frame] - level;
-    return gap > std::max(margin, kLitDarkShare * (flat_level - level)) &&
-           is_beyond_noise(gap, darks, frame);
-  };
-  const Frames last = exposed_for(longest, all, scan);
-  if (std::ranges::binary_search(last, frame)) {
-    const double share = (longest - shortest) / flat_time.value_or(longest);
-    const Index biases = std::ssize(exposed_for(0, all, scan));
-    return 2 * std::ssize(last) < std::ssize(all) - biases &&
-           exceeds(low, kMostCurrent * (flat_level - low) * share);
-  }
-  if (high < low) return exceeds(high, 0);
-  return exceeds(std::lerp(low, high, (time - shortest) / (longest - shortest)),
-                 kMostBend * (high - low));
-}
-
 }  // namespace
+
+std::vector<double> picked_from(const std::vector<double>& values, const Frames& frames) {
+  std::vector<double> some;
+  for (const Index frame : frames) some.push_back(values[frame]);
+  return some;
+}
+
+void leave_out_if(const Job& job, Frames& frames, const Scan& scan, std::string_view role,
+                  std::string_view cause, const std::function<bool(Index)>& odd) {
+  constexpr std::size_t kMostNames = 12;
+  std::vector<std::string> names;
+  Frames kept;
+  for (const Index frame : frames) {
+    odd(frame) ? names.push_back(frame_name(scan, frame, role)) : kept.push_back(frame);
+  }
+  if (names.empty() || kept.empty()) return;
+  const std::size_t count = names.size();
+  if (count > kMostNames) {
+    names.resize(kMostNames);
+    names.emplace_back("...");
+  }
+  job.warn(fmt::format("{} of the {}s {} left out, for {}: {}", count, role,
+                       count == 1 ? "is" : "are", cause, fmt::join(names, ", ")));
+  frames = std::move(kept);
+}
 
 std::string frame_name(const Scan& scan, Index frame, std::string_view role) {
   return scan.names.empty() ? fmt::format("{} {}", role, frame) : scan.names.at(frame);
@@ -279,52 +213,6 @@ Probe::Probe(const Job& job, const Source& stack)
   }
   job.parallel_for(shape.frames,
                    [&](Index frame, int /*worker*/) { levels[frame] = level_of(frames[frame]); });
-}
-
-std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
-                                double flat_level, std::optional<double> flat_time) {
-  Frames kept(darks.frames.size());
-  std::iota(kept.begin(), kept.end(), 0);
-  const bool offset = filters::median(darks.levels) > 0;
-  leave_out_if(job, kept, scan, "dark", "being blank", [&](Index frame) {
-    return std::isnan(darks.levels[frame]) || (offset && darks.levels[frame] == 0);
-  });
-  const auto unread = std::bind_front(unread_rows, std::cref(darks));
-  const Index usually = unread(std::ranges::min(kept, {}, unread));
-  leave_out_if(job, kept, scan, "dark", "being partly blank",
-               [&](Index frame) { return unread(frame) > usually; });
-  const Frames known = kept;
-  leave_out_if(job, kept, scan, "dark", "being lit or unlike the others", [&](Index frame) {
-    // Light only adds, so the fainter darks are the standard.
-    const Frames peers =
-        scan.exposures.empty() ? known : exposed_for(scan.exposures[frame], known, scan);
-    const double usual = filters::quantile(picked_from(darks.levels, peers), kFaintDarks);
-    const double gap = std::abs(darks.levels[frame] - usual);
-    return gap > kLitDarkShare * (flat_level - usual) && is_beyond_noise(gap, darks, frame);
-  });
-  if (scan.exposures.empty()) return kept;
-  const Frames alike = kept;
-  leave_out_if(job, kept, scan, "dark", "being lit, beside those of other times", [&](Index frame) {
-    return outshines_other_times(darks, scan, alike, frame, flat_level, flat_time);
-  });
-  return kept;
-}
-
-std::vector<std::vector<Index>> darks_by_exposure(std::vector<Index> frames, const Probe& darks,
-                                                  const Scan& scan) {
-  std::vector<Frames> groups;
-  while (!frames.empty()) {
-    const double shortest = std::ranges::min(exposures_of(scan, frames));
-    const Frames& group = groups.emplace_back(exposed_for(shortest, frames, scan));
-    std::erase_if(frames, [&](Index frame) { return std::ranges::binary_search(group, frame); });
-  }
-  if (groups.size() < 2 || scan.exposures[groups[0][0]] > 0) return groups;
-  const auto level = [&](const Frames& group) {
-    return filters::median(picked_from(darks.levels, group));
-  };
-  if (!is_beyond_noise(level(groups[1]) - level(groups[0]), darks, groups[0][0]))
-    groups.erase(groups.begin());
-  return groups;
 }
 
 std::vector<std::vector<Index>> screen_flats(const Job& job, const Probe& flats, const Scan& scan,

@@ -1,10 +1,21 @@
-// Which flats and darks belong together.
+// Which flats belong together, and what the screening of darks shares with that.
 #pragma once
 
 #include "core/job.hpp"
 #include "etendue/neutron.hpp"
 
 namespace etendue::neutron {
+
+/// A frame that is left out differs by so many deviations at least.
+inline constexpr double kStraySigmas = 8;
+
+using Frames = std::vector<Index>;
+
+std::vector<double> picked_from(const std::vector<double>& values, const Frames& frames);
+
+/// Takes out the frames that are `odd`, and names them. It leaves `frames` alone if all are.
+void leave_out_if(const Job& job, Frames& frames, const Scan& scan, std::string_view role,
+                  std::string_view cause, const std::function<bool(Index)>& odd);
 
 /// For a message: the frame's name if the scan has names, or else as in "flat 3".
 std::string frame_name(const Scan& scan, Index frame, std::string_view role);
@@ -20,16 +31,6 @@ struct Probe {
   std::vector<std::vector<float>> frames;
   std::vector<double> levels;  ///< Their means, with hits cut down. NaN for a frame of no values.
 };
-
-/// The darks that belong. Warns of the others. `flat_level` is that of the brightest flat, and
-/// `flat_time` the flats' exposure.
-std::vector<Index> screen_darks(const Job& job, const Probe& darks, const Scan& scan,
-                                double flat_level, std::optional<double> flat_time);
-
-/// Those `frames`, which are in order, by rising exposure. A time of 0 may also be an unknown one,
-/// so such frames count only if they are clearly the faintest, as a bias is.
-std::vector<std::vector<Index>> darks_by_exposure(std::vector<Index> frames, const Probe& darks,
-                                                  const Scan& scan);
 
 /// The flats that belong, in the groups in which they were taken. Warns of the others. `scales`
 /// bring them to one exposure, and `measured` says that a dose rectangle will make up for drift.
