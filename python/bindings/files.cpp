@@ -1,6 +1,5 @@
 // Files, files in memory, and headers.
 #include <fmt/format.h>
-
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>

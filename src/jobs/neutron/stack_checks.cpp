@@ -138,8 +138,8 @@ void require_common_time(const std::vector<double>& samples, const std::vector<d
   const auto [least, most] = std::ranges::minmax(samples.empty() ? flats : samples);
   if (least >= (1 - neutron::kSameExposure) * most) return;
   throw DataError(fmt::format(
-      "the {} have no exposure time, and those of the {} run from {:g} to {:g}: give "
-      "--dose-roi",
+      "the {} have no exposure time, and those of the {} run from {:g} to {:g}: "
+      "give --dose-roi",
       samples.empty() ? "samples" : "flats", samples.empty() ? "flats" : "samples", least, most));
 }
 
