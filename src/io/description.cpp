@@ -265,6 +265,13 @@ std::optional<double> io::metres_in(std::string_view unit) {
   return found == lengths.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<double> io::seconds_in(std::string_view unit) {
+  static const std::map<std::string_view, double> times = {
+      {"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+  const auto found = times.find(unit);
+  return found == times.end() ? std::nullopt : std::optional(found->second);
+}
+
 void io::set_angles(Header& header, const std::optional<AngleConvention>& angles) {
   for (const char* keyword : {"ANGZERO", "ANGTURN"}) header.erase(keyword);
   if (!angles) return;

@@ -24,6 +24,9 @@ std::string physical_unit(std::string_view unit);
 /// Empty unless that standard unit is a length.
 std::optional<double> metres_in(std::string_view unit);
 
+/// Empty unless it is a time.
+std::optional<double> seconds_in(std::string_view unit);
+
 /// How many entries those lists have. A scan that is cropped to one row keeps one for each frame.
 Index listed_frames(const Axes& axes);
 

@@ -1,11 +1,14 @@
 #include "io/observation.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <chrono>
 
 #include "core/text.hpp"
 #include "core/words.hpp"
 #include "io/card.hpp"
+#include "io/description.hpp"
 
 namespace etendue::io {
 namespace {
@@ -13,6 +16,7 @@ namespace {
 constexpr double kJulianDateOfMjdZero = 2400000.5;
 constexpr double kMjdOfUnixEpoch = 40587;
 constexpr double kMjdOfEarliestPlates = 5000;
+constexpr double kSecondsInDay = 86400;
 
 constexpr std::string_view kMjdCards = "MJD-OBS MJD-BEG MJD_OBS OBSMJD MJD EXPSTART";
 constexpr std::string_view kDateCards = "DATE-OBS DATE-BEG DATE_OBS DATE-AVG";
@@ -62,16 +66,56 @@ double part_of_day(std::string_view text) {
 // The same from a card, which may also count hours or seconds.
 double time_under(const Header& header, std::string_view keyword) {
   constexpr double kHours = 24;
-  constexpr double kSeconds = 86400;
   const auto count = header.number(keyword);
   if (!count) return part_of_day(text_under(header, keyword));
-  return *count < 0 || *count > kSeconds ? NAN : *count / (*count < kHours ? kHours : kSeconds);
+  if (*count < 0 || *count > kSecondsInDay) return NAN;
+  return *count / (*count < kHours ? kHours : kSecondsInDay);
+}
+
+double as_mjd(double date) {
+  return date > kJulianDateOfMjdZero ? date - kJulianDateOfMjdZero : date > 0 ? date : NAN;
 }
 
 // Either kind of date may stand under either kind of keyword.
 double mjd_under(const Header& header, std::string_view keyword) {
-  const double date = header.number(keyword).value_or(0);
-  return date > kJulianDateOfMjdZero ? date - kJulianDateOfMjdZero : date > 0 ? date : NAN;
+  return as_mjd(header.number(keyword).value_or(0));
+}
+
+// Where a WCS's time is 0 (FITS Standard 4.0, section 9.2.2). NaN if the header does not say.
+double epoch_of(const Header& header) {
+  for (const std::string stem : {"MJDREF", "JDREF"}) {
+    const double split = mjd_under(header, stem + "I") + header.number(stem + "F").value_or(0);
+    const double mjd = std::isnan(split) ? mjd_under(header, stem) : split;
+    if (mjd > 0) return mjd;
+  }
+  const std::string date = text_under(header, "DATEREF");
+  const std::size_t parting = date.find('T');
+  const double mjd = mjd_of_day(date.substr(0, parting)) +
+                     (parting == date.npos ? 0 : part_of_day(date.substr(parting + 1)));
+  return mjd > 0 ? mjd : NAN;
+}
+
+// At a place along an axis of time, which is numbered as in FITS. Empty without even steps.
+std::optional<Date> date_along(const Header& header, const Axis& axis, Index number, Index place) {
+  const auto keyword = [&](const char* stem) { return fmt::format("{}{}", stem, number); };
+  const std::string type = word_of(header, keyword("CTYPE"));
+  std::string unit = axis.unit;
+  if (unit.empty()) unit = physical_unit(text_under(header, "TIMEUNIT"));
+  if (unit.empty() && !type.empty()) unit = type == "mjd" ? "d" : "s";
+  const auto seconds = seconds_in(unit);
+  if (!axis.step || !seconds || type.find('-') != type.npos) return {};
+  const double days = *seconds / kSecondsInDay;
+  const double since_first = static_cast<double>(place) * *axis.step * days;
+  if (!type.empty()) {
+    const double first = header.number(keyword("CRVAL")).value_or(0) +
+                         (1 - header.number(keyword("CRPIX")).value_or(0)) * *axis.step;
+    if (const double epoch = epoch_of(header); epoch > 0)
+      return Date{epoch + first * days + since_first};
+    if (unit == "d" && first > kMjdOfEarliestPlates) return Date{as_mjd(first) + since_first};
+  }
+  Date date = date_of(header);
+  date.mjd += since_first;
+  return date;
 }
 
 // Each line has the cards of one kind of instrument's wheels. The first that a header has counts.
@@ -131,6 +175,21 @@ Date date_of(const Header& header) {
   if (std::isfinite(whole) || date.empty()) return {whole};
   return {day, std::isnan(day) ? "DATE-OBS is not as in 2020-05-31T18:00:00, so mjd is NaN"
                                : "the header gives no time of day, so mjd is that of midnight"};
+}
+
+Date date_of(const Header& header, const Description& stack, Index frame) {
+  if (const std::vector<double>& times = stack.frame_times; !times.empty()) {
+    Date date = date_of(header);
+    date.mjd += (times[frame] - times.front()) / kSecondsInDay;
+    return date;
+  }
+  const auto axis = std::ranges::find(stack.axes, "t", &Axis::name);
+  for (const FrameAxis& along : stack.frame_axes()) {
+    if (along.name != "t") continue;
+    if (auto date = date_along(header, *axis, stack.axes.end() - axis, along.place_of(frame)))
+      return *date;
+  }
+  return {NAN, "the header gives no time for each plane, so mjd is NaN"};
 }
 
 void forget_date(Header& header) {

@@ -15,6 +15,9 @@ struct Date {
 /// For a stack of several exposures, the mean of theirs if it is given.
 Date date_of(const Header& header);
 
+/// For one frame of a stack, from its list of times or its axis of time.
+Date date_of(const Header& header, const Description& stack, Index frame);
+
 /// Erases every card that `date_of` would heed.
 void forget_date(Header& header);
 

@@ -34,6 +34,7 @@ constexpr auto kUnits = std::to_array<Spellings>({
     {"ft", "ft foot feet"},
     {"min", "min mins minute minutes"},
     {"h", "hr hrs hour hours"},
+    {"d", "day days"},
 });
 
 // Lengths and times are one of each of these.

@@ -201,6 +201,41 @@ def test_a_date_without_its_time_is_pointed_out():
     assert found.table["mjd"][0] == 60000
 
 
+START = {"DATE-OBS": "2023-02-25T06:00:00"}
+HALF_DAYS = {"CTYPE3": "TIME", "CDELT3": 43200.0, "CRPIX3": 1.0}
+
+
+def dates_of_cube(cards):
+    cube = fits.PrimaryHDU(np.array([n.pixels for n in NIGHTS[:2]]), fits.Header(cards))
+    return etendue.lightcurve(cube, reference=template(), positions=[PLACE]).table["mjd"]
+
+
+@pytest.mark.parametrize(
+    "cards",
+    [
+        START | HALF_DAYS,
+        START | HALF_DAYS | {"MJDREF": 0.0, "CRVAL3": 1.7e9},
+        START | {"CTYPE3": "UTC", "CD3_3": 12.0, "CUNIT3": "h"},
+        START | {"CTYPE3": "TIME", "CDELT3": 720.0, "TIMEUNIT": "min"},
+        START | {"AXNAME3": "t", "AXLEN3": 2, "AXSTEP3": 12.0, "AXUNIT3": "h"},
+        START | {"FRMTIME": "100,43300"},
+        HALF_DAYS | {"MJDREF": 60000.0, "CRVAL3": 64800.0, "CRPIX3": 2.0},
+        HALF_DAYS | {"JDREFI": 2460000, "JDREFF": 0.75},
+        HALF_DAYS | {"DATEREF": "2023-02-25T06:00:00"},
+        {"CTYPE3": "MJD", "CDELT3": 0.5, "CRVAL3": 60000.25, "CRPIX3": 1.0},
+        {"CTYPE3": "TIME", "CUNIT3": "days", "CDELT3": 0.5, "CRVAL3": 2460000.25},
+    ],
+)
+def test_the_planes_of_a_cube_are_dated(cards):
+    assert_allclose(dates_of_cube(cards), [60000.25, 60000.75], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("cards", [{}, {"CTYPE3": "TIME"}, HALF_DAYS | {"CTYPE3": "TIME-TAB"}])
+def test_planes_without_times_are_pointed_out(cards):
+    with pytest.warns(UserWarning, match="no time for each plane"):
+        assert np.isnan(dates_of_cube(START | cards)).all()
+
+
 def test_one_pixel_at_full_scale_is_saturated():
     pixels = night(1, 1e6).pixels
     frames = [np.minimum(pixels * top / pixels.max(), 65535).astype("u2") for top in (6e4, 6.6e4)]

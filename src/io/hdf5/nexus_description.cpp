@@ -6,7 +6,6 @@
 #include <cfloat>
 #include <climits>
 #include <cmath>
-#include <map>
 #include <numbers>
 #include <numeric>
 
@@ -42,10 +41,8 @@ std::vector<double> times_factor(std::vector<double> values, double factor) {
 
 // Empty if the unit is not known.
 std::vector<double> in_seconds(const NexusField& field) {
-  static const std::map<std::string, double> seconds = {
-      {"", 1}, {"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"min", 60}, {"h", 3600}};
-  const auto found = seconds.find(field.unit);
-  return found == seconds.end() ? std::vector<double>() : times_factor(field.values, found->second);
+  const auto seconds = seconds_in(field.unit.empty() ? "s" : field.unit);
+  return seconds ? times_factor(field.values, *seconds) : std::vector<double>();
 }
 
 // Angles of no unit are so if they span pi or twice that, with or without the last step.

@@ -12,7 +12,6 @@
 #include "filters/exposure/pair.hpp"
 #include "io/exposure_cards.hpp"
 #include "io/formats.hpp"
-#include "io/observation.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/stack.hpp"
 
@@ -168,7 +167,6 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   std::vector<Frame> frames;
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
-  const std::vector<double> times = image->description().frame_times;
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
   frame.mask_part = mask_part_for(session_.mask_part(name, *image),
                                   parse_number<int>(part) ? image->part() : part);
@@ -179,12 +177,11 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
         fmt::format("of {} chips only {} is taken: --hdu chooses another", chips, image->part())};
   }
   for (; frame.plane < shape.frames; ++frame.plane) {
-    constexpr double kDay = 86400;
-    frame.mjd = io::date_of(frame.header).mjd;
+    frame.date = shape.frames > 1 ? io::date_of(frame.header, image->description(), frame.plane)
+                                  : io::date_of(frame.header);
     if (shape.frames > 1) {
       frame.name = fmt::format("{}[{}]", name, frame.plane);
       frame.filter = filter_of_plane(*image, frame.plane);
-      frame.mjd += times.empty() ? NAN : (times[frame.plane] - times.front()) / kDay;
     }
     frames.push_back(frame);
   }

@@ -6,6 +6,7 @@
 
 #include "etendue/star_field.hpp"
 #include "gpu/context.hpp"
+#include "io/observation.hpp"
 #include "jobs/command.hpp"
 
 namespace etendue::jobs {
@@ -18,7 +19,7 @@ struct Frame {
   Header header = {};
   Shape shape = {};
   std::string mask_part = {};  ///< In its own file, for --mask-hdu.
-  double mjd = NAN;
+  io::Date date = {};
   std::string filter = {};
   bool rows_run_upward = false;
 

@@ -79,8 +79,7 @@ class LightCurveCommand final : public Command {
         cutout_paths_.empty() ? nullptr : session.create(cutout_paths_.front());
 
     for (Frame& frame : list.frames()) {
-      if (const io::Date date = io::date_of(frame.header); !date.doubt.empty() && &frame != given)
-        frame.warnings.push_back(date.doubt);
+      if (!frame.date.doubt.empty() && &frame != given) frame.warnings.push_back(frame.date.doubt);
     }
     list.expect(static_cast<double>(list.usable().size()) *
                 ((positions ? 1 : 2) * kCostOfNight +
@@ -227,7 +226,7 @@ class LightCurveCommand final : public Command {
     CurveTable table;
     for (const Index place : listed) table.places.push_back(places[place]);
     for (const Frame& frame : list.frames()) {
-      table.epochs.push_back({frame.name, io::filter_of(frame.header), frame.mjd});
+      table.epochs.push_back({frame.name, io::filter_of(frame.header), frame.date.mjd});
       auto& points = table.curves.emplace_back();
       for (const Index place : listed) points.push_back(curves[list.number_of(frame)][place]);
     }

@@ -62,7 +62,7 @@ bool has_same_noise(const StarField& one, const StarField& other) {
 
 void leave_out_copies(FrameList& list) {
   const auto alike = [](const Frame* a, const Frame* b) {
-    return a != b && a->shape == b->shape && !(std::abs(a->mjd - b->mjd) > 0);
+    return a != b && a->shape == b->shape && !(std::abs(a->date.mjd - b->date.mjd) > 0);
   };
   const std::vector<Frame*> all = list.usable();
   std::vector<Frame*> suspects;
@@ -178,8 +178,8 @@ Header coadd_header(const FrameList& list, const Frame& grid, const CoaddSummary
   std::string filter;
   for (const auto& [number, used] : summary.frames) {
     const Frame& frame = list.frames()[number];
-    mjd += used.weight * frame.mjd;
-    earliest = std::fmin(earliest, frame.mjd);
+    mjd += used.weight * frame.date.mjd;
+    earliest = std::fmin(earliest, frame.date.mjd);
     if (const std::string own = io::filter_of(frame.header); !own.empty())
       filter = filter.empty() || filter == own ? own : "mixed";
     if (++listed > kMostListed) continue;
