@@ -171,17 +171,17 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   frame.mask_part = mask_part_for(session_.mask_part(name, *image),
                                   parse_number<int>(part) ? image->part() : part);
   frame.filter = io::filter_of(frame.header);
+  frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
   if (const std::size_t chips = part.empty() ? image->chips().size() : 0; chips > 0) {
     frame.warnings = {
         fmt::format("of {} chips only {} is taken: --hdu chooses another", chips, image->part())};
   }
   for (; frame.plane < shape.frames; ++frame.plane) {
-    frame.date = shape.frames > 1 ? io::date_of(frame.header, image->description(), frame.plane)
-                                  : io::date_of(frame.header);
     if (shape.frames > 1) {
       frame.name = fmt::format("{}[{}]", name, frame.plane);
       frame.filter = filter_of_plane(*image, frame.plane);
+      frame.date = io::date_of(frame.header, image->description(), frame.plane);
     }
     frames.push_back(frame);
   }

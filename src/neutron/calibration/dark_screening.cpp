@@ -9,8 +9,8 @@
 namespace etendue::neutron {
 namespace {
 
-constexpr double kLitDarkShare =
-    0.01;                             // Of the open beam: a dark that is left out differs by more.
+// A dark that is left out differs by more than this share of the open beam.
+constexpr double kLitDarkShare = 0.01;
 constexpr double kFaintDarks = 0.24;  // As a quantile: of up to four, the faintest.
 
 // The rows of zeros in a frame that has an offset in others, as when its readout broke off.

@@ -14,9 +14,8 @@
 namespace etendue::neutron {
 namespace {
 
-constexpr double kHitQuantile = 0.99;  // A level counts no pixel for more than this one.
-constexpr double kDriftShare =
-    0.05;  // A flat that is left out differs by this of the others' level,
+constexpr double kHitQuantile = 0.99;    // A level counts no pixel for more than this one.
+constexpr double kDriftShare = 0.05;     // A stray flat differs by this of the others' level,
 constexpr double kShadowShare = 0.1;     // or by this of their level in one cell.
 constexpr double kUnlitShare = 0.05;     // Of the brightest flat: below it there was no beam.
 constexpr double kBeamOffShare = 0.2;    // Of the usual one among the rest: nor was there much.

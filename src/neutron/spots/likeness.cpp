@@ -21,11 +21,10 @@ constexpr double kOddFactor = 3;
 // Hits are bright and cover little. Anything more means that the scene has changed.
 constexpr double kMostBright = 0.15;
 constexpr double kMostDark = 0.005;
-constexpr double kMostBroad = 0.005;    // Bright at both of a sample's pixels,
-constexpr double kBroadestHits = 1200;  // or so many pixels of a small frame,
-constexpr double kMostMovedIfBroad =
-    0.12;                             // if no more than this is darker than two of the others.
-constexpr float kMostNoiseRatio = 2;  // Along time, over that within the frame.
+constexpr double kMostBroad = 0.005;        // Bright at both of a sample's pixels,
+constexpr double kBroadestHits = 1200;      // or so many pixels of a small frame,
+constexpr double kMostMovedIfBroad = 0.12;  // if at most this is darker than two others.
+constexpr float kMostNoiseRatio = 2;        // Along time, over that within the frame.
 
 // A neighbour at the frame's level.
 struct Witness {
