@@ -113,8 +113,6 @@ class GpuSearch : public engine::Worker {
   Rows planes_;
 
  private:
-  static constexpr Index kPeaksPerTask = 256;
-
   void prepare_forms() {
     std::vector<float> weights;
     std::vector<std::int32_t> tables;
@@ -189,13 +187,7 @@ class GpuSearch : public engine::Worker {
                      {"forms", forms_}});
       forms = queue_.download<Form>(forms_, count);
     }
-    const std::vector<Peak> peaks = queue_.download<Peak>(peaks_, count);
-    queue_.job().parallel_for(ceil_div(count, kPeaksPerTask), [&](Index task, int /*worker*/) {
-      const Index first = task * kPeaksPerTask;
-      const Index own = std::min(kPeaksPerTask, count - first);
-      sieve_->add(0, rows_.first, std::span(peaks).subspan(first, own),
-                  forms.empty() ? std::span(forms) : std::span(forms).subspan(first, own));
-    });
+    sieve_->add(queue_.job(), rows_.first, queue_.download<Peak>(peaks_, count), forms);
     return true;
   }
 

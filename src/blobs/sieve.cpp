@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/math.hpp"
 #include "etendue/error.hpp"
 
 namespace etendue::spots {
@@ -206,10 +207,9 @@ std::optional<Blob> Sieve::judge(Blob blob, const Peak& peak, const Form& form) 
   return blob;
 }
 
-void Sieve::add(Index left, Index top, std::span<const Peak> peaks, std::span<const Form> forms) {
-  if (peaks.empty()) return;
+std::vector<Blob> Sieve::candidates_among(Index left, Index top, std::span<const Peak> peaks,
+                                          std::span<const Form> forms) const {
   std::vector<Blob> passed;
-  double strongest = 0;
   for (std::size_t i = 0; i < peaks.size(); ++i) {
     const Peak& peak = peaks[i];
     const Widths& widths = scales_[peak.scale].widths;
@@ -222,9 +222,31 @@ void Sieve::add(Index left, Index top, std::span<const Peak> peaks, std::span<co
                      .scale = peak.scale};
     if (const std::optional<Blob> blob = judge(place, peak, forms.empty() ? Form{} : forms[i])) {
       passed.push_back(*blob);
-      strongest = std::max(strongest, std::abs(blob->response));
     }
   }
+  return passed;
+}
+
+void Sieve::add(Index left, Index top, std::span<const Peak> peaks, std::span<const Form> forms) {
+  if (!peaks.empty()) keep(candidates_among(left, top, peaks, forms));
+}
+
+// Threads that met at the mutex would sleep for longer than they had worked.
+void Sieve::add(const Job& job, Index top, std::span<const Peak> peaks,
+                std::span<const Form> forms) {
+  constexpr Index kPeaksPerTask = 64;
+  std::vector<std::vector<Blob>> parts(ceil_div(std::ssize(peaks), kPeaksPerTask));
+  job.parallel_for(std::ssize(parts), [&](Index task, int /*worker*/) {
+    const auto [first, count] = Rows{task * kPeaksPerTask, kPeaksPerTask}.grown(0, std::ssize(peaks));
+    parts[task] = candidates_among(0, top, peaks.subspan(first, count),
+                                   forms.empty() ? forms : forms.subspan(first, count));
+  });
+  for (const std::vector<Blob>& passed : parts) keep(passed);
+}
+
+void Sieve::keep(std::span<const Blob> passed) {
+  double strongest = 0;
+  for (const Blob& blob : passed) strongest = std::max(strongest, std::abs(blob.response));
   const std::lock_guard lock(mutex_);
   strongest_ = std::max<double>(strongest_, strongest);
   if (std::ssize(blobs_) + std::ssize(passed) > most_) drop_relatively_weak();

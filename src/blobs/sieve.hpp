@@ -36,6 +36,9 @@ class Sieve {
   /// The peaks' (0, 0) is this pixel of the frame. Each has a form, if shapes are tested.
   void add(Index left, Index top, std::span<const Peak> peaks, std::span<const Form> forms);
 
+  /// The same for many peaks of whole rows, on the job's threads.
+  void add(const Job& job, Index top, std::span<const Peak> peaks, std::span<const Form> forms);
+
   /// The candidates, in no order.
   std::vector<Blob> finish();
 
@@ -44,6 +47,9 @@ class Sieve {
   std::optional<Blob> judge(Blob blob, const Peak& peak, const Form& form) const;
   std::optional<double> weaker_part(const Blob& blob, const Peak& peak, const Form& form,
                                     const Offsets& offsets) const;
+  std::vector<Blob> candidates_among(Index left, Index top, std::span<const Peak> peaks,
+                                     std::span<const Form> forms) const;
+  void keep(std::span<const Blob> passed);
   bool within(const Blob& blob, Index border) const;
   void drop_relatively_weak();
 

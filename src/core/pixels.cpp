@@ -58,6 +58,11 @@ void convert(ConstAnyView from, AnyView to) {
                                     from.height, to.width, to.height));
   }
   if (from.width == 0) return;
+  if (from.type == to.type && from.width == 1) {  // A table's column.
+    return with_pixel_type(from.type, [&]<class T>(T) {
+      for (Index y = 0; y < from.height; ++y) std::memcpy(to.row(y), from.row(y), sizeof(T));
+    });
+  }
   if (from.type == to.type) {
     const Index bytes = from.width * size_of(from.type);
     for (Index y = 0; y < from.height; ++y) std::memcpy(to.row(y), from.row(y), bytes);

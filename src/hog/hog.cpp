@@ -67,6 +67,8 @@ Device find_statistics(const Setup& setup, Tally& tally, Presumption* presumptio
     tally.add_plain(setup, pass, totals);
     if (setup.plan.monte_carlo()) run_monte_carlo(passes, {pass.sides}, tally);
   }
+  // The kernels vouch only for the pixels that they use.
+  if (presumption) presumption->ordinary &= tally.used_all();
   return passes.device();
 }
 
@@ -166,12 +168,6 @@ class MendedInputs {
   std::array<std::optional<filters::Mended>, 3> maps_;
 };
 
-// The kernels vouch only for the pixels that they use.
-bool drops_nothing(const HogResult& result, const Shape& shape) {
-  const auto& counts = std::ranges::find(result.statistics, "ngood", &HogStatistic::name)->values;
-  return std::ranges::min(counts) == static_cast<double>(shape.width * shape.height);
-}
-
 bool same_maps(const HogInputs& a, const HogInputs& b) {
   return a.first.image == b.first.image && a.second.image == b.second.image &&
          a.partner == b.partner;
@@ -211,7 +207,7 @@ HogResult hog(const HogInputs& inputs, const HogOutputs& outputs, const HogOptio
   Index empty = 0;
   Presumption found;
   HogResult result = compare(job, presumed, outputs, options, empty, presumes ? &found : nullptr);
-  if (found.ordinary && drops_nothing(result, shape)) mended.vouch();
+  if (found.ordinary) mended.vouch();
   const HogInputs sound = mended.as(&Mended::source);
   if (!same_maps(sound, presumed) || found.needs_offsets) {
     result = compare(job, sound, outputs, options, empty);

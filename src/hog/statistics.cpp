@@ -258,7 +258,11 @@ void Tally::add_plain(const Setup& setup, const Pass& pass, const Totals& totals
       std::ranges::transform(std::span(values).first(pairs.count),
                              &result_.statistics[k].values[place], kKinds.at(kinds_[k]).value);
     }
-    return std::ranges::count(std::span(values).first(pairs.count), 0, &Values::ngood);
+    const auto with_usable = [&](Index pixels) {
+      return std::ranges::count(std::span(values).first(pairs.count), pixels, &Values::ngood);
+    };
+    if (used_all_ && with_usable(plan_.width * plan_.height) < pairs.count) used_all_ = false;
+    return with_usable(0);
   };
   for_each_run(pass, [&](Rows pairs) {
     if (const Index empty = store(pairs); empty > 0) empty_pairs_ += empty;

@@ -34,6 +34,9 @@ class Tally {
   /// Pairs of channels in which no pixel was usable.
   Index empty_pairs() const { return empty_pairs_; }
 
+  /// Whether every pixel of every pair was usable.
+  bool used_all() const { return used_all_; }
+
  private:
   // A running mean and sum of squared deviations; for an angle, the sums of cosine and sine.
   struct Running {
@@ -54,6 +57,7 @@ class Tally {
   std::vector<int> kinds_;        // Of the result's first statistics.
   std::vector<Running> running_;  // [pair][statistic]
   std::atomic<Index> empty_pairs_ = 0;
+  std::atomic<bool> used_all_ = true;
 };
 
 }  // namespace etendue::gradients

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cmath>
+#include <map>
+#include <utility>
 
 #include "filters/exposure/exposure.hpp"
 #include "filters/robust.hpp"
@@ -49,24 +51,29 @@ bool spread_into_holes(CellMap& excess, const CellMap& found, const Most& most_a
     }
   };
   std::vector<float> noisy = found.values;
-  std::vector<Index> holes;
+  std::vector<Index> rim;  // The cells that became far noisier in the last step.
   for (Index i = 0; i < std::ssize(noisy); ++i) {
-    if (std::isnan(excess.values[i])) holes.push_back(i);
+    if (noisy[i] > kFarNoisier) rim.push_back(i);
   }
   bool any = false;
   for (int step = 0; step < kWidestHole; ++step) {
-    const std::vector<float> before = noisy;
-    std::erase_if(holes, [&](Index hole) {
+    std::map<Index, float> filled;
+    const auto try_to_fill = [&](Index cell) {
+      if (!std::isnan(excess.values[cell]) || filled.contains(cell)) return;
       std::array<float, 2> highest = {0, 0};
-      for_neighbours(hole, [&](Index other) {
-        highest[1] = std::max(highest[1], before[other]);
+      for_neighbours(cell, [&](Index other) {
+        highest[1] = std::max(highest[1], noisy[other]);
         if (highest[1] > highest[0]) std::swap(highest[0], highest[1]);
       });
-      const float taken = std::fmin(highest[1], most_at(hole));
-      if (!(taken > kFarNoisier)) return false;
-      noisy[hole] = excess.values[hole] = taken;
-      return any = true;
-    });
+      const float taken = std::fmin(highest[1], most_at(cell));
+      if (taken > kFarNoisier) filled[cell] = taken;
+    };
+    for (const Index cell : std::exchange(rim, {})) for_neighbours(cell, try_to_fill);
+    for (const auto& [cell, taken] : filled) {
+      noisy[cell] = excess.values[cell] = taken;
+      rim.push_back(cell);
+      any = true;
+    }
   }
   return any;
 }
