@@ -237,7 +237,8 @@ void Sieve::add(const Job& job, Index top, std::span<const Peak> peaks,
   constexpr Index kPeaksPerTask = 64;
   std::vector<std::vector<Blob>> parts(ceil_div(std::ssize(peaks), kPeaksPerTask));
   job.parallel_for(std::ssize(parts), [&](Index task, int /*worker*/) {
-    const auto [first, count] = Rows{task * kPeaksPerTask, kPeaksPerTask}.grown(0, std::ssize(peaks));
+    const auto [first, count] =
+        Rows{task * kPeaksPerTask, kPeaksPerTask}.grown(0, std::ssize(peaks));
     parts[task] = candidates_among(0, top, peaks.subspan(first, count),
                                    forms.empty() ? forms : forms.subspan(first, count));
   });

@@ -356,6 +356,31 @@ def test_a_sky_that_has_lost_its_noise_is_refused(spoil, cause):
     )
 
 
+DISGUISES = {
+    "slope": lambda x: x - np.linspace(1, 30, x.shape[1]),
+    "bilinear": lambda x: ndimage.shift(x, (0.3, 0.4), order=1, mode="nearest"),
+    "turned": lambda x: ndimage.rotate(x, 3, reshape=False, mode="reflect"),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
+@pytest.mark.parametrize("fwhm", [2.5, 4])
+def test_a_clipped_sky_is_known_without_its_equal_values(disguise, fwhm):
+    shape = (400, 430)
+    light = render(shape, stars(shape, 200), fwhm)
+    rng = np.random.default_rng(0)
+    pixels = rng.poisson(light + 500).astype(float)
+    for floor in 486, 500, 510:
+        with pytest.raises(etendue.DataError, match="clipped from below"):
+            etendue.coadd([disguise(np.maximum(pixels, floor))], gain=1)
+    crowd = ndimage.gaussian_filter(300 * rng.pareto(1.2, shape) * (rng.random(shape) < 0.1), 1.5)
+    hot = (rng.random(shape) < 0.02) * rng.exponential(300, shape)
+    warm = rng.lognormal(2, 1.2, shape)
+    counts = [20.0 * rng.poisson(light / 20 + sky) for sky in (0.3, 2)]
+    for lopsided in *(pixels + each for each in (crowd, hot, warm, crowd + hot)), *counts:
+        assert len(etendue.coadd([disguise(lopsided)], gain=1).frames) == 1
+
+
 @pytest.mark.filterwarnings("ignore:.*luminance")
 def test_colours_that_are_clipped_one_by_one_are_refused():
     planes = np.round((in_colour(0) - np.reshape([450, 800, 300], (3, 1, 1))) / 8)

@@ -13,6 +13,7 @@ namespace etendue::filters {
 namespace {
 
 constexpr Index kSkyPatchHalf = 14;
+constexpr double kLeastSkewness = 0.04;  // Of a sky that is confused, clipped or of few counts.
 
 struct PatchNoise {
   double deviation = NAN;
@@ -69,15 +70,12 @@ std::array<double, 3> fine_noises_of(const Job& job, std::span<const Cutout> pat
 }
 
 // Where stars leave no empty sky, their light passes for noise, though a difference has none of it.
-double without_confusion(const Job& job, std::span<const Cutout> patches, double noise,
-                         double skewness) {
-  constexpr double kConfusedSkewness = 0.04;
+double without_confusion(const Job& job, std::span<const Cutout> patches, double noise) {
   constexpr double kWhite = 0.92;   // Order 6 over order 4.
   constexpr double kLossPower = 4;  // Of that ratio: roughly what resampling has taken of order 2.
   constexpr double kLeastShare = 0.02;
   constexpr double kMostOfRounding = 0.45;  // It has 0.29 by itself.
   constexpr double kBluerThanWhite = 1.04;  // A box of 3 x 3 gives 1.07.
-  if (!(skewness > kConfusedSkewness)) return noise;
   const std::array orders = fine_noises_of(job, patches, noise);
   const double ratio = orders[2] / orders[1];
   // Smoothing has left only rounding at the finest scales, or the side lobes of a box.
@@ -131,7 +129,6 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
   if (exposure.measured) return *exposure.measured;
   const std::vector<Cutout> patches =
       cut(job, exposure, sky_grid(exposure.image.shape()), kSkyPatchHalf);
-  if (check == SkyCheck::linear) require_linear_sky(job, exposure, patches, name);
   std::vector<double> levels(patches.size());
   std::vector<double> noises(patches.size());
   std::vector<double> skews(patches.size());
@@ -153,8 +150,12 @@ ExposureModel measure_sky(const Job& job, const Exposure& exposure, std::string_
     if (noises[i] > 0)
       zeros.push_back(static_cast<double>(std::count(pixels.begin(), pixels.end(), 0.0F)));
   }
+  const double noise = median(noises);
+  const bool skewed = median(skews) > kLeastSkewness;
+  if (check == SkyCheck::linear)
+    require_linear_sky(job, exposure, patches, skewed ? std::optional(noise) : std::nullopt, name);
   ExposureModel model{.sky = median(levels),
-                      .noise = without_confusion(job, patches, median(noises), median(skews)),
+                      .noise = skewed ? without_confusion(job, patches, noise) : noise,
                       .zero_is_bad = median(zeros) == 0};
   if (std::isnan(model.noise)) {
     throw DataError(fmt::format("the {} image has too few usable pixels to show stars{}", name,

@@ -167,7 +167,7 @@ struct SkyVotes {
 }  // namespace
 
 void require_linear_sky(const Job& job, const Exposure& exposure, std::span<const Cutout> patches,
-                        std::string_view name) {
+                        std::optional<double> skewed_noise, std::string_view name) {
   constexpr std::size_t kMostJudged = 24;
   SkyVotes votes;
   for (std::size_t i = 0; i < patches.size(); i += patches.size() / kMostJudged + 1)
@@ -176,7 +176,11 @@ void require_linear_sky(const Job& job, const Exposure& exposure, std::span<cons
   const auto counts = votes.is_many(std::ssize(votes.piled))
                           ? has_shot_noise(job, exposure, votes.piled)
                           : std::nullopt;
-  if (counts.value_or(!votes.is_many(std::max(votes.clipped, votes.coarse())))) return;
+  const bool is_spoiled =
+      counts ? !*counts
+             : votes.is_many(std::max(votes.clipped, votes.coarse())) ||
+                   (skewed_noise && was_clipped(job, exposure, patches, *skewed_noise));
+  if (!is_spoiled) return;
   throw DataError(fmt::format(
       "the {} image's sky is {}, which makes fluxes wrong: use the image from before that, or give "
       "--missing none to go on{}",

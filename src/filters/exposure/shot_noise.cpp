@@ -23,6 +23,7 @@ struct Roughness {
       const double value = patch.about(x + dx, y + dy) - floor;
       difference += weight * value;
       light += weight * weight * value;
+      mean += value / std::pow(kFourthDifference.size(), 2);
       peak = std::max(peak, value);
     });
     roughness = difference * difference;
@@ -30,7 +31,8 @@ struct Roughness {
 
   double roughness = 0;
   double light = 0;
-  double peak = 0;
+  double mean = 0;
+  double peak = -INFINITY;
 };
 
 // Those on sources, where 3 x 3 pixels are above the patch's least value, or else the others.
@@ -67,11 +69,136 @@ double count_size_in(std::span<const Cutout> sky) {
   return size_below(kMostCountsOnSky * size_below(INFINITY));
 }
 
+// Enough of them to hold some stars, like those of the `sky`.
+std::vector<Cutout> many_patches(const Job& job, const Exposure& exposure,
+                                 std::span<const Cutout> sky) {
+  constexpr Index kMostAcross = 48;
+  const Index half = sky.front().half();
+  const Index step = 2 * (half - Roughness::kReach) + 1;
+  return cut(job, exposure, sky_grid(exposure.image.shape(), step, kMostAcross), half);
+}
+
+// In the darker half of a patch, how far each pixel lies above a ring about it.
+std::vector<float> excesses_where_dark(const Cutout& patch) {
+  constexpr Index kOuter = 3;
+  constexpr float kRingPixels = 40;
+  std::vector<float> rings;
+  std::vector<float> excesses;
+  for_square(patch.half() - kOuter, [&](Index x, Index y) {
+    float sum = 0;
+    for_square(kOuter, [&](Index dx, Index dy) {
+      if (std::max(std::abs(dx), std::abs(dy)) > 1) sum += patch.about(x + dx, y + dy);
+    });
+    rings.push_back(sum / kRingPixels);
+    excesses.push_back(patch.about(x, y) - rings.back());
+  });
+  const double middle = median(rings);
+  for (std::size_t i = 0; i < rings.size(); ++i)
+    excesses[i] = rings[i] < middle ? excesses[i] : NAN;
+  return excesses;
+}
+
+// Hot pixels too make the bright places of a sky rough, but they leave its noise a tail below.
+bool lacks_lower_tail(const Job& job, std::span<const Cutout> sky) {
+  constexpr std::array kParts = {0.015, 0.16, 0.5};
+  constexpr double kShort = 0.86;  // Of the first range, over the second. A Gaussian has 1.18.
+  std::vector<double> ratios(sky.size());
+  job.parallel_for(std::ssize(sky), [&](Index i, int /*worker*/) {
+    const std::vector<float> excesses = excesses_where_dark(sky[i]);
+    const auto at = [&](int part) { return quantile(excesses, kParts.at(part)); };
+    ratios[i] = (at(1) - at(0)) / (at(2) - at(1));
+  });
+  return median(std::move(ratios)) < kShort;
+}
+
+// How roughness goes with the level, in units of what they are where a patch is rather dark.
+struct Trend {
+  Trend() = default;
+  Trend(const Cutout& patch, double noise) {
+    constexpr double kDarkest = 0.08;
+    constexpr double kRatherDark = 0.35;
+    constexpr double kLeastHeight = 6;  // Of a star, in noises.
+    constexpr double kMostPeak = 70;    // In brighter or sharper ones, the shape outweighs noise.
+    constexpr double kMostSharpness = 5;
+    constexpr double kMedianOverMean = 0.845;  // Of the size of Gaussian noise.
+    std::vector<Roughness> places;
+    for_square(patch.half() - Roughness::kReach,
+               [&](Index x, Index y) { places.emplace_back(patch, x, y, patch.about(0, 0)); });
+    if (std::ranges::any_of(places, [](const Roughness& at) { return std::isnan(at.mean); }))
+      return;
+    std::ranges::sort(places, {}, &Roughness::mean);
+    const auto level_and_size = [&](double from, double to) {
+      const auto rank = [&](double part) { return static_cast<Index>(part * std::ssize(places)); };
+      const Index count = rank(to) - rank(from);
+      std::pair<double, double> means;
+      for (const Roughness& at : std::span(places).subspan(rank(from), count))
+        means = {means.first + at.mean / count, means.second + std::sqrt(at.roughness) / count};
+      return means;
+    };
+    const auto [least_level, least_size] = level_and_size(0, kDarkest);
+    const auto [level, size] = level_and_size(kDarkest, kRatherDark);
+    fall = 1 - std::pow(least_size / size, 2);
+    depth = level - least_level;
+    for (const Roughness& at : places) {
+      const double height = at.mean - level;
+      if (height < kLeastHeight * noise ||
+          at.peak - level > std::min(kMostPeak * noise, kMostSharpness * height))
+        continue;
+      star_heights.push_back(height);
+      star_roughnesses.push_back(at.roughness / std::pow(kMedianOverMean * size, 2));
+    }
+  }
+
+  double fall = NAN;   // Of the roughness, to the darkest places,
+  double depth = NAN;  // which are so much lower.
+  std::vector<double> star_heights;
+  std::vector<double> star_roughnesses;
+};
+
+std::vector<Trend> trends_of(const Job& job, std::span<const Cutout> patches, double noise) {
+  std::vector<Trend> trends(patches.size());
+  job.parallel_for(std::ssize(patches),
+                   [&](Index i, int /*worker*/) { trends[i] = Trend(patches[i], noise); });
+  std::erase_if(trends, [](const Trend& trend) { return !std::isfinite(trend.fall); });
+  return trends;
+}
+
 }  // namespace
+
+bool was_clipped(const Job& job, const Exposure& exposure, std::span<const Cutout> sky,
+                 double noise) {
+  constexpr double kLeastFall = 0.12;  // With a fifth of it clipped, it is about 0.18.
+  // For each noise of depth. So much is clipped then that resampling's rings make a lower tail.
+  constexpr double kSteepFall = 2.2;
+  constexpr double kMedianError = 1.25;
+  constexpr double kScatter = 3.5;   // Of a median of roughnesses, allowing for their overlap.
+  constexpr double kOfCounts = 0.6;  // They have about 1, and a clipped sky 0.1 to 0.3.
+  constexpr Index kFewestPatches = 12;
+  std::vector<double> falls;
+  std::vector<double> depths;
+  for (const Trend& trend : trends_of(job, sky, noise)) {
+    falls.push_back(trend.fall);
+    depths.push_back(trend.depth);
+  }
+  const double fall = median(falls);
+  const double error = kMedianError * robust_sigma(falls, fall) / std::sqrt(falls.size());
+  if (std::ssize(falls) < kFewestPatches || fall - error < kLeastFall) return false;
+  const double slope = (fall - error) / median(std::move(depths));
+  if (slope * noise < kSteepFall && !lacks_lower_tail(job, sky)) return false;
+
+  std::vector<double> heights;
+  std::vector<double> roughnesses;
+  for (const Trend& trend : trends_of(job, many_patches(job, exposure, sky), noise)) {
+    std::ranges::copy(trend.star_heights, std::back_inserter(heights));
+    std::ranges::copy(trend.star_roughnesses, std::back_inserter(roughnesses));
+  }
+  const double of_counts = 1 + slope * median(heights);
+  const double doubt = std::exp(2 * kScatter / std::sqrt(heights.size()));
+  return median(std::move(roughnesses)) * doubt < kOfCounts * of_counts;
+}
 
 std::optional<bool> has_shot_noise(const Job& job, const Exposure& exposure,
                                    std::span<const Cutout> sky) {
-  constexpr Index kMostPatchesAcross = 48;
   constexpr double kLeastCounts = 4;
   constexpr double kMostCounts = 20;  // In brighter stars, the shape outweighs the noise.
   constexpr double kMostRatio = 4;    // Two deviations, which takes this share of the mean:
@@ -82,10 +209,7 @@ std::optional<bool> has_shot_noise(const Job& job, const Exposure& exposure,
   constexpr double kMostOfOthers = 0.6;
 
   const double size = count_size_in(sky);
-  const Index half = sky.front().half();
-  const std::vector<Pixel> places =
-      sky_grid(exposure.image.shape(), 2 * (half - Roughness::kReach) + 1, kMostPatchesAcross);
-  const std::vector<Cutout> patches = cut(job, exposure, places, half);
+  const std::vector<Cutout> patches = many_patches(job, exposure, sky);
   std::vector<double> sums(patches.size());
   std::vector<double> counts(patches.size());
   job.parallel_for(std::ssize(patches), [&](Index i, int /*worker*/) {
