@@ -25,6 +25,8 @@ class ImagePart(NamedTuple):
     name: str
     cards: str
     array: Any
+    number: int = 0
+    """Of its HDU, if others that are no images may come before."""
 
 
 class TablePart(NamedTuple):
@@ -94,7 +96,9 @@ def _parts_of(value: Any, name: str) -> Parts:
         primary = cards_of(hdus[0].header) if len(hdus) > 1 else ""
         tables = _lookup_tables(hdus[1:])
         images: Parts = [
-            _hdu_part(hdu, primary, tables) for hdu in hdus if hdu.is_image and hdu.shape
+            _hdu_part(hdu, primary, tables)._replace(number=number)
+            for number, hdu in enumerate(hdus)
+            if hdu.is_image and hdu.shape
         ]
         if not images:
             raise ValueError(f"{name} holds no image")
@@ -128,6 +132,17 @@ def _shape_of(array: Any) -> tuple[int, ...]:
     return tuple(array.shape if hasattr(array, "shape") else np.shape(array))
 
 
+def _at_their_numbers(parts: Parts) -> Parts:
+    """With an empty table for each HDU that was left out. A lone image is taken by any number."""
+    if len(parts) == 1:
+        return parts
+    spaced: Parts = []
+    for part in parts:
+        gap = part.number - len(spaced) if isinstance(part, ImagePart) else 0
+        spaced += [TablePart("", "", {}, [])] * gap + [part]
+    return spaced
+
+
 def memory_file(
     parts: Parts,
     label: str = "image",
@@ -140,7 +155,7 @@ def memory_file(
     The frames of a `stack` may be one pixel high or wide.
     """
     file = _native.MemoryFile()
-    for part in parts:
+    for part in _at_their_numbers(parts):
         if isinstance(part, TablePart):
             columns = [
                 _column(*each) for each in zip(part.columns.items(), part.units, strict=True)

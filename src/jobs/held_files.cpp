@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "core/pixels.hpp"
-#include "core/text.hpp"
 #include "gpu/resident.hpp"
 #include "io/fits/chips.hpp"
 #include "io/raster.hpp"
@@ -159,9 +158,8 @@ std::string HeldFiles::part_of(const std::string& name, const std::string& other
 std::unique_ptr<ImageFile> HeldFiles::open(const std::string& name, const std::string& part) const {
   const MemoryFile& file = std::get<MemoryFile>(inputs_.at(name)->file);
   const std::vector<io::FitsHdu> hdus = hdus_of(file);
-  const auto found = std::ranges::find_if(hdus, [&](const io::FitsHdu& hdu) {
-    return part.empty() || (!parse_number<int>(part) && hdu.is_called(part));
-  });
+  const auto found = std::ranges::find_if(
+      hdus, [&](const io::FitsHdu& hdu) { return part.empty() || hdu.is_called(part); });
   if (found == hdus.end()) throw FileError(fmt::format("{} has no image called '{}'", name, part));
   const auto& image = std::get<ImagePart>(file.parts[found->index]);
   if (!image.pixels || (image.pixels->shape() != io::shape_of(image.axes) &&
@@ -169,7 +167,7 @@ std::unique_ptr<ImageFile> HeldFiles::open(const std::string& name, const std::s
     throw ArgumentError(fmt::format("the pixels of {} do not have its axes", name));
   }
   std::vector<std::string> chips = io::chips_like(*found, hdus);
-  if (chips.size() < 2 || image.name.empty()) chips.clear();
+  if (chips.size() < 2 || (image.name.empty() && found->index == 0)) chips.clear();
   return std::make_unique<HeldImage>(image, std::move(chips));
 }
 

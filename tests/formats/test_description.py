@@ -226,3 +226,12 @@ def test_lengths_that_cannot_be_used(cli, tmp_path):
         save_heights(tmp_path / "a.h5", np.arange(40) ** power, unit)
         assert flag in cli("curvature", "a.h5", status=1).stderr
         cli("curvature", "a.h5", flag, 1, "-f")
+
+
+@pytest.mark.parametrize("unit", ["ns", "µs", "d"])
+def test_ome_keeps_any_unit_of_time(cli, tmp_path, unit):
+    metadata = SOURCES["ome"]["metadata"] | {"TimeIncrementUnit": unit}
+    tifffile.imwrite(tmp_path / "a.tif", STACK, ome=True, metadata=metadata)
+    with tifffile.TiffFile(through(cli, tmp_path, "a.tif", "b.fits", "c.ome.tif")) as file:
+        found = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+    assert (found["TimeIncrement"], found["TimeIncrementUnit"]) == (20, unit)

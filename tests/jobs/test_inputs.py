@@ -71,6 +71,16 @@ def test_open_tells_of_a_file_and_each_input_has_its_own_part():
     assert_array_equal(etendue.curvature("a.fits", hdu="B"), etendue.curvature(two))
 
 
+def test_hdus_in_memory_have_the_numbers_that_they_have_in_a_file():
+    one, two = clouds(0, (2, 50, 60)).astype(np.float32)
+    hdus = fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(one), fits.BinTableHDU()])
+    hdus.append(fits.ImageHDU(two))
+    for number, image in (1, one), (3, two):
+        assert_array_equal(etendue.curvature(hdus, hdu=number), etendue.curvature(image))
+    with pytest.raises(OSError, match="no image called '2'"):
+        etendue.curvature(hdus, hdu=2)
+
+
 @pytest.mark.parametrize("lazy", [False, True])
 def test_juvelas_empty_pixels_are_no_angles(cli, lazy):
     image = clouds(3, (90, 100)).astype(np.float32)

@@ -154,9 +154,10 @@ Axis ome_axis(std::string_view pixels, char letter, Index length) {
 }
 
 std::string step_attributes(char letter, const Axis& axis) {
-  const bool time = axis.unit == "s" || axis.unit == "ms" || axis.unit == "min" || axis.unit == "h";
-  if (!axis.step || letter == 'C' || (letter == 'T' ? !time : !metres_in(axis.unit))) return {};
+  const auto size = letter == 'T' ? seconds_in(axis.unit) : metres_in(axis.unit);
+  if (!axis.step || letter == 'C' || !size) return {};
   const std::string unit = axis.unit == "um"         ? "&#181;m"
+                           : axis.unit == "us"       ? "&#181;s"
                            : axis.unit == "Angstrom" ? "&#197;"
                                                      : axis.unit;
   return fmt::format(R"( {0}="{1}" {0}Unit="{2}")", step_attribute(letter), std::abs(*axis.step),
