@@ -2,12 +2,13 @@
 #include <fmt/format.h>
 
 #include <mutex>
+#include <ranges>
 #include <utility>
 
 #include "coadd/combine.hpp"
 #include "coadd/options.hpp"
 #include "coadd/sky.hpp"
-#include "coadd/sum_ratio.hpp"
+#include "coadd/smoothed_noise.hpp"
 #include "core/adapters/frame_sink.hpp"
 #include "core/adapters/scaled_source.hpp"
 #include "core/sinks.hpp"
@@ -79,10 +80,12 @@ struct Coadder::State {
     std::optional<double> gain_of_sums;  // Likewise.
     double known_sum_ratio = 1;
     bool smoothed = false;
+    double own_noise = frame.noise;  // As the frame alone shows it, which may include stars.
     Index slot = 0;
 
+    // A gain that was not given comes from the frame's noise.
     double gain_of_pixels(double sum_ratio) const {
-      return gain_of_sums ? *gain_of_sums * sum_ratio : gain;
+      return gain_of_sums ? *gain_of_sums * sum_ratio : gain * std::pow(own_noise / frame.noise, 2);
     }
   };
 
@@ -105,15 +108,17 @@ struct Coadder::State {
             .gain = stacked.gain / stacked.frame.scale};
   }
 
-  // Frames of like seeing are measured in twos, so that their stars cancel.
-  double measure_sum_ratio() {
-    constexpr Index kMostPairs = 4;
+  // Frames of like seeing are measured in twos, so that their stars cancel. A few pairs give the
+  // sum ratio, but if those show a crowd, every frame needs its own noise.
+  double measure_smoothed_noise() {
+    constexpr Index kFewPairs = 4;
     constexpr double kLeastMeasured = 1.2;
-    std::vector<const StackedFrame*> all;
+    std::vector<StackedFrame*> all;
     std::vector<double> known;
-    for (const auto& [number, stacked] : frames) {
+    for (auto& [number, stacked] : frames) {
       all.push_back(&stacked);
       known.push_back(stacked.known_sum_ratio);
+      stacked.frame.noise = stacked.own_noise;
     }
     const double stated = filters::median(std::move(known));
     if (2 * std::ranges::count(all, true, &StackedFrame::smoothed) < std::ssize(all)) return stated;
@@ -121,16 +126,26 @@ struct Coadder::State {
     Execution alone;
     alone.threads = 1;
     const Job job(alone);
-    std::vector<double> ratios;
-    for (Index i = 1; i < std::ssize(all); i += ceil_div(std::ssize(all) - 1, kMostPairs)) {
+    std::map<Index, double> ratios;
+    bool crowded = false;
+    const auto measure = [&](Index i) {
+      if (ratios.contains(i)) return;
       const auto aligned = [](const Source& slot, const StackedFrame& of) {
-        return coaddition::AlignedFrame{slot, of.sky, of.frame.scale, of.frame.noise};
+        return coaddition::AlignedFrame{slot, of.sky, of.frame.scale, of.own_noise};
       };
-      ratios.push_back(
-          coaddition::sum_ratio_of(job, aligned(StackSlot(stack, all[i - 1]->slot), *all[i - 1]),
-                                   aligned(StackSlot(stack, all[i]->slot), *all[i])));
-    }
-    const double measured = filters::median(std::move(ratios));
+      const auto [most, ratio] = coaddition::smoothed_noise_of(
+          job, aligned(StackSlot(stack, all[i - 1]->slot), *all[i - 1]),
+          aligned(StackSlot(stack, all[i]->slot), *all[i]));
+      for (StackedFrame* each : {all[i - 1], all[i]})
+        each->frame.noise = std::min(each->frame.noise, most);
+      crowded |= std::isfinite(most);
+      ratios[i] = ratio;
+    };
+    const Index count = std::ssize(all);
+    for (Index i = 1; i < count; i += ceil_div(count - 1, kFewPairs)) measure(i);
+    for (Index i = 1; crowded && i <= count; i += 2) measure(std::min(i, count - 1));
+    const auto values = std::views::values(ratios);
+    const double measured = filters::median(std::vector(values.begin(), values.end()));
     return measured > std::max(stated, kLeastMeasured) ? measured : stated;
   }
 
@@ -270,16 +285,16 @@ void Coadder::add(Index number, const Exposure& frame, const StarField& field,
 CoaddSummary Coadder::summary() const {
   const auto& frames = state_->frames;
   if (frames.empty()) throw DataError("there is no frame to coadd");
+  CoaddSummary summary;
+  {
+    const std::lock_guard lock(state_->mutex);
+    if (!state_->sum_ratio) state_->sum_ratio = state_->measure_smoothed_noise();
+    summary.sum_ratio = *state_->sum_ratio;
+  }
   const double unit = frames.begin()->second.frame.noise;
   const auto merit = [unit](const CoaddFrame& f) { return std::pow(f.noise / unit * f.fwhm, -2); };
   double total = 0;
   for (const auto& [number, stacked] : frames) total += merit(stacked.frame);
-  CoaddSummary summary;
-  {
-    const std::lock_guard lock(state_->mutex);
-    if (!state_->sum_ratio) state_->sum_ratio = state_->measure_sum_ratio();
-    summary.sum_ratio = *state_->sum_ratio;
-  }
   ExposureModel& model = summary.model;
   double light = 0;
   double saturating = 0;

@@ -307,6 +307,20 @@ def test_the_variance_of_smoothed_frames_is_that_of_a_sum(store, count):
         assert scatter == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize("weights", [[0.5, 0.5], [0.25, 0.5, 0.25]])
+@pytest.mark.parametrize(
+    "widths", [(1.5, 1.55), (1.4, 1.8), np.linspace(1.4, 2, 11)], ids=["like", "unlike", "many"]
+)
+def test_a_smoothed_crowd_is_not_taken_for_noise(weights, widths):
+    rng = np.random.default_rng(0)
+    shape = (256, 270)
+    points = (rng.random(shape) < 0.06) * np.minimum(3000 / rng.random(shape), 1e6)
+    lights = [ndimage.gaussian_filter(points, width) + 300 for width in widths]
+    found = etendue.coadd([smoothed(weights)(light, rng) for light in lights])
+    truth = np.tensordot(found.frames["weight"] ** 2, lights, 1)
+    assert 0.7 < np.nanmedian(found.variance / truth) < 1.5
+
+
 @pytest.mark.parametrize(("weights", "ratio"), [([1], 1), ([0.1, 0.8, 0.1], 2.3)])
 def test_fringes_are_not_taken_for_smoothing(tmp_path, weights, ratio):
     shape = (400, 430)

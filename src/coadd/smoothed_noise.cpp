@@ -1,60 +1,29 @@
-#include "coadd/sum_ratio.hpp"
+#include "coadd/smoothed_noise.hpp"
 
 #include <array>
 #include <numbers>
 #include <numeric>
 
-#include "filters/algebra/polynomial.hpp"
-#include "filters/exposure/exposure.hpp"
 #include "filters/robust.hpp"
 
 namespace etendue::coaddition {
 namespace {
 
-using filters::Cutout;
 using filters::for_square;
 
-constexpr Index kRipplePatchHalf = 15;
-
-// Less its sky, in units of `noise`.
-std::vector<Cutout> patches_of(const Job& job, const AlignedFrame& frame, double noise) {
-  const Shape shape = frame.image.shape();
-  const std::vector<filters::Pixel> places = filters::sky_grid(shape);
-  std::vector<Cutout> patches = filters::cut(job, {frame.image}, places, kRipplePatchHalf);
-  const filters::UnitAxis across(shape.width);
-  const filters::UnitAxis down(shape.height);
-  for (std::size_t i = 0; i < places.size(); ++i) {
-    for_square(kRipplePatchHalf, [&](Index x, Index y) {
-      const double sky = filters::evaluate(
-          frame.sky, filters::terms_at(across(places[i].x + x), down(places[i].y + y)));
-      float& pixel = patches[i].about(x, y);
-      pixel = static_cast<float>((pixel - sky) / (frame.scale * noise));
+// Of the blank pixels, by second differences two apart, as a frame's own is measured.
+double deviation_of(std::span<const DifferencePatch> patches) {
+  constexpr float kBlank = 0.5;
+  constexpr double kWhiteResponse = 6;
+  std::vector<float> differences;
+  for (const auto& [pixels, blankness] : patches) {
+    for_square(pixels.half() - 2, [&, &of = pixels, &blank = blankness](Index x, Index y) {
+      if (std::min({blank.about(x - 2, y), blank.about(x, y), blank.about(x + 2, y)}) < kBlank)
+        return;
+      differences.push_back(of.about(x - 2, y) + of.about(x + 2, y) - 2 * of.about(x, y));
     });
   }
-  return patches;
-}
-
-// 1 on blank sky, or on a crowd's darker half, and 0 on stars, hits and missing pixels. It falls
-// smoothly, as an edge would make ripples of its own.
-Cutout blankness_of(const Cutout& one, const Cutout& other) {
-  constexpr std::array kBlur = {1 / 16.0F, 4 / 16.0F, 6 / 16.0F, 4 / 16.0F, 1 / 16.0F};
-  constexpr Index kReach = 2;
-  constexpr double kSkyShare = 0.25;
-  constexpr double kLeastStar = 3;  // In deviations. The sum has a noise of its own.
-  Cutout light = Cutout::reaching(one.half() - kReach);
-  for_square(light.half(), [&](Index x, Index y) {
-    for_square(kReach, [&](Index dx, Index dy) {
-      light.about(x, y) += kBlur[dx + kReach] * kBlur[dy + kReach] *
-                           (one.about(x + dx, y + dy) + other.about(x + dx, y + dy));
-    });
-  });
-  const double sky = filters::quantile(light.pixels, kSkyShare);
-  const double star = std::max(kLeastStar, filters::median(light.pixels) - sky);
-  for (float& pixel : light.pixels) {
-    const double square = std::pow(std::fdim(pixel, sky) / star, 2);
-    pixel = std::isfinite(square) ? static_cast<float>(1 / (1 + square * square)) : 0;
-  }
-  return light;
+  return filters::clipped_deviation(std::move(differences)) / std::sqrt(kWhiteResponse);
 }
 
 // Ripples of a range of wavenumbers, in half waves across a patch.
@@ -69,12 +38,12 @@ struct Band {
 };
 
 // The cosine transform of a difference's blank part. It takes little from what is smooth.
-void add_ripples(const Cutout& one, const Cutout& other, std::span<Band> bands) {
+void add_ripples(const DifferencePatch& patch, std::span<Band> bands) {
   constexpr double kLeastBlank = 0.25;
-  const Cutout blank = blankness_of(one, other);
+  const filters::Cutout& blank = patch.blankness;
   const auto weighted = [&](Index x, Index y, double level) {
     const double weight = blank.about(x, y);
-    return weight > 0 ? weight * (one.about(x, y) - other.about(x, y) - level) : 0;
+    return weight > 0 ? weight * (patch.pixels.about(x, y) - level) : 0;
   };
   const double area =
       std::inner_product(blank.pixels.begin(), blank.pixels.end(), blank.pixels.begin(), 0.0);
@@ -114,23 +83,38 @@ double power_of_broadest(const Band& broad, const Band& fine) {
   return broad.power() * std::pow(broad.power() / fine.power(), reach);
 }
 
-}  // namespace
-
 // The broadest ripples themselves would have the fringes and clouds by which frames differ. Those
 // of 5 to 18 pixels tell best, but in a crowd they have what unlike seeing leaves of the stars.
 // Those of 3 to 5 pixels do not.
-double sum_ratio_of(const Job& job, const AlignedFrame& one, const AlignedFrame& other) {
+double sum_ratio_of(std::span<const DifferencePatch> patches) {
   constexpr std::size_t kFewestRipples = 96;
   constexpr double kMostOverFine = 1.5;
-  const double noise = std::hypot(one.noise, other.noise);
-  const std::vector<Cutout> ours = patches_of(job, one, noise);
-  const std::vector<Cutout> theirs = patches_of(job, other, noise);
   std::array bands = {Band{3, 6}, Band{6, 10}, Band{10, 14}, Band{14, 18}};
-  for (std::size_t i = 0; i < ours.size(); ++i) add_ripples(ours[i], theirs[i], bands);
+  for (const DifferencePatch& patch : patches) add_ripples(patch, bands);
   if (bands[0].ripples.size() < kFewestRipples) return NAN;
   const double usual = power_of_broadest(bands[0], bands[1]);
   const double fine = power_of_broadest(bands[2], bands[3]);
   return usual < kMostOverFine * fine ? usual : fine;
+}
+
+}  // namespace
+
+// With a lower noise, fewer pixels count as blank, so it is measured again.
+SmoothedNoise smoothed_noise_of(const Job& job, AlignedFrame one, AlignedFrame other) {
+  constexpr int kMostRounds = 3;
+  constexpr double kOfResampling = 0.85;  // The least that it leaves of such a deviation.
+  double most = INFINITY;
+  std::vector<DifferencePatch> patches = difference_of(job, one, other);
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double deviation = deviation_of(patches);
+    if (!(deviation > 0 && deviation < kOfResampling)) break;
+    // Stars only add, so the noisier frame gives up its excess first.
+    const double both = std::pow(deviation * std::hypot(one.noise, other.noise), 2);
+    most = std::sqrt(std::max(both / 2, both - std::pow(std::min(one.noise, other.noise), 2)));
+    for (AlignedFrame* frame : {&one, &other}) frame->noise = std::min(frame->noise, most);
+    patches = difference_of(job, one, other);
+  }
+  return {most, sum_ratio_of(patches)};
 }
 
 }  // namespace etendue::coaddition
