@@ -84,9 +84,6 @@ struct Description {
 
   /// Those with a name and several frames, slowest first.
   std::vector<FrameAxis> frame_axes() const;
-
-  /// For a plain stack of some of the frames.
-  Description of_frames(const std::vector<Index>& frames) const;
 };
 
 /// What the cards say of an array with these axes. Those that were written for other axes or

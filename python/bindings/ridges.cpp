@@ -12,8 +12,8 @@ std::vector<double> survey_ridges(const InputArray& image, const nb::dict& keywo
   const auto options = options_from<RidgeOptions>(keywords);
   const auto source = source_of(image);
   const nb::gil_scoped_release released;
-  return ridge::survey(Job(execution), *source, options, {own.at(0), own.at(1)},
-                       {own.at(2), own.at(3)});
+  return ridge::default_gammas(Job(execution), *source, options, {own.at(0), own.at(1)},
+                               {own.at(2), own.at(3)});
 }
 
 void map_ridges(const InputArray& image, const nb::dict& keywords, const Execution& execution,

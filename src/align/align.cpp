@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "align/landmarks.hpp"
 #include "align/match.hpp"
@@ -18,6 +17,7 @@
 #include "filters/exposure/pair.hpp"
 #include "filters/resampling/warp.hpp"
 #include "filters/stars/stars.hpp"
+#include "sky/units.hpp"
 
 namespace etendue {
 namespace {
@@ -67,7 +67,7 @@ Alignment match_landmarks(const Job& job, const Shape& shape, std::vector<Landma
       jacobian_at(result.to_reference,
                   {static_cast<double>(shape.width) / 2, static_cast<double>(shape.height) / 2});
   result.scale = std::sqrt(std::abs(jacobian.determinant()));
-  result.rotation = std::atan2(jacobian.along_x.y, jacobian.along_x.x) * 180 / std::numbers::pi;
+  result.rotation = std::atan2(jacobian.along_x.y, jacobian.along_x.x) / sky::kRadiansPerDegree;
   result.mirrored = jacobian.determinant() < 0;
   if (result.rms > kLargestUsualScatter * std::max(result.scale, 1.0)) {
     job.warn(fmt::format(
@@ -85,9 +85,9 @@ Alignment find_alignment(const Source& science, const Source& reference, const E
   const Job job(execution);
   require_single({science}, "science");
   require_single({reference}, "reference");
-  const Survey ours = survey(job, {science}, "science");
+  const Survey ours = find_landmarks(job, {science}, "science");
   return match_landmarks(job, science.shape(), ours.landmarks, reference.shape(),
-                         survey(job, {reference}, "reference").landmarks, guess);
+                         find_landmarks(job, {reference}, "reference").landmarks, guess);
 }
 
 Alignment find_alignment(const StarField& science, const StarField& reference,
@@ -171,8 +171,9 @@ AlignedReference::AlignedReference(const Exposure& science, const Exposure& refe
   require_single(reference, "reference");
   const Shape shape = science.image.shape();
   const MendedPair pair(job, science, reference, options.missing);
-  const Survey ours = survey(job, pair.science(), "science");
-  const Survey theirs = survey(job, pair.reference(), "reference", sky_check_for(options.missing));
+  const Survey ours = find_landmarks(job, pair.science(), "science");
+  const Survey theirs =
+      find_landmarks(job, pair.reference(), "reference", sky_check_for(options.missing));
   alignment_ =
       match_landmarks(job, shape, ours.landmarks, reference.image.shape(), theirs.landmarks, guess);
   // Its pixels are mended already.

@@ -92,7 +92,8 @@ std::vector<BrightStar> without_hot_pixels(const std::vector<BrightStar>& stars)
 
 }  // namespace
 
-Survey survey(const Job& job, const Exposure& exposure, std::string_view name, SkyCheck check) {
+Survey find_landmarks(const Job& job, const Exposure& exposure, std::string_view name,
+                      SkyCheck check) {
   Survey found{measure_sky(job, exposure, name, check), {}, {}};
   std::vector<Pixel> peaks;
   for (const Peak& peak : find_peaks(job, exposure, found.model)) peaks.push_back(peak.at);

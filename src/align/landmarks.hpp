@@ -18,10 +18,10 @@ struct Survey {
 };
 
 /// As for `measure_sky`.
-Survey survey(const Job& job, const Exposure& exposure, std::string_view name,
-              filters::SkyCheck check = filters::SkyCheck::none);
+Survey find_landmarks(const Job& job, const Exposure& exposure, std::string_view name,
+                      filters::SkyCheck check = filters::SkyCheck::none);
 
-/// Every pixel is searched, if the survey has met some.
+/// Every pixel is searched, if `find_landmarks` has met some.
 std::vector<HotPixel> hot_pixels_of(const Job& job, const Exposure& exposure, const Survey& found,
                                     double saturation);
 

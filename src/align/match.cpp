@@ -119,10 +119,11 @@ class Matcher {
 
   std::optional<Match> try_proposal(const Triangle& a, const Triangle& b,
                                     const std::vector<Point>& witnesses) {
+    constexpr double kMostScale = 10;  // Either way.
     ++proposals_;
     const double scale =
         distance(b.corners[1], b.corners[2]) / distance(a.corners[1], a.corners[2]);
-    if (scale < 0.1 || scale > 10) return std::nullopt;
+    if (scale < 1 / kMostScale || scale > kMostScale) return std::nullopt;
     std::array<Pair, 3> corners;
     for (int i = 0; i < 3; ++i) corners[i] = {a.corners[i], b.corners[i]};
     const bool mirrored = a.clockwise != b.clockwise;

@@ -63,7 +63,7 @@ StarField measure_stars(const Exposure& exposure, const FieldOptions& options,
   filters::Mended image(job, exposure.image, {options.missing});
   const Exposure own{image.source_for_cutouts(), exposure.mask, exposure.variance};
   const align::Survey found =
-      align::survey(job, own, "given", filters::sky_check_for(options.missing));
+      align::find_landmarks(job, own, "given", filters::sky_check_for(options.missing));
   StarField field{.shape = exposure.image.shape(),
                   .model = found.model,
                   .stars = {},

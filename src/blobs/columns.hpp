@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 
 namespace etendue {
 

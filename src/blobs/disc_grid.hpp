@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 
 namespace etendue::spots {
 

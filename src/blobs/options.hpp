@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/parameters.hpp"
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 
 namespace etendue {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 
 namespace etendue::spots {
 

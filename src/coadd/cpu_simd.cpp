@@ -3,6 +3,7 @@
 
 #include "coadd/combine.hpp"
 #include "core/math.hpp"
+#include "filters/sorting_network.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "coadd/cpu_simd.cpp"
@@ -35,27 +36,12 @@ struct FrameRow {
   }
 };
 
-// Batcher's merge exchange, for any count.
-std::vector<std::array<std::int32_t, 2>> sorting_network(std::int32_t count) {
-  std::vector<std::array<std::int32_t, 2>> pairs;
-  for (std::int32_t run = 1; run < count; run *= 2) {
-    for (std::int32_t gap = run; gap > 0; gap /= 2) {
-      for (std::int32_t j = gap % run; j + gap < count; j += 2 * gap) {
-        for (std::int32_t i = j; i < std::min(j + gap, count - gap); ++i) {
-          if (i / (2 * run) == (i + gap) / (2 * run)) pairs.push_back({i, i + gap});
-        }
-      }
-    }
-  }
-  return pairs;
-}
-
 class CpuCombiner final : public engine::Worker {
  public:
   CpuCombiner(const Combination& work, const engine::Site& site)
       : work_(work),
         width_(site.width),
-        network_(sorting_network(static_cast<std::int32_t>(work.terms.size()))),
+        network_(filters::sorting_network(static_cast<std::int32_t>(work.terms.size()))),
         frames_(work.terms.size()),
         rows_(work.terms.size()),
         sorted_(kLanes, std::ssize(work.terms)),
@@ -120,7 +106,7 @@ class CpuCombiner final : public engine::Worker {
         present = present + hn::IfThenElseZero(usable, all(1));
         hn::StoreU(hn::IfThenElse(usable, value, all(-kNoMedian)), kFloats, sorted + i * kLanes);
       }
-      for (const auto [i, j] : network_) {
+      for (const auto& [i, j] : network_) {
         const Floats a = load(sorted + i * kLanes);
         const Floats b = load(sorted + j * kLanes);
         hn::StoreU(hn::Min(a, b), kFloats, sorted + i * kLanes);
@@ -203,7 +189,7 @@ class CpuCombiner final : public engine::Worker {
   const Combination& work_;
   Index width_;
   Index y_ = 0;
-  std::vector<std::array<std::int32_t, 2>> network_;
+  filters::Network network_;
   std::vector<View<const float>> frames_;
   std::vector<FrameRow> rows_;
   Image<float> sorted_;

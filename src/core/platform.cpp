@@ -62,6 +62,10 @@ bool set_aside(int descriptor, Index offset, Index bytes) {
   return fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, bytes) == 0;
 }
 
+void start_writing_out(int descriptor) {
+  sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 fs::path path_of_descriptor(int descriptor) {
   return "/proc/self/fd/" + std::to_string(descriptor);
 }

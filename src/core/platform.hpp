@@ -1,4 +1,5 @@
-// Every call that only Linux or glibc has. A port to another system starts here.
+// Every call that only Linux or glibc has. A port to another system starts here and in
+// control_groups.hpp.
 #pragma once
 
 #include <sys/types.h>
@@ -29,6 +30,9 @@ int open_nameless(const fs::path& folder, mode_t mode);
 
 /// Has the disk find room for these bytes of a file, if it can do so without writing them.
 bool set_aside(int descriptor, Index offset, Index bytes);
+
+/// Has the disk begin on what was written, without waiting for it.
+void start_writing_out(int descriptor);
 
 fs::path path_of_descriptor(int descriptor);
 

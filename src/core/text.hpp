@@ -19,6 +19,16 @@ inline std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kBlank) - first + 1);
 }
 
+/// Whether `word` is one of those in `list`, which has blanks between them.
+inline bool is_among(std::string_view word, std::string_view list) {
+  if (word.empty() || word.find(' ') != word.npos) return false;
+  for (auto at = list.find(word); at != list.npos; at = list.find(word, at + 1)) {
+    const std::size_t end = at + word.size();
+    if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
+  }
+  return false;
+}
+
 /// The parts between separators. There is always one more than there are separators.
 inline std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;

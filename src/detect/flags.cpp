@@ -21,9 +21,9 @@ class Judge {
         in_source_((own_.flux > 0) == scene.roles.reversed),
         error_(scene.noise / std::abs(own_.flux)) {}
 
-  Doubts doubts() const {
+  Flagging flagging() const {
     const bool has_shape = !own_.fixed || error_ * scene_.owner.threshold <= 1;
-    Doubts found = has_shape ? shape_doubts() : Doubts{};
+    Flagging found = has_shape ? shape_flagging() : Flagging{};
     found.flags |= mask_flags() | (is_by_bright_star() ? Candidate::kBrightStar : 0) |
                    (own_.fixed ? Candidate::kForced : 0);
     return found;
@@ -118,8 +118,9 @@ class Judge {
   }
 
   bool is_dipole() const {
+    constexpr double kLeastShare = 0.25;
     for (const Component& other : scene_.components) {
-      if (other.flux / own_.flux < -0.25 &&
+      if (other.flux / own_.flux < -kLeastShare &&
           length(other.at, own_.at) < kTouching * scene_.owner.fwhm)
         return true;
     }
@@ -249,7 +250,7 @@ class Judge {
     return (alone.significance + kRoughShare * roughness) / std::hypot(1, kRoughShare);
   }
 
-  Doubts shape_doubts() const {
+  Flagging shape_flagging() const {
     constexpr double kClearlySharp = 2.9;
     constexpr double kWrongShape = 0.25;
     const Cutout& p = own_.profile;
@@ -277,10 +278,12 @@ class Judge {
                                                           : 0;
     if (sharpness > kClearlySharp || (misshapen && -wider > longer))
       return {Candidate::kSharp, sharpness};
+    constexpr double kSignificantPedestal = 0.8;
+    constexpr double kHighPedestal = 0.3;
     // A pedestal has about 0.4 of the flux's noise.
     const double under = scene_.surroundings / scene_.profile_squares / own_.flux;
-    const bool lifted =
-        under > 0.8 * error_ && (under > 0.3 || 1 - under < scene_.owner.threshold * error_);
+    const bool lifted = under > kSignificantPedestal * error_ &&
+                        (under > kHighPedestal || 1 - under < scene_.owner.threshold * error_);
     return {(is_dipole() ? Candidate::kDipole : 0) |
                 (misshapen || lifted ? Candidate::kExtended : 0) |
                 (is_hole(other) || is_pit() ? Candidate::kHole : 0),
@@ -295,8 +298,8 @@ class Judge {
 
 }  // namespace
 
-Doubts doubts_of(const Scene& scene) {
-  return Judge(scene).doubts();
+Flagging flagging_of(const Scene& scene) {
+  return Judge(scene).flagging();
 }
 
 }  // namespace etendue::detection

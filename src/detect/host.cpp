@@ -38,19 +38,19 @@ Cutout smoothed(const Cutout& square, double sigma) {
 // light widely, and bring in some from beyond the site, which may have any smooth shape.
 class HostModel {
  public:
-  HostModel(const Cutout& light, double mean_light, const HostDoubts& doubts)
+  HostModel(const Cutout& light, double mean_light, const HostErrors& errors)
       : light_(light),
-        spread_(smoothed(light, kSpreadFwhm * doubts.fwhm)),
-        nearby_(smoothed(light, kSpreadFwhm / 2 * doubts.fwhm)),
+        spread_(smoothed(light, kSpreadFwhm * errors.fwhm)),
+        nearby_(smoothed(light, kSpreadFwhm / 2 * errors.fwhm)),
         border_(border_level(light)),
         outside_(
-            std::hypot(doubts.halo_error * mean_light,
-                       doubts.level * std::min(mean_light / (kBrightHost * doubts.noise), 1.0))),
-        doubts_(doubts) {
+            std::hypot(errors.halo_error * mean_light,
+                       errors.level * std::min(mean_light / (kBrightHost * errors.noise), 1.0))),
+        errors_(errors) {
     for (Index i = -light.half(); i <= light.half(); ++i) {
       const auto bump = [&](double centre) {
         return std::exp(
-            -std::pow((static_cast<double>(i) / doubts.fwhm - centre) / kSpreadFwhm, 2) / 2);
+            -std::pow((static_cast<double>(i) / errors.fwhm - centre) / kSpreadFwhm, 2) / 2);
       };
       bumps_.push_back({bump(-kBumpSpacing), bump(0), bump(kBumpSpacing)});
     }
@@ -63,20 +63,20 @@ class HostModel {
       const double value = light_.about(x + dx, y + dy);
       return std::isnan(value) ? 0 : value - own;
     };
-    const double sigma = doubts_.fwhm / kFwhmPerSigma;
-    const double shift = doubts_.kernel_error * sigma;
+    const double sigma = errors_.fwhm / kFwhmPerSigma;
+    const double shift = errors_.kernel_error * sigma;
     const double widening = shift * sigma;
     Patterns patterns = {
         0,
-        doubts_.kernel_error * kSumShare * (own - (std::isnan(border_) ? 0 : border_)),
+        errors_.kernel_error * kSumShare * (own - (std::isnan(border_) ? 0 : border_)),
         shift * (near(1, 0) - near(-1, 0)) / 2,
         shift * (near(0, 1) - near(0, -1)) / 2,
         widening * (near(1, 0) + near(-1, 0)),
         widening * (near(0, 1) + near(0, -1)),
         widening * (near(1, 1) + near(-1, -1) - near(1, -1) - near(-1, 1)) / 4,
-        doubts_.halo_error * spread_.about(x, y),
-        doubts_.halo_error * (nearby_.about(x, y) - spread_.about(x, y)),
-        std::hypot(outside_, doubts_.level_error)};
+        errors_.halo_error * spread_.about(x, y),
+        errors_.halo_error * (nearby_.about(x, y) - spread_.about(x, y)),
+        std::hypot(outside_, errors_.level_error)};
     for (int i = 0; i < kBumps; ++i) {
       const Index half = light_.half();
       patterns[kUnknowns - kBumps + i] =
@@ -96,7 +96,7 @@ class HostModel {
   Cutout nearby_;
   double border_;
   double outside_;
-  const HostDoubts& doubts_;
+  const HostErrors& errors_;
   std::vector<std::array<double, 3>> bumps_;  // Along either axis.
 };
 
@@ -112,10 +112,10 @@ std::vector<double> solved(const std::array<Patterns, kUnknowns>& normal, const 
 }  // namespace
 
 std::optional<HostFit> fit_with_host(const Cutout& residual, const Cutout& profile, double flux,
-                                     const Cutout& light, const HostDoubts& doubts) {
+                                     const Cutout& light, const HostErrors& errors) {
   constexpr double kSlight = 0.1;   // Of the flux's noise.
   constexpr double kLitSigmas = 3;  // Fainter light sets no weight, as it may be noise.
-  const double lit = kLitSigmas * doubts.noise;
+  const double lit = kLitSigmas * errors.noise;
   double count = 0;
   double sum = 0;
   double squares = 0;
@@ -126,9 +126,9 @@ std::optional<HostFit> fit_with_host(const Cutout& residual, const Cutout& profi
     squares += std::pow(std::max(pixel - lit, 0.0), 2);
   }
   const double mean_light = std::max(sum / count, 0.0);
-  const double level = std::hypot(doubts.halo_error * mean_light, doubts.level_error);
-  if (!(std::hypot(doubts.kernel_error * std::sqrt(squares), 2 * doubts.fwhm * level) >
-        kSlight * doubts.noise)) {
+  const double level = std::hypot(errors.halo_error * mean_light, errors.level_error);
+  if (!(std::hypot(errors.kernel_error * std::sqrt(squares), 2 * errors.fwhm * level) >
+        kSlight * errors.noise)) {
     return std::nullopt;
   }
 
@@ -138,17 +138,17 @@ std::optional<HostFit> fit_with_host(const Cutout& residual, const Cutout& profi
     Patterns patterns;
     double weight;
   };
-  const HostModel model(light, mean_light, doubts);
+  const HostModel model(light, mean_light, errors);
   std::vector<Sample> samples;
   samples.reserve(light.pixels.size());
   std::array<Patterns, kUnknowns> normal{};
   Patterns right{};
   for_square(light.half() - 1, [&](Index x, Index y) {
     if (std::isnan(residual.about(x, y) + light.about(x, y))) return;
-    const double variance = doubts.noise * doubts.noise +
-                            doubts.variance_per_light * std::max(light.about(x, y) - lit, 0.0);
+    const double variance = errors.noise * errors.noise +
+                            errors.variance_per_light * std::max(light.about(x, y) - lit, 0.0);
     Sample& sample = samples.emplace_back(Sample{{x, y}, model.at(x, y), 1 / variance});
-    sample.patterns[0] = doubts.noise * profile.about(x, y);
+    sample.patterns[0] = errors.noise * profile.about(x, y);
     for (int i = 0; i < kUnknowns; ++i) {
       const double weighted = sample.weight * sample.patterns[i];
       right[i] += weighted * residual.about(x, y);
@@ -156,10 +156,10 @@ std::optional<HostFit> fit_with_host(const Cutout& residual, const Cutout& profi
     }
   });
   const std::vector<double> amounts = solved(normal, right);
-  const std::vector<double> response = solved(normal, {doubts.noise});
+  const std::vector<double> response = solved(normal, {errors.noise});
   if (amounts.empty() || !std::isfinite(amounts[0])) return std::nullopt;
 
-  HostFit fit{flux + amounts[0] * doubts.noise,
+  HostFit fit{flux + amounts[0] * errors.noise,
               std::sqrt(std::inner_product(response.begin() + 1, response.end(),
                                            response.begin() + 1, 0.0)),
               Cutout::reaching(light.half()), residual};

@@ -8,7 +8,7 @@
 namespace etendue::detection {
 
 /// In the difference's units, and for one pixel.
-struct HostDoubts {
+struct HostErrors {
   double fwhm = 0;
   double noise = 0;  ///< On the sky, as it adds up over many pixels.
   double variance_per_light = 0;
@@ -30,6 +30,6 @@ struct HostFit {
 /// beside the noise, as on blank sky.
 std::optional<HostFit> fit_with_host(const filters::Cutout& residual,
                                      const filters::Cutout& profile, double flux,
-                                     const filters::Cutout& light, const HostDoubts& doubts);
+                                     const filters::Cutout& light, const HostErrors& errors);
 
 }  // namespace etendue::detection

@@ -19,17 +19,17 @@ constexpr Index kMostComponents = 5;
 
 Measurement measurement_of(const Scene& scene) {
   const Component& own = *scene.own;
-  const Doubts doubts = doubts_of(scene);
+  const Flagging flagging = flagging_of(scene);
   return {{.x = static_cast<double>(scene.site.at.x) + own.at.x,
            .y = static_cast<double>(scene.site.at.y) + own.at.y,
            .flux = own.flux,
            .snr = own.flux / scene.noise,
-           .flags = doubts.flags,
+           .flags = flagging.flags,
            .dx = NAN,
            .dy = NAN},
           scene.noise,
           scene.host_error,
-          doubts.sharpness};
+          flagging.sharpness};
 }
 
 // Under a constant kernel, with the square's edge repeated and `level` for its bad pixels.
@@ -191,13 +191,18 @@ void Scene::refit(Component& component) {
       }
     });
     component.flux = squares[0] > 0 ? overlaps[0] / squares[0] : 0;
+    constexpr double kDamping = 0.9;
+    constexpr double kLongestMove = 0.7;
+    constexpr double kShortestMove = 0.004;
+    constexpr double kLeastRange = 1.5;
     const auto move = [&](int i) {
-      return std::clamp(0.9 * (overlaps[i] / component.flux - with_profile[i]) / squares[i], -0.7,
-                        0.7);
+      return std::clamp(kDamping * (overlaps[i] / component.flux - with_profile[i]) / squares[i],
+                        -kLongestMove, kLongestMove);
     };
     const Point next{component.at.x + move(1), component.at.y + move(2)};
-    if (component.fixed || !(length(next, component.at) > 0.004) ||
-        length(next, component.start) > std::max(1.5, owner.fwhm / 2) || step + 1 == kMostSteps) {
+    if (component.fixed || !(length(next, component.at) > kShortestMove) ||
+        length(next, component.start) > std::max(kLeastRange, owner.fwhm / 2) ||
+        step + 1 == kMostSteps) {
       break;
     }
     component.at = next;
@@ -232,7 +237,7 @@ void Scene::measure_own() {
   surroundings = median(std::move(ring)) + owner.level_at(site.at) - owner.plan.level;
 
   const double scale = roles.reversed ? std::abs(kernel_sum) : 1;
-  const HostDoubts doubts{
+  const HostErrors errors{
       .fwhm = owner.fwhm,
       .noise = std::hypot(sky_noise(false), sky_noise(true)),
       .variance_per_light = 1 / (roles.target_model.gain * scale) +
@@ -242,7 +247,7 @@ void Scene::measure_own() {
       .level = owner.level_at(site.at),
       .level_error = level_error(owner.plan, site.at)};
   if (std::optional<HostFit> host =
-          fit_with_host(residual, own->profile, own->flux, light, doubts)) {
+          fit_with_host(residual, own->profile, own->flux, light, errors)) {
     own->flux = host->flux;
     residual = std::move(host->residual);
     weights = std::move(host->weights);

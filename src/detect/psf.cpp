@@ -93,11 +93,14 @@ std::vector<Terms> telling_places(std::span<const PsfStar> stars) {
 // beyond what noise and neighbours explain and as a fraction: a flux is wrong by as much as the
 // width that it is fitted with.
 double keep_point_sources(std::vector<PsfStar>& stars, const ExposureModel& model) {
+  constexpr double kWidestPoint = 1.35;  // Of the compact ones.
+  constexpr double kTooWide = 2.5;       // Deviations.
   const auto by_width = [](auto& a, auto& b) { return a.centroid.width < b.centroid.width; };
   const double compact =
       std::max(model.fwhm / kFwhmPerSigma,
                std::min_element(stars.begin(), stars.end(), by_width)->centroid.width);
-  std::erase_if(stars, [&](const PsfStar& star) { return star.centroid.width > 1.35 * compact; });
+  std::erase_if(stars,
+                [&](const PsfStar& star) { return star.centroid.width > kWidestPoint * compact; });
   stars.resize(std::min(std::ssize(stars), kMostPsfStars));
 
   double narrow_side = 0;
@@ -126,7 +129,7 @@ double keep_point_sources(std::vector<PsfStar>& stars, const ExposureModel& mode
     constexpr double kChance = 4;
     noise *= 1 + kChance / std::sqrt(excesses.size());
     std::erase_if(stars, [&](const PsfStar& star) {
-      return excess(star) - usual > 2.5 * std::hypot(scatter, 1 / star.significance());
+      return excess(star) - usual > kTooWide * std::hypot(scatter, 1 / star.significance());
     });
   }
   return std::sqrt(std::max(narrow_side * narrow_side - noise * noise, 0.0));
@@ -291,12 +294,13 @@ PsfModel::PsfModel(const Job& job, const Roles& roles, const KernelFit& fit,
   });
 
   // Only the core is bright enough for its variation to be seen.
+  constexpr double kCoreRadiusInFwhm = 2.3;
   const int order = order_shown(stars, highest_safe_order(stars), fwhm);
   planes_.assign(terms_of(order), Cutout::reaching(half));
   const Index side = planes_.front().side;
   job.parallel_for(side, [&](Index y, int) {
     for (Index x = 0; x < side; ++x) {
-      const bool in_core = std::hypot(x - half, y - half) < 2.3 * fwhm;
+      const bool in_core = std::hypot(x - half, y - half) < kCoreRadiusInFwhm * fwhm;
       const std::vector<double> terms = fit_pixel(stars, y * side + x, in_core ? order : 0);
       for (std::size_t t = 0; t < terms.size(); ++t)
         planes_[t].pixels[y * side + x] = static_cast<float>(terms[t]);

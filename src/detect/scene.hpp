@@ -77,11 +77,11 @@ struct Scene {
 };
 
 /// The reasons for doubt that a fitted scene shows.
-struct Doubts {
+struct Flagging {
   int flags = 0;         ///< As in `Candidate`.
   double sharpness = 0;  ///< As in `Measurement`.
 };
 
-Doubts doubts_of(const Scene& scene);
+Flagging flagging_of(const Scene& scene);
 
 }  // namespace etendue::detection

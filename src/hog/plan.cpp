@@ -49,17 +49,17 @@ Parameters parameters_of(HogOptions& options) {
 namespace gradients {
 
 double sigma_in_pixels(const HogOptions& options, bool against_vectors) {
-  using filters::kFwhmOverSigma;
+  using filters::kFwhmPerSigma;
   if (options.ksz && options.sigma) throw ArgumentError("give ksz or sigma, not both");
   if (options.pxsz == 0) throw ArgumentError("pxsz must be above 0");
   const double fwhm = options.ksz.value_or(1) / options.pxsz;
-  double sigma = options.sigma ? *options.sigma / options.pxsz : fwhm / kFwhmOverSigma;
+  double sigma = options.sigma ? *options.sigma / options.pxsz : fwhm / kFwhmPerSigma;
   if (against_vectors && !options.sigma && fwhm <= 1) sigma = 1;  // As astroHOG does.
   constexpr double kLeastSigma = 0.125;  // Below it the kernel has one tap, and so no slope.
   if (sigma < kLeastSigma || sigma > kLargestRadius / 4.0) {
     throw ArgumentError(fmt::format(
         "the kernel's sigma is {:.4g} pixels (ksz {:.4g}), but must be from {} to {}: {}", sigma,
-        sigma * kFwhmOverSigma, kLeastSigma, kLargestRadius / 4,
+        sigma * kFwhmPerSigma, kLeastSigma, kLargestRadius / 4,
         sigma < 1 ? "check its units" : "check its units, or bin the maps"));
   }
   return sigma;

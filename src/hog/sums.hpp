@@ -33,7 +33,6 @@ enum Sum {
   kPlainSinDirection,
   kSums,
 };
-inline constexpr int kUnweightedSums = kWeightSquared;
 
 using Sums = std::array<double, kSums>;
 

@@ -8,7 +8,6 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "io/card.hpp"
 #include "io/observation.hpp"
 #include "io/raster.hpp"
@@ -137,15 +136,6 @@ void store_list(const std::vector<T>& values, std::string_view keyword, Header& 
   header.set(keyword, text);
 }
 
-template <class T>
-std::vector<T> picked(const std::vector<T>& values, const std::vector<Index>& places) {
-  std::vector<T> some;
-  if (values.empty()) return some;
-  some.reserve(places.size());
-  for (const Index place : places) some.push_back(values.at(place));
-  return some;
-}
-
 // Where the axes that count frames are, as `ImageFile::shape` has it.
 std::vector<std::size_t> frame_axis_places(const std::vector<Axis>& axes) {
   std::vector<std::size_t> places;
@@ -174,17 +164,6 @@ std::vector<FrameAxis> Description::frame_axes() const {
     if (!axes[place].name.empty()) named.push_back({axes[place].name, axes[place].length});
   }
   return named;
-}
-
-Description Description::of_frames(const std::vector<Index>& frames) const {
-  Description part = *this;
-  if (axes.size() > 2) part.axes.erase(part.axes.begin(), part.axes.end() - 2);
-  part.axes.insert(part.axes.begin(), Axis{{}, std::ssize(frames)});
-  part.frame_keys = picked(frame_keys, frames);
-  part.frame_angles = picked(frame_angles, frames);
-  part.frame_times = picked(frame_times, frames);
-  part.frame_exposures = picked(frame_exposures, frames);
-  return part;
 }
 
 Description describe(const Header& header, const Axes& axes) {

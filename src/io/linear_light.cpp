@@ -8,7 +8,7 @@
 #include <numbers>
 
 #include "core/adapters/derived_source.hpp"
-#include "core/words.hpp"
+#include "core/text.hpp"
 #include "filters/saturation.hpp"
 #include "io/card.hpp"
 #include "io/exposure_cards.hpp"

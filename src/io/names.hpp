@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 
 namespace etendue::io {
 

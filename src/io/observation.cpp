@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "io/card.hpp"
 #include "io/description.hpp"
 

@@ -8,8 +8,9 @@
 namespace etendue::io {
 
 struct Date {
-  double mjd = NAN;        ///< As the header has it: usually the exposure's start.
-  std::string doubt = {};  ///< For the user, if it has a date that is unreadable or lacks the time.
+  double mjd = NAN;  ///< As the header has it: usually the exposure's start.
+  std::string warning =
+      {};  ///< For the user, if it has a date that is unreadable or lacks the time.
 };
 
 /// For a stack of several exposures, the mean of theirs if it is given.

@@ -103,7 +103,7 @@ void PendingFile::close() {
   if (!file_) return;
   hidden_path();
   // The disk can start while the run goes on.
-  if (replaced_) sync_file_range(file_->descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (replaced_) platform::start_writing_out(file_->descriptor());
   std::exchange(file_, nullptr)->close();
 }
 

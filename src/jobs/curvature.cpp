@@ -161,11 +161,11 @@ class CurvatureCommand final : public Command {
       throw DataError("the coordinates are not evenly spaced: resample them, or give --spacing");
     }
     if (!size) {
-      if (const auto ratio = sky::oblong_pixels(header)) {
-        options_.spacing = {1, *ratio};
-        session.note(fmt::format("pixels are 1 by {:.6g}", *ratio));
-      }
-      return;
+      const auto ratio = sky::oblong_pixels(header);
+      if (ratio) options_.spacing = {1, *ratio};
+      return session.note(
+          fmt::format("pixels are 1 by {:.6g}, and a value of 1 is taken to be {:.6g} high",
+                      ratio.value_or(1), options_.height_scale));
     }
     if (description.unit == "A" && !height_scale_) {
       throw DataError("the values' unit, A, may be angstroms or amperes: give --height-scale");

@@ -20,6 +20,11 @@ class HeldFiles {
   std::string add_input(const JobInput& input, std::string_view role);
   bool has_input(const std::string& name) const { return inputs_.contains(name); }
 
+  /// Of an input in memory.
+  bool has_several_parts(const std::string& name) const {
+    return std::get<MemoryFile>(inputs_.at(name)->file).parts.size() > 1;
+  }
+
   /// Empty if the input is in memory.
   std::string path_of(const std::string& name) const;
 

@@ -5,7 +5,7 @@
 #include "filters/smoothing/smoothing.hpp"
 #include "io/description.hpp"
 #include "io/provenance.hpp"
-#include "jobs/colours.hpp"
+#include "jobs/colour_channels.hpp"
 #include "jobs/command.hpp"
 #include "jobs/rht/preview.hpp"
 #include "jobs/volumes.hpp"
@@ -40,7 +40,7 @@ class RidgesCommand final : public Command {
     const ImageFile& image = session.open(input_, part_);
     if (!fwhm_.empty()) {
       options_.sigmas = {sky::length_in_pixels("fwhm", fwhm_, image.header(), image.shape()) /
-                         filters::kFwhmOverSigma};
+                         filters::kFwhmPerSigma};
     }
     const Volumes volumes(image, options_.volume, planes_);
     options_.volume = volumes.exist();

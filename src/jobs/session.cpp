@@ -8,10 +8,8 @@
 #include "core/adapters/derived_source.hpp"
 #include "core/job.hpp"
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "io/card.hpp"
 #include "io/exposure_cards.hpp"
-#include "io/fits/parts.hpp"
 #include "io/linear_light.hpp"
 #include "io/names.hpp"
 #include "io/raster.hpp"
@@ -19,11 +17,7 @@
 #include "sky/geometry.hpp"
 
 namespace etendue::jobs {
-namespace {
-
-constexpr std::string_view kNoPart = "none";
-
-}  // namespace
+namespace {}  // namespace
 
 Execution execution_of(const SharedFlags& flags) {
   Execution execution;
@@ -195,21 +189,6 @@ void Session::default_to_own_files(const std::string& part, std::initializer_lis
   }
   for (const auto& [image, map] : files) {
     if (map.empty()) note(fmt::format("{} has no HDU {}, and is taken without", image, part));
-  }
-}
-
-// Other parts called MASK, such as Rubin's and our own, have cards that explain their bits.
-std::string Session::mask_part(const std::string& name, const ImageFile& image) const {
-  if (!flags_.mask_hdu.empty()) return flags_.mask_hdu == kNoPart ? "" : flags_.mask_hdu;
-  const bool primary = image.part() == (path_of(name).empty() ? "" : "PRIMARY");
-  if (!primary || !image.header().contains("BUNIT") || io::fits_parts(image).hdus.size() == 1)
-    return {};
-  try {
-    const auto mask = open_anew(name, "MASK", {});
-    const bool plain = mask->type() == PixelType::uint8 && mask->header().cards().empty();
-    return plain && mask->shape() == image.shape() ? "MASK" : "";
-  } catch (const FileError&) {
-    return {};
   }
 }
 

@@ -98,6 +98,8 @@ class Session {
   /// For a command that measures stars: an image in colour is opened as its luminance.
   void take_inputs_as_exposures() { intake_.as = Intake::As::exposures; }
 
+  static constexpr std::string_view kNoPart = "none";
+
   /// `part` is a flag such as --mask-hdu. If it comes without any file for the maps, each image's
   /// own becomes that, provided that it has the part. If none has, opening the first one's fails.
   struct MapFile {
@@ -105,10 +107,6 @@ class Session {
     std::string& map;
   };
   void default_to_own_files(const std::string& part, std::initializer_list<MapFile> files);
-
-  /// The part of an exposure's own file that marks its bad pixels: --mask-hdu, or else the mask
-  /// that astropy's CCDData saved. Empty if there is none. From any thread.
-  std::string mask_part(const std::string& name, const ImageFile& image) const;
 
   /// A map as the variances of single pixels, if it says that it holds deviations, weights or
   /// those of sums.

@@ -165,12 +165,12 @@ bool compare(const Plan& plan, const BitmapBlock& block, View<const Work> tile,
         const Index y = band * kBandRows + b;
         const auto sum = hn::LoadU(d, sums.row(y) + x);
         const auto lead = hn::MulSub(hn::LoadU(d, tile.row(y) + x), set(plan.mean_area), sum);
-        const auto doubt = hn::MulAdd(hn::Abs(sum), set(margin.relative), set(margin.least));
+        const auto leeway = hn::MulAdd(hn::Abs(sum), set(margin.relative), set(margin.least));
         const auto bit_if = [&](auto mask) HWY_ATTR {
           return hn::IfThenElseZero(hn::RebindMask(d_bits, mask), hn::Set(d_bits, Word{1} << b));
         };
-        on = hn::Or(on, bit_if(hn::Gt(lead, doubt)));
-        close = hn::Or(close, bit_if(hn::Le(hn::Abs(lead), doubt)));
+        on = hn::Or(on, bit_if(hn::Gt(lead, leeway)));
+        close = hn::Or(close, bit_if(hn::Le(hn::Abs(lead), leeway)));
         smoothed = hn::Or(smoothed, bit_if(hn::Eq(sum, sum)));
       }
       HWY_ALIGN hwy::MakeUnsigned<Work> lanes[3][kLanes];

@@ -16,8 +16,8 @@ namespace ridge {
 Index reach_of(const RidgeOptions& options);
 
 /// Frangi's default gamma for these rows and columns of each frame. A volume's are all the same.
-std::vector<double> survey(const Job& job, const Source& image, const RidgeOptions& options,
-                           Rows rows, Rows columns);
+std::vector<double> default_gammas(const Job& job, const Source& image, const RidgeOptions& options,
+                                   Rows rows, Rows columns);
 
 /// `gammas` has one for each frame, or none if the options leave nothing to survey.
 Device map_frames(const Job& job, const Source& image, const RidgeOutputs& outputs,

@@ -79,8 +79,8 @@ Index ridge::reach_of(const RidgeOptions& options) {
 }
 
 // Smoothing never raises the largest norm, so the smallest scale has it.
-std::vector<double> ridge::survey(const Job& job, const Source& image, const RidgeOptions& options,
-                                  Rows rows, Rows columns) {
+std::vector<double> ridge::default_gammas(const Job& job, const Source& image,
+                                          const RidgeOptions& options, Rows rows, Rows columns) {
   std::vector<double> gammas(image.shape().frames);
   std::mutex mutex;
   run_pass(job, image,
@@ -122,7 +122,7 @@ RidgeSummary ridges(const Source& image, const RidgeOutputs& outputs, const Ridg
   filters::with_mended(job, image, {options.missing, options.fill}, sinks, [&](const Source& own) {
     std::vector<double> gammas;
     if (options.method == RidgeMethod::frangi && !options.gamma) {
-      gammas = ridge::survey(job, own, options, {0, shape.height}, {0, shape.width});
+      gammas = ridge::default_gammas(job, own, options, {0, shape.height}, {0, shape.width});
     }
     summary.device = ridge::map_frames(job, own, outputs, options, gammas);
     return false;

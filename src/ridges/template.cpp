@@ -136,7 +136,7 @@ TemplateScale::TemplateScale(double deviation)
     : sigma(static_cast<float>(deviation)),
       narrow({deviation * deviation, deviation * deviation}),
       wide({4 * deviation * deviation, 4 * deviation * deviation}) {
-  const double step = deviation * filters::kFwhmOverSigma;
+  const double step = deviation * filters::kFwhmPerSigma;
   halo = static_cast<Index>(step * std::numbers::sqrt2) + 2;
   for (int k = 0; k < kTemplateAngles; ++k) {
     const double angle = ((k + 0.5) / kTemplateAngles - 0.5) * std::numbers::pi;

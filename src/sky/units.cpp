@@ -4,7 +4,6 @@
 #include <span>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 
 namespace etendue::sky {
 namespace {

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "sky/units.hpp"
 
 namespace etendue::sky {

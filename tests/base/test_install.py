@@ -29,11 +29,13 @@ def test_the_manuals_project_builds_against_the_installed_library(tmp_path):
     assert output_of(prefix / "bin/etendue", "--version").startswith("etendue ")
     pages = "tests/interface/examples_0_1/usage.md", "docs/usage.md"
     code = dict.fromkeys((b.language, b.code) for page in pages for b in blocks_of(page))
-    (project,) = (text for language, text in code if language == "cmake")
+    projects = [text for language, text in code if language == "cmake"]
     programs = [text for language, text in code if language == "cpp"]
-    (tmp_path / "CMakeLists.txt").write_text(project)
     fits.writeto(tmp_path / "map.fits", np.eye(101))
-    for program, printed in zip(programs, ["-0.8\n", "101 x 101\n"], strict=True):
+    for project, program, printed in zip(
+        projects, programs, ["-0.8\n", "101 x 101\n"], strict=True
+    ):
+        (tmp_path / "CMakeLists.txt").write_text(project)
         (tmp_path / "main.cpp").write_text(program)
         output_of("cmake", "-GNinja", "-S", tmp_path, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
         output_of("cmake", "--build", build, "--clean-first")

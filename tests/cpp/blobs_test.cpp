@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 #include "gpu/resident.hpp"
 #include "gpu_test.hpp"
 

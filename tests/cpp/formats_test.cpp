@@ -124,7 +124,6 @@ TEST_F(Formats, ADescriptionSurvivesEveryFormat) {
   ASSERT_EQ(named.size(), 2U);
   EXPECT_EQ(named[0].place_of(5), 2);
   EXPECT_EQ(named[1].place_of(5), 1);
-  EXPECT_EQ(image.of_frames({4, 3}).frame_angles, (std::vector<double>{120, 60}));
 }
 
 TEST_F(Formats, ImageJsDescriptionFollowsTheStack) {

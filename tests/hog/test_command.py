@@ -268,3 +268,21 @@ def test_bad_input_gets_one_line_and_leaves_nothing(
     save("cube.fits", np.stack([maps[0]] * 3))
     assert_one_line(cli("hog", "a.fits", *flags.split(), status=status), words)
     assert len(list(tmp_path.iterdir())) == 4
+
+
+@pytest.mark.parametrize(
+    ("axes", "first"), [(("VRAD", "STOKES"), "0:2"), (("STOKES", "VRAD"), "0:8:4")]
+)
+def test_stokes_planes_are_not_taken_for_channels(axes, first):
+    shape = [4 if name == "STOKES" else 3 for name in axes[::-1]]
+    pixels = np.random.default_rng(0).normal(size=(*shape, 40, 50))
+    cube = fits.PrimaryHDU(pixels, fits.Header(dict(zip(("CTYPE3", "CTYPE4"), axes, strict=True))))
+    with pytest.raises(etendue.DataError, match=f"4 Stokes planes.*channels2 {first}$"):
+        etendue.hog(pixels[0, 0], cube)
+    chosen = tuple(map(int, first.split(":")))
+    intensity = pixels[0] if axes[1] == "STOKES" else pixels[:, 0]
+    found, expected = (
+        etendue.hog(pixels[0, 0], cube, channels2=chosen),
+        etendue.hog(pixels[0, 0], intensity),
+    )
+    np.testing.assert_array_equal(found.V, expected.V)

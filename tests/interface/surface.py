@@ -81,7 +81,15 @@ def commands():
 
 
 def is_served(pinned, found):
-    """Whether `found` has that line, perhaps with more parameters that have defaults."""
+    """Whether `found` has that line, perhaps with more parameters that have defaults.
+
+    A header serves what those that it includes do.
+    """
+    scope, _, declaration = pinned.partition(": ")
+    if scope.endswith(".hpp") and pinned not in found:
+        included = re.findall(r'#include "etendue/(.*)"', (HEADERS / scope).read_text())
+        if any(is_served(f"{header}: {declaration}", found) for header in included):
+            return True
     head, _, tail = pinned.rpartition(")")
     longer = re.compile(re.escape(head) + r"(, (?:[^=,<]|<[^=]*>)+ = [^,]+)+\)" + re.escape(tail))
     return pinned in found or bool(head and any(map(longer.fullmatch, found)))

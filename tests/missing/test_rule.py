@@ -273,7 +273,27 @@ def test_a_low_area_is_padding_only_far_below_noisy_data():
     assert not takes_for_padding(np.maximum(300 * noise, -200))  # Clipped.
     assert not takes_for_padding(np.round(-2000 + 30 * cloud(0, 8)))  # A sea floor, in metres.
     assert not takes_for_padding(np.where(OUTSIDE, -999, 30 + 0.1 * X))
-    assert not takes_for_padding(np.where((X % 9 == 0) & (Y % 9 == 0), -999, noise))
+    assert not takes_for_padding(np.where((X % 9 == 0) & (Y % 9 == 0), -777, noise))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("i2", -32768), ("i2", -9999), ("f4", -9999.9)])
+@pytest.mark.parametrize("roughness", [0, 5])
+def test_voids_of_any_size_in_a_terrain(dtype, value, roughness, device):
+    noise = roughness * np.random.default_rng(0).normal(size=X.shape)
+    terrain = (300 + 20 * np.sin(X / 30) * np.cos(Y / 25) + noise).astype(dtype)
+    for void in np.s_[20:50, 30:60], np.s_[20:23, 30:34], np.s_[40, 40]:
+        image, holed = terrain.copy(), terrain.astype("f4")
+        image[void], holed[void] = value, np.nan
+        with pytest.warns(UserWarning, match="padded with a value far"):
+            found = etendue.curvature(image, sigma=1, device=device)
+        assert_allclose(found, etendue.curvature(holed, sigma=1, device=device), atol=1e-4)
+
+
+def test_a_deep_source_may_pass_through_a_fill_value():
+    noise = np.random.default_rng(0).normal(0, 5, X.shape)
+    image = (noise - 3000 * np.exp(-((X - 50) ** 2 + (Y - 40) ** 2) / 8)).astype("i2")
+    image[40, 53] = -999
+    assert not takes_for_padding(image)
 
 
 def test_a_high_area_is_padding_only_far_above_the_data():

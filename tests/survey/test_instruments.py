@@ -127,6 +127,34 @@ def test_asinh_scaling_is_undone_once(tmp_path):
     assert_allclose(found.reference, expected.reference, rtol=1e-3, atol=0.5)
 
 
+@pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.parametrize(
+    ("name", "bit", "used"),
+    [("DQ", 16, True), ("BPM", 1, True), ("MASK", 1, True), ("MASK", 32, False)],
+)
+def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, bit, used):
+    def flagged(where):
+        flags = np.zeros(SHAPE, "i2")
+        flags[where] = bit
+        parts = [fits.ImageHDU(night(1).pixels, name="SCI"), fits.ImageHDU(flags, name=name)]
+        hdus = fits.HDUList([fits.PrimaryHDU(), *parts])
+        hdus.writeto(tmp_path / "a.fits", overwrite=True)
+        return tmp_path / "a.fits" if on_disk else hdus
+
+    def is_masked(frame, **flags):
+        found = etendue.subtract(frame, night(0).pixels, align=True, **flags).mask[85, 100] & 1
+        count = etendue.coadd([frame], grid=night(1).pixels, **flags).count[85, 100]
+        assert found == 1 - count
+        return found
+
+    small = flagged(np.s_[80:92, 95:107])
+    assert is_masked(small) == used
+    assert not is_masked(small, mask_hdu="none")
+    if used:
+        with pytest.warns(UserWarning, match=f"give --mask-hdu {name} or none"):
+            assert not is_masked(flagged(np.s_[60:120, 70:130]))
+
+
 def test_maps_are_taken_from_the_images_own_file(cli, tmp_path):
     science = night(0).pixels
     reference = render(SHAPE, stars(), 2.2) + np.random.default_rng(1).normal(100, 5, SHAPE)

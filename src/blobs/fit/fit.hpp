@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/rows.hpp"
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 
 namespace etendue::spots {
 

@@ -193,8 +193,8 @@ bool was_clipped(const Job& job, const Exposure& exposure, std::span<const Cutou
     std::ranges::copy(trend.star_roughnesses, std::back_inserter(roughnesses));
   }
   const double of_counts = 1 + slope * median(heights);
-  const double doubt = std::exp(2 * kScatter / std::sqrt(heights.size()));
-  return median(std::move(roughnesses)) * doubt < kOfCounts * of_counts;
+  const double margin = std::exp(2 * kScatter / std::sqrt(heights.size()));
+  return median(std::move(roughnesses)) * margin < kOfCounts * of_counts;
 }
 
 std::optional<bool> has_shot_noise(const Job& job, const Exposure& exposure,
@@ -222,9 +222,9 @@ std::optional<bool> has_shot_noise(const Job& job, const Exposure& exposure,
   const double count = std::reduce(counts.begin(), counts.end());
   if (count < kFewest) return std::nullopt;
   const double ratio = std::reduce(sums.begin(), sums.end()) / count;
-  const double doubt = std::exp(2 * kScatter / std::sqrt(count));
-  if (ratio * doubt < kMostOfOthers) return false;
-  if (ratio > std::max(kLeastOfCounts, kMostOfOthers * std::sqrt(doubt))) return true;
+  const double margin = std::exp(2 * kScatter / std::sqrt(count));
+  if (ratio * margin < kMostOfOthers) return false;
+  if (ratio > std::max(kLeastOfCounts, kMostOfOthers * std::sqrt(margin))) return true;
   return std::nullopt;
 }
 

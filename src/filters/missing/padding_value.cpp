@@ -102,12 +102,11 @@ std::optional<double> padding_value(const JudgedLines& lines, PixelType type) {
   for (int tried = 0; tried <= kMostUsualValues && !in_areas.empty(); ++tried) {
     const double value = in_areas.extract(commonest(in_areas)).key();
     if (value == 0) continue;
-    const double floor =
-        padding_of(rows, 0, judged_rows(kJudgedRows), type, rule_for_comparing(value)).range.floor;
-    if (value < floor) continue;
-    const bool noisy = std::isfinite(floor);
-    return noisy && !comes_by_chance(lines.rows.view(), value) ? std::optional(value)
-                                                               : std::nullopt;
+    const Padding usual =
+        padding_of(rows, 0, judged_rows(kJudgedRows), type, rule_for_comparing(value));
+    if (value < usual.range.floor) continue;
+    return usual.noisy && !comes_by_chance(lines.rows.view(), value) ? std::optional(value)
+                                                                     : std::nullopt;
   }
   return {};
 }

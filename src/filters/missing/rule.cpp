@@ -34,6 +34,9 @@ constexpr double kNearlyZero = 0.05;
 constexpr double kLowEnd = 0.05;
 constexpr double kSpreadsToFloor = 10;
 
+// A model may have flat areas far below the rest, such as air at -1000 in a CT phantom.
+constexpr double kFloorOfSmoothFrames = -9998;
+
 // A saturated star is flat too, so a high one is so many times the size of most of the data.
 constexpr double kSizesToCeiling = 1e7;
 
@@ -72,13 +75,11 @@ class Census {
   Padding padding(Index width) const {
     const bool thin = std::ssize(data_) < std::min(kAmpleJudgedPixels, kJudgedRows * width / 2);
     if (std::ssize(data_) < kLeastJudgedPixels) return {.needs_other_rows = thin};
-    if (share(repeats_) > kMostRepeats || share(inflections_) < kLeastInflections) {
-      return {.range = {.ceiling = ceiling()}, .needs_other_rows = thin};
-    }
+    const bool noisy = share(repeats_) <= kMostRepeats && share(inflections_) >= kLeastInflections;
     const double low = quantile(data_, kLowEnd);
-    const double floor =
-        std::min(low - kSpreadsToFloor * (median(data_) - low), kOrdinaryRange.floor);
-    return {zeros_are_padding(width), {as_float32(floor), ceiling()}, thin};
+    const double floor = std::min(low - kSpreadsToFloor * (median(data_) - low),
+                                  noisy ? kOrdinaryRange.floor : kFloorOfSmoothFrames);
+    return {noisy && zeros_are_padding(width), {as_float32(floor), ceiling()}, thin, noisy};
   }
 
  private:

@@ -91,10 +91,11 @@ std::vector<Index> judged_rows(std::span<const std::uint32_t> varied);
 struct Padding {
   bool zeros = false;  ///< The frame is noisy and seldom zero, and is neither sparse nor clipped.
 
-  /// Those outside this, which reaches far beyond the data. Only a noisy frame has a floor.
+  /// Those outside this, which reaches far beyond the data.
   DataRange range = {};
 
   bool needs_other_rows = false;  ///< These were nearly all blank.
+  bool noisy = false;
 };
 
 /// By these `rows`. `type` is that in which the frame's pixels were stored.

@@ -5,6 +5,8 @@
 
 namespace etendue::filters {
 
+inline constexpr double kFwhmPerSigma = 2.3548200450309493;
+
 /// The most that an operation accepts, in pixels.
 inline constexpr double kLargestSigma = 1000;
 

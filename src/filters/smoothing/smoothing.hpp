@@ -6,10 +6,9 @@
 
 #include "engine/input.hpp"
 #include "engine/site.hpp"
+#include "filters/separable/gaussian.hpp"
 
 namespace etendue::filters {
-
-inline constexpr double kFwhmOverSigma = 2.3548200450309493;
 
 /// Of a Gaussian, in square pixels.
 struct Covariance {
@@ -18,7 +17,7 @@ struct Covariance {
   double xy = 0;
 
   static Covariance round(double fwhm) {
-    const double variance = fwhm * fwhm / (kFwhmOverSigma * kFwhmOverSigma);
+    const double variance = fwhm * fwhm / (kFwhmPerSigma * kFwhmPerSigma);
     return {variance, variance, 0};
   }
 };

@@ -1,5 +1,7 @@
 #include "filters/stars/peaks.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <bit>
 #include <numeric>
@@ -18,6 +20,11 @@ constexpr Index kRing = 8;       // A peak's surroundings are this far from it.
 constexpr Index kPeakCell = 16;  // Each cell keeps its best peak.
 constexpr Index kPeakMargin = 3;
 constexpr double kLeastHeight = 2;  // In sigmas of one pixel: 6 sigma for the mean of nine.
+
+// Parts of the peak's height: what a trail keeps three pixels away, and a hot pixel's neighbours
+// lack.
+constexpr float kLeastAlongRidge = 0.97F;
+constexpr float kLeastShoulder = 0.1F;
 
 struct PeakLimits {
   float value;
@@ -50,10 +57,6 @@ float peak_height(View<const float> rows, Index x, Index y, float least) {
   std::sort(ring.begin(), ring.end());
   const float level = ring[(count - 1) / 2] / 2 + ring[count / 2] / 2;
   const float shoulder = std::min(at(-1, 0) + at(1, 0), at(0, -1) + at(0, 1)) / 2 - level;
-  // Parts of the peak's height: what a trail keeps three pixels away, and a hot pixel's neighbours
-  // lack.
-  constexpr float kLeastAlongRidge = 0.97F;
-  constexpr float kLeastShoulder = 0.1F;
   const bool ridge = std::max(at(0, -3) + at(0, 3), at(-3, 0) + at(3, 0)) / 2 - level >
                      kLeastAlongRidge * (at(0, 0) - level);
   return shoulder > kLeastShoulder * (at(0, 0) - level) && !ridge ? sum / 9 - level : 0;
@@ -132,7 +135,9 @@ std::vector<Peak> peaks_on_gpu(const Job& job, const gpu::ResidentPixels& image,
                    .define("PIXEL", gpu::type_in_kernels(image.type))
                    .define("CELL", kPeakCell)
                    .define("RING", kRing)
-                   .define("MARGIN", kPeakMargin),
+                   .define("MARGIN", kPeakMargin)
+                   .define("LEAST_ALONG_RIDGE", fmt::format("{}f", kLeastAlongRidge))
+                   .define("LEAST_SHOULDER", fmt::format("{}f", kLeastShoulder)),
                "best_peaks", {{count}, {kPeakCell, kPeakCell}},
                {{"image", image.buffer},
                 {"start", image.start},

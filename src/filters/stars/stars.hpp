@@ -1,12 +1,10 @@
 // Choosing among an exposure's stars, and the level at which they saturate.
 #pragma once
 
+#include "filters/separable/gaussian.hpp"
 #include "filters/stars/peaks.hpp"
 
 namespace etendue::filters {
-
-/// A Gaussian's FWHM over its sigma.
-inline constexpr double kFwhmPerSigma = 2.354820045;
 
 /// Up to `count` peaks below `saturation`, bright ones from every part of the frame, with none
 /// within `spacing` of another. The highest comes first.

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/words.hpp"
+#include "core/text.hpp"
 #include "io/card.hpp"
 
 namespace etendue::io {

@@ -10,9 +10,9 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "io/description.hpp"
 #include "io/hdf5/nexus.hpp"
+#include "sky/units.hpp"
 
 namespace etendue::io {
 namespace {
@@ -58,7 +58,7 @@ bool is_in_radians(const NexusField& field) {
 }
 
 std::vector<double> in_degrees(const NexusField& field) {
-  return times_factor(field.values, is_in_radians(field) ? 180 / std::numbers::pi : 1);
+  return times_factor(field.values, is_in_radians(field) ? 1 / sky::kRadiansPerDegree : 1);
 }
 
 bool is_angle(const std::string& name, const std::string& unit) {

@@ -1,7 +1,6 @@
 #include "io/tables/position_columns.hpp"
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 
 #include <algorithm>
 #include <vector>

@@ -246,7 +246,8 @@ class PositionParser {
 }  // namespace
 
 PositionList parse_positions(std::string_view text, OtherColumns others) {
-  if (text.find('\0') != text.npos) throw DataError("it is not plain text: save it as UTF-8");
+  if (text.find('\0') != text.npos)
+    throw DataError("it is not plain text: save it as CSV, in UTF-8");
   return PositionParser(text, others).run();
 }
 

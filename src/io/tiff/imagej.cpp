@@ -8,7 +8,6 @@
 
 #include "core/pixels.hpp"
 #include "core/text.hpp"
-#include "core/words.hpp"
 
 namespace etendue::io {
 namespace {

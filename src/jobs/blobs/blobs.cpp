@@ -11,7 +11,7 @@
 #include "io/provenance.hpp"
 #include "jobs/blobs/labels.hpp"
 #include "jobs/blobs/preview.hpp"
-#include "jobs/colours.hpp"
+#include "jobs/colour_channels.hpp"
 #include "jobs/command.hpp"
 
 namespace etendue::jobs {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 #include "etendue/io.hpp"
 #include "jobs/volumes.hpp"
 

@@ -1,7 +1,7 @@
 // Circles about blobs, over a frame or over a volume's projections.
 #pragma once
 
-#include "etendue/curvature.hpp"
+#include "etendue/blobs.hpp"
 #include "jobs/session.hpp"
 
 namespace etendue::jobs {

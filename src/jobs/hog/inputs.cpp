@@ -39,6 +39,20 @@ std::optional<int> quarters_of(std::string_view axis, bool on_sky) {
                               : std::optional(static_cast<int>(found - names.begin()));
 }
 
+// The search for the best pair would take Q and U for more channels of I.
+void refuse_stokes_planes(const ImageFile& cube, const std::string& name, int side) {
+  const Index frames = cube.shape().frames;
+  if (frames == 1) return;
+  for (const FrameAxis& axis : cube.description().frame_axes()) {
+    if (axis.name != "stokes" || axis.length == 1 || axis.length == frames) continue;
+    const std::string first = axis.stride == 1
+                                  ? fmt::format("0:{}:{}", frames - axis.length, axis.length)
+                                  : fmt::format("0:{}", axis.stride - 1);
+    throw DataError(fmt::format("{} has {} Stokes planes: for the first, give --channels{} {}",
+                                name, axis.length, side + 1, first));
+  }
+}
+
 }  // namespace
 
 void HogFiles::declare(Arguments& arguments) {
@@ -118,6 +132,8 @@ HogInput HogFiles::open_side(Session& session, int side) {
   if (!flags.channels.empty()) {
     input.channels = parse_channels(flags.channels, fmt::format("channels{}", side + 1),
                                     input.image->shape().frames);
+  } else {
+    refuse_stokes_planes(image(side), flags.path, side);
   }
   return input;
 }

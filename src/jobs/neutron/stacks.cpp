@@ -6,7 +6,7 @@
 
 #include "core/job.hpp"
 #include "io/names.hpp"
-#include "io/pictures/text.hpp"
+#include "io/pictures/sheet.hpp"
 #include "jobs/neutron/stack_checks.hpp"
 
 namespace etendue::jobs {
@@ -185,23 +185,14 @@ void require_distinct_outputs(const std::vector<std::string>& paths) {
 }
 
 io::Picture draw_panels(const std::vector<Panel>& panels, Index side, bool rows_run_upward) {
-  constexpr Index kGap = 8;
-  constexpr Index kTitle = 2 * io::kTextHeight + 2 * kGap;
   const View<const float> first = panels.at(0).pixels;
   const Index zoom = io::zoom_for(first.width, first.height, side);
-  const Index width = first.width * zoom + kGap;
-  const Index height = first.height * zoom + kTitle;
-  const Index across = width > 3 * height / 2 ? 1 : 2;
-  const Index down = (std::ssize(panels) + across - 1) / across;
-  io::Picture picture = io::filled_picture(across * width + kGap, down * height + kGap, {});
-  for (Index i = 0; i < std::ssize(panels); ++i) {
-    const Index x = kGap + i % across * width;
-    const Index y = i / across * height;
-    io::draw_text(picture, panels[i].title, x, y + kGap, {1, 1, 1});
-    io::paste(picture, io::displayed(radiograph_picture(panels[i]), zoom, rows_run_upward), x,
-              y + kTitle);
-  }
-  return picture;
+  std::vector<io::TitledPicture> pictures;
+  pictures.reserve(panels.size());
+  for (const Panel& panel : panels)
+    pictures.push_back(
+        {panel.title, io::displayed(radiograph_picture(panel), zoom, rows_run_upward)});
+  return io::sheet_of(pictures, 2 * first.width > 3 * first.height ? 1 : 2);
 }
 
 }  // namespace etendue::jobs

@@ -6,7 +6,6 @@
 #include <numbers>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "filters/missing/mended.hpp"
 #include "io/card.hpp"
 #include "io/description.hpp"

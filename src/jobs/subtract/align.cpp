@@ -8,6 +8,7 @@
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/exposure/tiles.hpp"
 #include "filters/resampling/warp.hpp"
+#include "filters/robust.hpp"
 #include "io/exposure_cards.hpp"
 #include "io/observation.hpp"
 #include "io/provenance.hpp"
@@ -29,10 +30,7 @@ double typical_variance(const Source& variance) {
                   View<double>{&values[i * shape.width], shape.width, 1});
   }
   std::erase_if(values, [](double value) { return !filters::is_good_variance(value); });
-  if (values.empty()) return 1;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
+  return values.empty() ? 1 : filters::median(std::move(values));
 }
 
 // Resamples the reference's maps. A surface brightness keeps its values, and all else its sums.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "etendue/error.hpp"
+#include "jobs/own_mask.hpp"
 
 namespace etendue::jobs {
 
@@ -20,7 +21,9 @@ Exposure ExposureFiles::open(Session& session, const std::string& chosen,
   image = &session.open(image_path, hdu);
   const ImageFile* mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
   if (!mask && session.flags().mask_hdu.empty()) {
-    const std::string saved = session.mask_part(image_path, *image);
+    const std::string saved = own_mask_part(
+        session, image_path, *image,
+        [&](const std::string& text) { session.warn(fmt::format("{}: {}", image_path, text)); });
     if (!saved.empty()) mask = &session.open_part(image_path, saved);
   }
   const ImageFile* variance = companion(variance_path, variance_hdu, "--variance-hdu");

@@ -2,7 +2,7 @@
 
 #include "coadd/options.hpp"
 #include "core/text.hpp"
-#include "io/pictures/text.hpp"
+#include "io/pictures/sheet.hpp"
 #include "io/provenance.hpp"
 #include "jobs/survey/templates.hpp"
 
@@ -18,8 +18,6 @@ struct CoaddViews {
 };
 
 io::Picture draw_coadd(const CoaddViews& views, Session& session) {
-  constexpr Index kGap = 8;
-  constexpr Index kTitle = 2 * io::kTextHeight + 2 * kGap;
   const Image<float> image = views.image(session);
   const Image<float> counts = views.count(session);
   io::Picture depth(counts.width(), counts.height());
@@ -27,15 +25,13 @@ io::Picture draw_coadd(const CoaddViews& views, Session& session) {
     return io::mix({}, {1, 1, 1}, count / static_cast<float>(views.frames));
   });
   const Index zoom = io::zoom_for(image.width(), image.height(), views.side);
-  const Index step = zoom * image.width() + kGap;
-  io::Picture sheet = io::filled_picture(2 * step - kGap, kTitle + zoom * image.height(), {});
-  const auto place = [&](Index slot, std::string_view title, const io::Picture& panel) {
-    io::paste(sheet, io::displayed(panel, zoom, views.rows_run_upward), slot * step, kTitle);
-    io::draw_text(sheet, title, slot * step + kGap, kGap, {1, 1, 1});
+  const auto shown = [&](const io::Picture& panel) {
+    return io::displayed(panel, zoom, views.rows_run_upward);
   };
-  place(0, "coadd", io::grey_picture(image.view()));
-  place(1, fmt::format("frames kept, 0 to {}", views.frames), depth);
-  return sheet;
+  const std::array<io::TitledPicture, 2> panels = {
+      {{"coadd", shown(io::grey_picture(image.view()))},
+       {fmt::format("frames kept, 0 to {}", views.frames), shown(depth)}}};
+  return io::sheet_of(panels, 2);
 }
 
 class CoaddCommand final : public Command {

@@ -6,7 +6,6 @@
 
 #include "coadd/options.hpp"
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/pair.hpp"
@@ -14,6 +13,7 @@
 #include "io/formats.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/stack.hpp"
+#include "jobs/own_mask.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -168,14 +168,17 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
-  frame.mask_part = mask_part_for(session_.mask_part(name, *image),
+  const auto warn = [&](const std::string& text) {
+    if (!mask_) frame.warnings.push_back(text);
+  };
+  frame.mask_part = mask_part_for(own_mask_part(session_, name, *image, warn),
                                   parse_number<int>(part) ? image->part() : part);
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
   if (const std::size_t chips = part.empty() ? image->chips().size() : 0; chips > 0) {
-    frame.warnings = {
-        fmt::format("of {} chips only {} is taken: --hdu chooses another", chips, image->part())};
+    frame.warnings.push_back(
+        fmt::format("of {} chips only {} is taken: --hdu chooses another", chips, image->part()));
   }
   for (; frame.plane < shape.frames; ++frame.plane) {
     if (shape.frames > 1) {

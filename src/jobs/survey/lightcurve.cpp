@@ -79,7 +79,8 @@ class LightCurveCommand final : public Command {
         cutout_paths_.empty() ? nullptr : session.create(cutout_paths_.front());
 
     for (Frame& frame : list.frames()) {
-      if (!frame.date.doubt.empty() && &frame != given) frame.warnings.push_back(frame.date.doubt);
+      if (!frame.date.warning.empty() && &frame != given)
+        frame.warnings.push_back(frame.date.warning);
     }
     list.expect(static_cast<double>(list.usable().size()) *
                 ((positions ? 1 : 2) * kCostOfNight +

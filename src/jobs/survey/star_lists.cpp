@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "core/words.hpp"
 #include "io/observation.hpp"
 #include "jobs/subtract/catalog.hpp"
 

@@ -6,23 +6,8 @@
 
 namespace etendue::neutron {
 
-// Batcher's odd-even merge sort, for any count.
-Network sorting_network(int count) {
-  Network network;
-  for (int run = 1; run < count; run *= 2) {
-    for (int gap = run; gap >= 1; gap /= 2) {
-      for (int start = gap % run; start + gap < count; start += 2 * gap) {
-        for (int i = start; i < std::min(start + gap, count - gap); ++i) {
-          if (i / (2 * run) == (i + gap) / (2 * run)) network.emplace_back(i, i + gap);
-        }
-      }
-    }
-  }
-  return network;
-}
-
 Network median_network(int count) {
-  const Network sort = sorting_network(count);
+  const Network sort = filters::sorting_network(count);
   std::vector<bool> needed(count);
   needed[count / 2] = true;
   Network kept;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/input.hpp"
+#include "filters/sorting_network.hpp"
 #include "neutron/options.hpp"
 
 namespace etendue::neutron {
@@ -35,12 +36,9 @@ inline constexpr float kOverDrift = 0.6F;    ///< Of `sigmas`, by which a hit to
 inline constexpr float kDriftMargin = 0.4F;  ///< and then by this much of their contrast.
 }  // namespace rule
 
-/// Compare-exchanges, each of which puts the lesser value first.
-using Network = std::vector<std::pair<std::int32_t, std::int32_t>>;
+using filters::Network;
 
-Network sorting_network(int count);
-
-/// Just those that bring the median to the middle.
+/// Just the steps of a sort that bring the median to the middle.
 Network median_network(int count);
 
 struct Offset {

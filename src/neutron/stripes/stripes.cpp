@@ -162,7 +162,7 @@ void remove_stripes(const Job& job, const Source& scan, Sink& result,
                     const NormalizeOptions& options) {
   const Shape shape = scan.shape();
   require_frames_for_stripes(shape.frames);
-  const Network sorter = sorting_network(static_cast<int>(shape.frames));
+  const Network sorter = filters::sorting_network(static_cast<int>(shape.frames));
   const Index bytes = kSinogramBytes * round_up(shape.width, kStripeColumns) * shape.frames;
   // Too little memory for one is an `ArgumentError` that says how much it takes.
   const Index fitting = plan_strips(job.threads(), {bytes}, job.memory() / 2).front().count;

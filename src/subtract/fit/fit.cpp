@@ -28,6 +28,9 @@ using namespace filters;
 constexpr std::size_t kErrorStamps = 48;
 constexpr std::size_t kFewestJudged = 10;
 constexpr int kMostCorrections = 8;
+constexpr double kSmallCorrection = 0.25;
+constexpr double kClearlyLessLeft = 0.8;
+constexpr double kClearlySharper = 0.05;  // Of the variance of the reference's stars.
 
 VaryingKernel kernel_of(const Basis& basis, const Solution& solution, const Shape& shape) {
   VaryingKernel kernel{
@@ -67,7 +70,8 @@ class Fitter {
     if (!options_.kernel_radius && best.verdict.residual_share > kPoorResidualShare &&
         radius < largest) {
       Attempt wider = attempt(std::min(radius * 3 / 2 + 1, largest));
-      if (wider.verdict.residual_share < 0.8 * best.verdict.residual_share) best = std::move(wider);
+      if (wider.verdict.residual_share < kClearlyLessLeft * best.verdict.residual_share)
+        best = std::move(wider);
     }
     require_success(best, remedy());
     if (gains_overstate_noise(job_, pair(radius), given_gains(), best.on_stars, best.sky_factor)) {
@@ -94,7 +98,7 @@ class Fitter {
   void choose_roles() {
     // When there is little to choose, leave the science image's pixels as they are.
     const bool science_is_sharper =
-        seeing_.extra_variance < -0.05 * std::pow(seeing_.reference_width, 2);
+        seeing_.extra_variance < -kClearlySharper * std::pow(seeing_.reference_width, 2);
     fit_.convolved =
         options_.convolve.value_or(science_is_sharper ? Convolved::science : Convolved::reference);
     const double sign = reversed() ? -1 : 1;
@@ -296,7 +300,7 @@ class Fitter {
       const double change =
           correct_goals(job_, pairing, result.kernel, result.selection.weights, stamps);
       if (change == 0) return result;
-      last = change < 0.25 || pass == kMostCorrections;
+      last = change < kSmallCorrection || pass == kMostCorrections;
     }
   }
 

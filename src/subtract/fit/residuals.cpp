@@ -326,8 +326,8 @@ double kernel_error_of(const Job& job, std::span<const StampResiduals> stars,
   const double freedom = kFreedomPerTerm * terms_of(selection.order);
   const double from_noise = freedom / std::max(significance, freedom);
   if (shares.empty()) return std::sqrt(from_noise);
-  const double doubt = kMedianError * median(errors) / std::sqrt(shares.size());
-  return std::sqrt(std::max(median(shares) - doubt, from_noise));
+  const double margin = kMedianError * median(errors) / std::sqrt(shares.size());
+  return std::sqrt(std::max(median(shares) - margin, from_noise));
 }
 
 Verdict judge(const Job& job, std::span<const StampResiduals> bright, const NoiseFactors& factors) {

@@ -36,7 +36,8 @@ struct StarShape {
 
 // One step towards the match. False if the weight holds no star.
 bool refine(StarShape& shape, const Cutout& cutout, double level) {
-  constexpr double kPixelVariance = 0.2;  // Keeps an undersampled star's weight from vanishing.
+  constexpr double kPixelVariance = 0.2;   // Keeps an undersampled star's weight from vanishing.
+  constexpr double kFarthestSquared = 13;  // In its own deviations.
   const double determinant = shape.xx * shape.yy - shape.xy * shape.xy;
   const auto span = [](double centre, double variance) {
     const auto reach = static_cast<Index>(3.5 * std::sqrt(variance) + 1);
@@ -50,7 +51,7 @@ bool refine(StarShape& shape, const Cutout& cutout, double level) {
       const double x = static_cast<double>(column - kShapeHalf) - shape.x;
       const double y = static_cast<double>(row - kShapeHalf) - shape.y;
       const double r2 = (shape.yy * x * x - 2 * shape.xy * x * y + shape.xx * y * y) / determinant;
-      if (r2 > 13 || std::isnan(cutout.at(column, row))) continue;
+      if (r2 > kFarthestSquared || std::isnan(cutout.at(column, row))) continue;
       const double value = std::exp(static_cast<float>(-r2 / 2)) * (cutout.at(column, row) - level);
       const std::array moments = {1.0, x, y, x * x, x * y, y * y};
       for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += value * moments[i];

@@ -129,8 +129,9 @@ class PixelVariance {
       sum += near;
       ++count;
     });
+    constexpr double kOfRay = 6;
     // A cosmic ray keeps its own.
-    return own * count < 6 * sum ? sum / count : own;
+    return own * count < kOfRay * sum ? sum / count : own;
   }
 
  private:

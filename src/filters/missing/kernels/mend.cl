@@ -41,7 +41,7 @@ KERNEL THREADS(GROUP, 1) void find_missing(GLOBAL const PIXEL* RESTRICT pixels, 
     const bool far = (value < lowest || value > highest) && isfinite(value) && !is_blank(value);
     const u32 area = value == 0 ? FOUND_ZEROS : far ? FOUND_FILL : 0;
     if ((sought & area) &&
-        (is_usual_fill(value) || is_in_run(plane, x, y, plane.corner[y * pitch + x])))
+        (is_lone_fill(plane, x, y) || is_in_run(plane, x, y, plane.corner[y * pitch + x])))
       bits |= area;
     bits &= sought;
   }

@@ -41,6 +41,29 @@ FUNCTION bool is_usual_fill(double value) {
          fabs(size - 3.402823e38) < 1e32;
 }
 
+// -999, -9999.9 and their like, or the least of 16 bits.
+FUNCTION bool is_low_fill(double value) {
+  for (double power = 1e3; power <= 1e6; power *= 10) {
+    if (value > -power && value <= 1 - power) return true;
+  }
+  return value == -32768 || value == -32767;
+}
+
+// Whether a pixel that lies far from the data needs no run to be padding. Data may pass through a
+// low fill value too, but not by one step.
+FUNCTION bool is_lone_fill(Plane plane, int x, int y) {
+  const double value = value_at(plane, x, y);
+  if (!is_low_fill(value)) return is_usual_fill(value);
+  for (int i = 1; i < 9; i += 2) {
+    const int u = x + i % 3 - 1;
+    const int v = y + i / 3 - 1;
+    if (is_value(plane, u, v) && value_at(plane, u, v) != value &&
+        value_at(plane, u, v) < value / 3)
+      return false;
+  }
+  return true;
+}
+
 // Whether a pixel of this value is one of AREA_RUN or more along (dx, dy).
 FUNCTION bool is_in_run_along(Plane plane, int x, int y, PIXEL value, int dx, int dy) {
   int count = 1;
@@ -58,7 +81,7 @@ FUNCTION bool is_in_run(Plane plane, int x, int y, PIXEL value) {
 // runs.
 FUNCTION bool is_in_area(Plane plane, int x, int y) {
   const PIXEL value = plane.corner[y * plane.pitch + x];
-  if (is_usual_fill((double)value) || is_in_run(plane, x, y, value)) return true;
+  if (is_lone_fill(plane, x, y) || is_in_run(plane, x, y, value)) return true;
   for (int v = y - AREA_REACH; v <= y + AREA_REACH; ++v) {
     for (int u = x - AREA_REACH; u <= x + AREA_REACH; ++u) {
       if (is_in_run(plane, u, v, value)) return true;

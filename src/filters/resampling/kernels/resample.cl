@@ -1,4 +1,4 @@
-// A thread for each pixel of the result, and a group for each cell of the map (align/warp.hpp).
+// A thread for each pixel of the result, and a group for each cell of the map (../warp.hpp).
 typedef struct {
   int origin_x, origin_y;
   float x, x_per_i, x_per_j, x_per_ij;

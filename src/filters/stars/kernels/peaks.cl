@@ -38,8 +38,10 @@ FUNCTION float peak_height(GLOBAL const PIXEL* middle, i64 pitch, int x, int y, 
   const float shoulder = fmin(AT(-1, 0) + AT(1, 0), AT(0, -1) + AT(0, 1)) / 2 - level;
   const float down = AT(0, -3) + AT(0, 3);
   const float across = AT(-3, 0) + AT(3, 0);
-  const bool ridge = (down < across ? across : down) / 2 - level > 0.97f * (peak - level);
-  return shoulder > 0.1f * (peak - level) && !ridge && isfinite(sum) ? sum / 9 - level : 0;
+  const bool ridge =
+      (down < across ? across : down) / 2 - level > LEAST_ALONG_RIDGE * (peak - level);
+  return shoulder > LEAST_SHOULDER * (peak - level) && !ridge && isfinite(sum) ? sum / 9 - level
+                                                                               : 0;
 }
 
 KERNEL THREADS(CELL, CELL) void best_peaks(GLOBAL const PIXEL* RESTRICT image, i64 start, i64 pitch,

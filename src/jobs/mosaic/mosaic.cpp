@@ -1,4 +1,4 @@
-#include "jobs/survey/mosaic.hpp"
+#include "jobs/mosaic/mosaic.hpp"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include "core/text.hpp"
 #include "filters/robust.hpp"
 #include "io/formats.hpp"
-#include "io/pictures/text.hpp"
+#include "io/pictures/sheet.hpp"
 #include "io/raster.hpp"
 #include "jobs/subtract/catalog.hpp"
 #include "jobs/subtract/regions.hpp"
@@ -179,12 +179,8 @@ Index panels_across(Index count) {
 
 // Each difference, with five deviations to black and to white.
 io::Picture draw_mosaic(const std::vector<ChipPanel>& panels, Index side, Session& session) {
-  constexpr Index kGap = 8;
-  constexpr Index kTitle = 2 * io::kTextHeight + 2 * kGap;
   const Index columns = panels_across(std::ssize(panels));
-  std::vector<io::Picture> pictures;
-  Index width = 0;
-  Index height = 0;
+  std::vector<io::TitledPicture> pictures;
   for (const ChipPanel& panel : panels) {
     const Image<float> pixels = panel.difference(session);
     const std::vector values(pixels.data(), pixels.data() + pixels.size());
@@ -195,19 +191,9 @@ io::Picture draw_mosaic(const std::vector<ChipPanel>& panels, Index side, Sessio
       return io::mix({}, {1, 1, 1}, range > 0 ? static_cast<float>(0.5 + value / range) : 0.5F);
     });
     const Index zoom = io::zoom_for(columns * picture.width(), picture.height(), columns * side);
-    pictures.push_back(io::displayed(picture, zoom, panel.rows_run_upward));
-    width = std::max({width, pictures.back().width() + kGap, io::text_width(panel.title) + kGap});
-    height = std::max(height, pictures.back().height() + kTitle);
+    pictures.push_back({panel.title, io::displayed(picture, zoom, panel.rows_run_upward)});
   }
-  io::Picture sheet =
-      io::filled_picture(columns * width, ceil_div(std::ssize(panels), columns) * height, {});
-  for (Index i = 0; i < std::ssize(panels); ++i) {
-    const Index left = i % columns * width;
-    const Index top = i / columns * height;
-    io::draw_text(sheet, panels[i].title, left, top + kGap, {1, 1, 1});
-    io::paste(sheet, pictures[i], left, top + kTitle);
-  }
-  return sheet;
+  return io::sheet_of(pictures, columns);
 }
 
 void add_counts(const Json& counts, Json& totals) {

@@ -3,7 +3,7 @@
 
 #include "core/text.hpp"
 #include "filters/resampling/warp.hpp"
-#include "jobs/survey/mosaic.hpp"
+#include "jobs/mosaic/mosaic.hpp"
 #include "sky/grid.hpp"
 
 namespace etendue::jobs {

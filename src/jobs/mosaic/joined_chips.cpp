@@ -1,4 +1,4 @@
-#include "jobs/subtract/joined_chips.hpp"
+#include "jobs/mosaic/joined_chips.hpp"
 
 #include "filters/robust.hpp"
 #include "sky/grid.hpp"

@@ -1,4 +1,4 @@
-#include "jobs/subtract/patchwork.hpp"
+#include "jobs/mosaic/patchwork.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -18,7 +18,7 @@ struct Sighting {
   const Candidate& candidate() const { return patch->candidates[row]; }
 
   // The less, the better. Patches are numbered in their order.
-  std::pair<bool, Index> doubt() const {
+  std::pair<bool, Index> rank() const {
     return {(candidate().flags & (Candidate::kEdge | Candidate::kMasked)) != 0, number};
   }
 
@@ -37,7 +37,7 @@ const Sighting* best_twin(std::span<const Sighting> all, const Sighting& own, do
     const Candidate& other = each->candidate();
     const bool same = each->patch != own.patch && other.snr * source.snr > 0 &&
                       std::hypot(other.x - source.x, other.y - source.y) < reach;
-    if (same && (!best || each->doubt() < best->doubt())) best = &*each;
+    if (same && (!best || each->rank() < best->rank())) best = &*each;
   }
   return best;
 }
@@ -152,7 +152,7 @@ std::vector<Candidate> Patchwork::candidates(double fwhm) const {
   for (const Sighting& each : sightings) {
     const Sighting* twin = best_twin(sightings, each, fwhm / 2);
     const Patch* owner = twin ? nullptr : owner_of(each.candidate(), fwhm);
-    if (twin && twin->doubt() < each.doubt()) {
+    if (twin && twin->rank() < each.rank()) {
       replaced[{each.patch, each.row}] = {twin->patch, twin->row};
     } else if (!owner || owner == each.patch) {
       found.emplace_back(each.patch, each.row);
