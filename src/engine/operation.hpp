@@ -32,9 +32,6 @@ struct Method {
   Index most_rows = std::numeric_limits<std::int32_t>::max();
   Index most_frames = 1;  ///< In a tile on a GPU, where frames are whole.
 
-  /// A tile on a GPU has a long step on the host, during which other workers should use the card.
-  bool waits_for_host = false;
-
   /// In place of the operation's, if this method takes them in another form.
   std::vector<Input> inputs = {};
 };

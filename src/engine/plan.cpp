@@ -8,11 +8,12 @@
 namespace etendue::engine {
 namespace {
 
-constexpr Index kOverlappingWorkers = 3;       // One each to upload, compute and download.
-constexpr Index kOverlappingBytes = 64 << 20;  // Moved for a tile: enough to fill the bus.
-constexpr Index kHalosInOverlappingTile = 32;  // Or the halos cost more than the overlap gains.
-constexpr Index kBatchPixels = 32 << 20;       // Enough that a launch fills a large GPU.
-constexpr Index kLeastRowsForThread = 8;       // Rather than less, fewer threads work.
+constexpr Index kOverlappingWorkers = 3;           // One each to upload, compute and download.
+constexpr Index kOverlappingBytes = 64 << 20;      // Moved for a tile: enough to fill the bus.
+constexpr Index kHalosInOverlappingTile = 32;      // Or the halos cost more than the overlap gains.
+constexpr Index kBatchPixels = 32 << 20;           // Enough that a launch fills a large GPU.
+constexpr Index kResidentBatchPixels = 128 << 20;  // With no transfers to overlap, fewer waits.
+constexpr Index kLeastRowsForThread = 8;           // Rather than less, fewer threads work.
 
 StripCost operator+(StripCost a, const StripCost& b) {
   return {a.per_row + b.per_row, a.fixed + b.fixed, a.step};
@@ -69,12 +70,11 @@ Wish wish_on_gpu(const Operation& operation, const Job& job, const gpu::Context&
                           std::ranges::any_of(operation.outputs, [&](const Output& output) {
                             return output.sink && gpu::resident_pixels(*output.sink, context);
                           });
-  const bool waits = moved > 0 || operation.gpu.waits_for_host;
   const Index workers =
-      waits && !one_writer ? std::min<Index>(kOverlappingWorkers, job.threads()) : 1;
+      moved > 0 && !one_writer ? std::min<Index>(kOverlappingWorkers, job.threads()) : 1;
   if (operation.cut != Cut::freely) return {workers, height, height};
   Index rows = height;
-  if (workers > 1 && moved > 0 && !operation.in_order) {
+  if (workers > 1 && !operation.in_order) {
     rows = std::max(kOverlappingBytes / moved, kHalosInOverlappingTile * halo_of(operation));
   }
   const double in_time = Pacer::longest_launch(context) / seconds_per_row(operation);
@@ -119,9 +119,11 @@ Tiling plan_tiles(const Operation& operation, const Job& job, const gpu::Context
   tiling.rows = plan_strips(height, with_shared, allowed).front().count;
   if (!context || tiling.rows < height) return tiling;
 
+  const Index batch =
+      bytes_moved_per_row(operation, *context) > 0 ? kBatchPixels : kResidentBatchPixels;
   tiling.frames = std::max<Index>(
       std::min({method.most_frames, room / tiling.workers / bytes_for(cost, height),
-                ceil_div(largest.frames, tiling.workers), kBatchPixels / (largest.width * height)}),
+                ceil_div(largest.frames, tiling.workers), batch / (largest.width * height)}),
       1);
   const Index batches = ceil_div(largest.frames, tiling.frames);
   tiling.workers = std::min(tiling.workers, batches);

@@ -163,7 +163,7 @@ class CurvatureCommand final : public Command {
     if (!size) {
       const auto ratio = sky::oblong_pixels(header);
       if (ratio) options_.spacing = {1, *ratio};
-      return session.note(
+      return session.note_at_end(
           fmt::format("pixels are 1 by {:.6g}, and a value of 1 is taken to be {:.6g} high",
                       ratio.value_or(1), options_.height_scale));
     }
@@ -179,7 +179,7 @@ class CurvatureCommand final : public Command {
     }
     if (!height_scale_ && !metres_in_value) value_unit_ = description.unit;
     validate(options_);
-    session.note(fmt::format(
+    session.note_at_end(fmt::format(
         "pixels are {0:.6g} by {1:.6g} {2}, and a value of 1 is taken to be {3:.6g} {2} high",
         size->width, size->height, length_unit_.empty() ? "units" : length_unit_,
         options_.height_scale));

@@ -16,6 +16,7 @@ using gpu::Buffer;
 
 constexpr Index kSpan = 64;  // Pixels each way that a group classifies.
 constexpr Index kMostFrames = 256;
+constexpr Index kCountStride = 32;  // Atomic sums in one cache line would wait for each other.
 
 std::string exact(float value) {
   return fmt::format("{:.9e}f", value);
@@ -77,7 +78,7 @@ class GpuWorker final : public FrameWorker {
         divide_program_(typed_program("normalize", setup.type, queue_.context())) {
     if (const Plan* plan = setup.plan) {
       clean_program_ = despeckle_program(*plan, setup.type, queue_.context());
-      changed_ = queue_.allocate<std::uint32_t>(site.frames);
+      changed_ = queue_.allocate<std::uint32_t>(site.frames * kCountStride);
       window_ = queue_.upload(plan->windows[0].offsets);
       if (plan->follows_noise()) {
         samples_ = queue_.allocate<NoiseSample>(site.frames * kNoiseSamples);
@@ -145,30 +146,41 @@ class GpuWorker final : public FrameWorker {
     Image<TimeSample> samples(kTimeSamples, count);
     queue_.download(samples.data(), time_samples_, samples.size() * Index{sizeof(TimeSample)});
     const auto tables = queue_.download<NoiseTable>(tables_, count);
-    std::vector<TimeRule> rules(count);
+    // The GPU would be idle while the host judges, so it presumes that every frame is alike.
+    std::vector<TimeRule> rules(count, {.alike = 1, .noise = {}});
+    const bool presumes = tile.strips().size() == 1;
+    if (presumes) {
+      send(time_rules_, rules);
+      clean_alone(tile, true);
+    }
     queue_.job().parallel_for(count, [&](Index i, int /*worker*/) {
       rules[i] = compare_frames({samples.row(i), kTimeSamples}, setup_.neighbours(tile.frame() + i),
                                 tables[i], least, shape_);
       setup_.counts[tile.frame() + i].along_time = rules[i].alike != 0;
     });
     send(time_rules_, rules);
+    cleaned_alone_ = presumes && std::ranges::all_of(rules, &TimeRule::alike);
   }
 
-  void clean(engine::Tile& tile, bool for_good) override {
+  NamedViews views_to_clean(engine::Tile& tile, bool for_good) {
+    const Rows rows = setup_.rows_to_clean(tile.rows());
+    cleaned_ = setup_.holds_cleaned() ? held_.from(0, -rows.first) : output(tile, kFramesOutput);
+    return {{"pixels", input(tile, kFramesInput)},
+            {"cleaned", cleaned_},
+            {"spots", for_good ? output(tile, kSpotsOutput) : GpuView{}}};
+  }
+
+  // Of frames that are like their neighbours, it takes only the hot pixels.
+  void clean_alone(engine::Tile& tile, bool for_good) {
     const Plan& plan = *setup_.plan;
     const Rows rows = setup_.rows_to_clean(tile.rows());
     const Rows known = rows.grown(kHalo, shape_.height);
     const Index step = kSpan - 2 * Index{ring_of(plan)};
-    cleaned_ = setup_.holds_cleaned() ? held_.from(0, -rows.first) : output(tile, kFramesOutput);
     queue_.fill(changed_, 0);
-    const NamedViews views = {{"pixels", input(tile, kFramesInput)},
-                              {"cleaned", cleaned_},
-                              {"spots", for_good ? output(tile, kSpotsOutput) : GpuView{}}};
-    const Index frames = tile.frames().count;
-    const auto across = [&](Index side) { return ceil_div(shape_.width, side); };
-    const auto down = [&](Index side) { return ceil_div(rows.count, side); };
     launch(queue_, clean_program_, "despeckle",
-           {{across(step), down(step), frames}, {kSpan, kGroup / kSpan}}, views,
+           {{ceil_div(shape_.width, step), ceil_div(rows.count, step), tile.frames().count},
+            {kSpan, kGroup / kSpan}},
+           views_to_clean(tile, for_good),
            {{"changed", changed_},
             {"width", shape_.width},
             {"height", shape_.height},
@@ -187,9 +199,18 @@ class GpuWorker final : public FrameWorker {
             {"window", window_},
             {"area", plan.windows[0].offsets.size()},
             {"time_rules", time_rules_}});
+  }
+
+  void clean(engine::Tile& tile, bool for_good) override {
+    if (!cleaned_alone_) clean_alone(tile, for_good);
     if (setup_.windows.empty()) return;
+    constexpr Index kStep = kSpan - 2;
+    const Rows rows = setup_.rows_to_clean(tile.rows());
+    const Index frames = tile.frames().count;
     launch(queue_, time_program_, "replace_hits",
-           {{frames * across(kSpan - 2), down(kSpan - 2)}, {kSpan, kGroup / kSpan}}, views,
+           {{frames * ceil_div(shape_.width, kStep), ceil_div(rows.count, kStep)},
+            {kSpan, kGroup / kSpan}},
+           views_to_clean(tile, for_good),
            {{"changed", changed_},
             {"frames", frames},
             {"width", shape_.width},
@@ -198,7 +219,7 @@ class GpuWorker final : public FrameWorker {
             {"end", rows.end()},
             {"own_first", tile.rows().first},
             {"own_end", tile.rows().end()},
-            {"sigmas", plan.sigmas},
+            {"sigmas", setup_.plan->sigmas},
             {"rules", time_rules_}});
   }
 
@@ -252,13 +273,13 @@ class GpuWorker final : public FrameWorker {
 
   std::vector<FrameCounts> take_counts(Index frames) override {
     std::vector<FrameCounts> counts(frames);
-    const auto fetch = [&](const Buffer& from, Index FrameCounts::*to) {
+    const auto fetch = [&](const Buffer& from, Index stride, Index FrameCounts::*to) {
       if (from.size() == 0) return;
-      const auto values = queue_.download<std::uint32_t>(from, frames);
-      for (Index i = 0; i < frames; ++i) counts[i].*to = values[i];
+      const auto values = queue_.download<std::uint32_t>(from, frames * stride);
+      for (Index i = 0; i < frames; ++i) counts[i].*to = values[i * stride];
     };
-    fetch(changed_, &FrameCounts::changed);
-    fetch(undefined_, &FrameCounts::undefined);
+    fetch(changed_, kCountStride, &FrameCounts::changed);
+    fetch(undefined_, 1, &FrameCounts::undefined);
     return counts;
   }
 
@@ -297,6 +318,7 @@ class GpuWorker final : public FrameWorker {
   gpu::Program time_program_;
   GpuView held_;
   GpuView cleaned_;
+  bool cleaned_alone_ = false;  // The tile has been through `clean_alone` already.
   Buffer changed_;
   Buffer window_;
   Buffer samples_;
@@ -328,14 +350,14 @@ gpu::Program typed_program(const std::string& name, PixelType type, const gpu::C
       .define("EVENT_RARITY", kEventRarity)
       .define("EVENTS_IN_GROUP", kEventsInGroup)
       .define("TIME_RULE_WORDS", static_cast<int>(sizeof(TimeRule) / 4))
+      .define("COUNT_STRIDE", kCountStride)
       .define("FILL_REACH", kFillReach);
 }
 
 engine::Method gpu_method(const Setup& setup) {
   return {.make = engine::worker<GpuWorker>(setup),
           .scratch = setup.cost_of_cleaned(),
-          .most_frames = kMostFrames,
-          .waits_for_host = !setup.windows.empty()};
+          .most_frames = kMostFrames};
 }
 
 }  // namespace etendue::neutron

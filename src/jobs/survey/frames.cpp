@@ -169,7 +169,7 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
   const auto warn = [&](const std::string& text) {
-    if (!mask_) frame.warnings.push_back(text);
+    if (flags_.mask.empty()) frame.warnings.push_back(text);
   };
   frame.mask_part = mask_part_for(own_mask_part(session_, name, *image, warn),
                                   parse_number<int>(part) ? image->part() : part);

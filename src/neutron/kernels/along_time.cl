@@ -108,14 +108,19 @@ FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float 
 }
 
 // Of every fourth row from `top`, a bit for each whose pixel may be a seed. With no branch among
-// them, their loads are all under way at once.
+// four of them, their loads are under way at once. More would take too many registers.
 FUNCTION u64 find_suspects(Frames f, Witnesses w, float least, int x, int top, int end) {
   u64 suspects = 0;
-  UNROLL for (int i = 0; i < SPAN; i += 4) {
-    const int y = top + i;
-    const int known_row = min(max(y, 0), min(end, f.height - 1));
-    const Comparison c = compare(f, w, x, known_row);
-    suspects |= (u64)((y == known_row) & (c.pixel < MISSING) & (c.pixel - c.high > least)) << i;
+#pragma unroll 1
+  for (int part = 0; part < SPAN; part += 16) {
+    u32 found = 0;
+    UNROLL for (int i = 0; i < 16; i += 4) {
+      const int y = top + part + i;
+      const int known_row = min(max(y, 0), min(end, f.height - 1));
+      const Comparison c = compare(f, w, x, known_row);
+      found |= (u32)((y == known_row) & (c.pixel < MISSING) & (c.pixel - c.high > least)) << i;
+    }
+    suspects |= (u64)found << part;
   }
   return suspects;
 }
@@ -142,7 +147,7 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     int own_end, float sigmas, GLOBAL const int* RESTRICT rules) {
   SHARED u32 seeds[SPAN * SPAN / 32];  // A bit for each pixel, by columns.
   SHARED u16 list[SPAN * SPAN];
-  SHARED u32 counts[2];
+  SHARED u32 counts[3];  // Of two lists, and of the pixels that changed.
   const int frame = GROUP_X % frames;
   GLOBAL const TimeRule* rule = (GLOBAL const TimeRule*)rules + frame;
   const Frames f = {ROW_OF(pixels, frame, 0), pixels_pitch, pixels_stride, width, height};
@@ -158,7 +163,7 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     w.offsets[i] = rule->offsets[i];
   }
   if (thread < 2 * SPAN) seeds[thread] = 0;
-  if (thread < 2) counts[thread] = 0;
+  if (thread < 3) counts[thread] = 0;
   BARRIER();
   if (inside) {
     const float least = sigmas * rule->least_noise;
@@ -192,7 +197,9 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     const bool fresh = *out == f.pixels[y * f.pitch + x];
     *out = as_pixel(FLOATING ? value : fmin(fmax(rint(value), LOWEST), (float)LARGEST));
     if (y < own_first || y >= own_end) continue;
-    if (fresh) atomic_add(&changed[frame], 1u);
+    if (fresh) atomic_add(&counts[2], 1u);
     if (spots) ROW_OF(spots, frame, y)[x] = 1;
   }
+  BARRIER();
+  if (thread == 0 && counts[2]) atomic_add(&changed[frame * COUNT_STRIDE], counts[2]);
 }

@@ -194,5 +194,5 @@ KERNEL THREADS(SPAN, 4) void despeckle(
   const u32 own_changes = popcount(changes & own);
   if (own_changes) atomic_add(&counts[2], own_changes);
   BARRIER();
-  if (thread == 0 && counts[2]) atomic_add(&changed[GROUP_Z], counts[2]);
+  if (thread == 0 && counts[2]) atomic_add(&changed[GROUP_Z * COUNT_STRIDE], counts[2]);
 }
