@@ -53,6 +53,7 @@ def align(
     science_header: Any = None,
     reference_header: Any = None,
     points: Input | None = None,
+    mask_hdu: int | str | None = None,
     device: str = "auto",
     threads: int | None = None,
     memory: str | int | None = None,
@@ -71,6 +72,8 @@ def align(
         For arrays. If both images have a WCS, the stars only refine it.
     points : array_like, optional
         Rows of (x, y) in the science image, to be found in the reference.
+    mask_hdu : int or str, optional
+        The HDU of the reference's file that marks its bad pixels, or "none".
     {parameters}
 
     Returns
@@ -82,7 +85,7 @@ def align(
         "align",
         {"science": science, "reference": reference},
         {"variance": variance, "points": as_points(points, "points")},
-        options | settings,
+        options | settings | {"mask_hdu": mask_hdu},
         {"science": science_header, "reference": reference_header},
         one_grid=False,
     )

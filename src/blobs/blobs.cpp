@@ -173,6 +173,7 @@ class BlobFinder {
     });
     summary_.count += std::ssize(list);
     noiseless_frames_ += noise && !noise->measured() ? 1 : 0;
+    has_hot_pixels_ |= noise && noise->is_ruled_by_hot_pixels();
     if (late) {
       for (Blob& blob : list) blob.snr = late->snr(blob, late->map().at(blob.x, blob.y, blob.z));
     }
@@ -198,6 +199,11 @@ class BlobFinder {
           "makes it counts",
           name_of(image_.type()), full_scale_));
     }
+    if (has_hot_pixels_) {
+      job_.warn(
+          "many lone pixels stand far above the noise, and the threshold is raised over them: if "
+          "they are hot pixels, make them NaN");
+    }
     warn_of_limits(job_, frames, noiseless_frames_, search_.met_missing && !padded);
   }
 
@@ -211,6 +217,7 @@ class BlobFinder {
   Search search_;
   BlobSummary summary_;
   Index noiseless_frames_ = 0;
+  bool has_hot_pixels_ = false;
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Coadding: each frame onto the grid, its weight, and what the engine is told.
 #include <fmt/format.h>
 
+#include <deque>
 #include <mutex>
-#include <ranges>
 #include <utility>
 
 #include "coadd/combine.hpp"
@@ -80,7 +80,8 @@ struct Coadder::State {
     std::optional<double> gain_of_sums;  // Likewise.
     double known_sum_ratio = 1;
     bool smoothed = false;
-    double own_noise = frame.noise;  // As the frame alone shows it, which may include stars.
+    double own_noise = frame.noise;    // As the frame alone shows it, which may include stars.
+    double pixel_noise = frame.noise;  // Without them.
     Index slot = 0;
 
     // A gain that was not given comes from the frame's noise.
@@ -101,52 +102,34 @@ struct Coadder::State {
 
   // As a frame lies in the stack.
   static ExposureModel model_of(const StackedFrame& stacked) {
-    const double noise = stacked.frame.noise * stacked.frame.scale;
+    const double noise = stacked.pixel_noise * stacked.frame.scale;
     return {.sky = stacked.sky.front(),
             .noise = noise,
             .least_noise = noise,
             .gain = stacked.gain / stacked.frame.scale};
   }
 
-  // Frames of like seeing are measured in twos, so that their stars cancel. A few pairs give the
-  // sum ratio, but if those show a crowd, every frame needs its own noise.
+  // The coadd has the least of their sum ratios, so that no frame is clipped for its own noise.
+  // One that was smoothed more counts as noisier by the rest.
   double measure_smoothed_noise() {
-    constexpr Index kFewPairs = 4;
-    constexpr double kLeastMeasured = 1.2;
-    std::vector<StackedFrame*> all;
-    std::vector<double> known;
-    for (auto& [number, stacked] : frames) {
-      all.push_back(&stacked);
-      known.push_back(stacked.known_sum_ratio);
-      stacked.frame.noise = stacked.own_noise;
+    std::deque<StackSlot> images;
+    std::vector<coaddition::NoisyFrame> all;
+    for (const auto& [number, of] : frames) {
+      all.push_back({{images.emplace_back(stack, of.slot), of.sky, of.frame.scale, of.own_noise},
+                     of.frame.fwhm,
+                     1 / of.frame.alignment.scale,
+                     of.smoothed,
+                     of.known_sum_ratio});
     }
-    const double stated = filters::median(std::move(known));
-    if (2 * std::ranges::count(all, true, &StackedFrame::smoothed) < std::ssize(all)) return stated;
-    std::ranges::stable_sort(all, {}, [](const StackedFrame* each) { return each->frame.fwhm; });
-    Execution alone;
-    alone.threads = 1;
-    const Job job(alone);
-    std::map<Index, double> ratios;
-    bool crowded = false;
-    const auto measure = [&](Index i) {
-      if (ratios.contains(i)) return;
-      const auto aligned = [](const Source& slot, const StackedFrame& of) {
-        return coaddition::AlignedFrame{slot, of.sky, of.frame.scale, of.own_noise};
-      };
-      const auto [most, ratio] = coaddition::smoothed_noise_of(
-          job, aligned(StackSlot(stack, all[i - 1]->slot), *all[i - 1]),
-          aligned(StackSlot(stack, all[i]->slot), *all[i]));
-      for (StackedFrame* each : {all[i - 1], all[i]})
-        each->frame.noise = std::min(each->frame.noise, most);
-      crowded |= std::isfinite(most);
-      ratios[i] = ratio;
-    };
-    const Index count = std::ssize(all);
-    for (Index i = 1; i < count; i += ceil_div(count - 1, kFewPairs)) measure(i);
-    for (Index i = 1; crowded && i <= count; i += 2) measure(std::min(i, count - 1));
-    const auto values = std::views::values(ratios);
-    const double measured = filters::median(std::vector(values.begin(), values.end()));
-    return measured > std::max(stated, kLeastMeasured) ? measured : stated;
+    const std::vector<coaddition::FrameNoise> noises = coaddition::noises_of(all);
+    const double least = std::ranges::min(noises, {}, &coaddition::FrameNoise::sum_ratio).sum_ratio;
+    auto next = noises.begin();
+    for (auto& [number, stacked] : frames) {
+      const auto [noise, ratio] = *next++;
+      stacked.pixel_noise = noise;
+      stacked.frame.noise = noise * std::sqrt(ratio / least);
+    }
+    return least;
   }
 
   // For `Combination::variances`. Frames are measured in twos, and the last with the first.

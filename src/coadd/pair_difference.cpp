@@ -107,7 +107,7 @@ void add_to_fit(const DifferencePatch& patch, const Cutout& mean,
 // The noise of the frames' weighted mean is not correlated with that of their difference. So what
 // a kernel makes of the one can take the stars from the other, and none of its noise.
 std::vector<DifferencePatch> difference_of(const Job& job, const AlignedFrame& one,
-                                           const AlignedFrame& other) {
+                                           const AlignedFrame& other, bool match_seeing) {
   const double noise = std::hypot(one.noise, other.noise);
   const auto share_of_other = static_cast<float>(std::pow(one.noise / noise, 2));
   std::vector<Cutout> means = patches_of(job, one, noise);
@@ -123,7 +123,7 @@ std::vector<DifferencePatch> difference_of(const Job& job, const AlignedFrame& o
                            [=](float a, float b) { return a + share_of_other * (b - a); });
     add_to_fit(patches.emplace_back(std::move(patch)), means[i], system);
   }
-  if (!system.factorise()) return patches;
+  if (!match_seeing || !system.factorise()) return patches;
   const std::vector<double> kernel = system.solve(kMismatchShapes);
   for (std::size_t i = 0; i < means.size(); ++i) {
     for_square(kDifferenceHalf, [&](Index x, Index y) {

@@ -20,9 +20,9 @@ struct DifferencePatch {
   filters::Cutout blankness;
 };
 
-/// In units of the noise that the frames' own implies. What unlike seeing leaves of the stars is
-/// fitted and taken off.
+/// In units of the noise that the frames' own implies. `match_seeing` fits and takes off what is
+/// left of the stars, and needs frames whose noise was smoothed alike.
 std::vector<DifferencePatch> difference_of(const Job& job, const AlignedFrame& one,
-                                           const AlignedFrame& other);
+                                           const AlignedFrame& other, bool match_seeing);
 
 }  // namespace etendue::coaddition

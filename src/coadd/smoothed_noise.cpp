@@ -1,8 +1,10 @@
 #include "coadd/smoothed_noise.hpp"
 
 #include <array>
+#include <map>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 
 #include "filters/robust.hpp"
 
@@ -85,8 +87,8 @@ double power_of_broadest(const Band& broad, const Band& fine) {
 
 // The broadest ripples themselves would have the fringes and clouds by which frames differ. Those
 // of 5 to 18 pixels tell best, but in a crowd they have what unlike seeing leaves of the stars.
-// Those of 3 to 5 pixels do not.
-double sum_ratio_of(std::span<const DifferencePatch> patches) {
+// Those of 3 to 5 pixels do not. NaN if the frames overlap too little.
+double sum_ratio_of(std::span<const DifferencePatch> patches, bool by_fine_ripples) {
   constexpr std::size_t kFewestRipples = 96;
   constexpr double kMostOverFine = 1.5;
   std::array bands = {Band{3, 6}, Band{6, 10}, Band{10, 14}, Band{14, 18}};
@@ -94,27 +96,124 @@ double sum_ratio_of(std::span<const DifferencePatch> patches) {
   if (bands[0].ripples.size() < kFewestRipples) return NAN;
   const double usual = power_of_broadest(bands[0], bands[1]);
   const double fine = power_of_broadest(bands[2], bands[3]);
-  return usual < kMostOverFine * fine ? usual : fine;
+  return !by_fine_ripples || usual < kMostOverFine * fine ? usual : fine;
 }
 
-}  // namespace
+struct PairNoise {
+  double most = INFINITY;  // What a frame's noise was measured to be beyond this is stars.
+  double sum_ratio = 1;
+};
 
 // With a lower noise, fewer pixels count as blank, so it is measured again.
-SmoothedNoise smoothed_noise_of(const Job& job, AlignedFrame one, AlignedFrame other) {
+PairNoise noise_of_pair(const Job& job, AlignedFrame one, AlignedFrame other, bool enlarged) {
   constexpr int kMostRounds = 3;
   constexpr double kOfResampling = 0.85;  // The least that it leaves of such a deviation.
   double most = INFINITY;
-  std::vector<DifferencePatch> patches = difference_of(job, one, other);
-  for (int round = 0; round < kMostRounds; ++round) {
+  std::vector<DifferencePatch> patches = difference_of(job, one, other, true);
+  for (int round = 0; round < kMostRounds && !enlarged; ++round) {
     const double deviation = deviation_of(patches);
     if (!(deviation > 0 && deviation < kOfResampling)) break;
     // Stars only add, so the noisier frame gives up its excess first.
     const double both = std::pow(deviation * std::hypot(one.noise, other.noise), 2);
     most = std::sqrt(std::max(both / 2, both - std::pow(std::min(one.noise, other.noise), 2)));
     for (AlignedFrame* frame : {&one, &other}) frame->noise = std::min(frame->noise, most);
-    patches = difference_of(job, one, other);
+    patches = difference_of(job, one, other, true);
   }
-  return {most, sum_ratio_of(patches)};
+  return {most, sum_ratio_of(patches, !enlarged)};
+}
+
+constexpr double kLeastMeasuredRatio = 1.2;
+constexpr double kUnlikePixels = 1.15;  // A ratio of their sides.
+
+// Frames that were smoothed alike, as far as one can tell, in the order of their seeing.
+using Kind = std::vector<Index>;
+
+// The largest first.
+std::vector<Kind> kinds_of(std::span<const NoisyFrame> frames) {
+  Kind all(frames.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::ranges::stable_sort(all, {}, [&](Index i) { return frames[i].fwhm; });
+  std::vector<Kind> kinds;
+  for (const Index i : all) {
+    const auto like = std::ranges::find_if(kinds, [&](const Kind& kind) {
+      const NoisyFrame& first = frames[kind.front()];
+      const auto [fine, coarse] = std::minmax(first.enlargement, frames[i].enlargement);
+      return first.smoothed == frames[i].smoothed && coarse < kUnlikePixels * fine;
+    });
+    (like == kinds.end() ? kinds.emplace_back() : *like).push_back(i);
+  }
+  std::ranges::stable_sort(kinds, std::greater(), &Kind::size);
+  return kinds;
+}
+
+struct NoiseMeter {
+  // In twos of like seeing, so that their stars cancel. A few pairs give the sum ratio, but if
+  // those show a crowd, every frame needs its own noise.
+  double measure_among(const Kind& kind) {
+    constexpr Index kFewPairs = 4;
+    std::map<Index, double> ratios;
+    bool crowded = false;
+    const auto measure = [&](Index i) {
+      if (ratios.contains(i)) return;
+      const NoisyFrame& one = frames[kind[i - 1]];
+      const auto [most, ratio] =
+          noise_of_pair(job, one.aligned, frames[kind[i]].aligned, one.enlargement > kUnlikePixels);
+      for (const Index each : {kind[i - 1], kind[i]})
+        found[each].noise = std::min(found[each].noise, most);
+      crowded |= std::isfinite(most);
+      ratios[i] = ratio;
+    };
+    const Index count = std::ssize(kind);
+    for (Index i = 1; i < count; i += ceil_div(count - 1, kFewPairs)) measure(i);
+    for (Index i = 1; crowded && i <= count; i += 2) measure(std::min(i, count - 1));
+    const auto values = std::views::values(ratios);
+    return filters::median(std::vector(values.begin(), values.end()));
+  }
+
+  // A frame of its own kind has what its difference from another has beyond that one's noise.
+  double measure_against(Index lone, const Kind& known) const {
+    const Index nearest = std::ranges::min(
+        known, {}, [&](Index i) { return std::abs(frames[i].fwhm - frames[lone].fwhm); });
+    AlignedFrame other = frames[nearest].aligned;
+    other.noise = found[nearest].noise * std::sqrt(found[nearest].sum_ratio);
+    const double ratio =
+        sum_ratio_of(difference_of(job, frames[lone].aligned, other, false), false);
+    if (!(ratio > kLeastMeasuredRatio)) return NAN;
+    return ratio + (ratio - 1) * std::pow(other.noise / found[lone].noise, 2);
+  }
+
+  const Job& job;
+  std::span<const NoisyFrame> frames;
+  std::vector<FrameNoise> found = {};
+};
+
+}  // namespace
+
+std::vector<FrameNoise> noises_of(std::span<const NoisyFrame> frames) {
+  Execution alone;
+  alone.threads = 1;
+  const Job job(alone);
+  NoiseMeter meter{job, frames};
+  for (const NoisyFrame& frame : frames)
+    meter.found.push_back({frame.aligned.noise, frame.stated_sum_ratio});
+  // Slight smoothing shows in only some of the frames that have it.
+  const bool mostly_smoothed =
+      2 * std::ranges::count(frames, true, &NoisyFrame::smoothed) >= std::ssize(frames);
+  const std::vector<Kind> kinds = kinds_of(frames);
+  for (const Kind& kind : kinds) {
+    const bool smoothed = frames[kind.front()].smoothed;
+    double ratio = NAN;
+    if (kind.size() > 1) {
+      if (smoothed || mostly_smoothed) ratio = meter.measure_among(kind);
+    } else if (smoothed && kinds.size() > 1) {
+      ratio = meter.measure_against(kind.front(), kinds[&kind == kinds.data() ? 1 : 0]);
+    }
+    for (const Index i : kind) {
+      double& stated = meter.found[i].sum_ratio;
+      if (ratio > std::max(stated, kLeastMeasuredRatio)) stated = ratio;
+    }
+  }
+  return std::move(meter.found);
 }
 
 }  // namespace etendue::coaddition

@@ -6,12 +6,20 @@
 
 namespace etendue::coaddition {
 
-struct SmoothedNoise {
-  double most = INFINITY;  ///< What a frame's noise was measured to be beyond this is stars.
-  double sum_ratio =
-      1;  ///< A sum's variance over that of its pixels; NaN if they overlap too little.
+struct NoisyFrame {
+  AlignedFrame aligned;  ///< With the noise that it shows alone, which may include stars.
+  double fwhm;
+  double enlargement;  ///< The side of its pixels, in the grid's.
+  bool smoothed;
+  double stated_sum_ratio;
 };
 
-SmoothedNoise smoothed_noise_of(const Job& job, AlignedFrame one, AlignedFrame other);
+struct FrameNoise {
+  double noise;      ///< Of a pixel.
+  double sum_ratio;  ///< A sum's variance over that of its pixels.
+};
+
+/// One for each frame, from their differences.
+std::vector<FrameNoise> noises_of(std::span<const NoisyFrame> frames);
 
 }  // namespace etendue::coaddition

@@ -41,6 +41,11 @@ constexpr bool is_float(PixelType type) {
   return type == PixelType::float32 || type == PixelType::float64;
 }
 
+/// Whether float32 holds every value of the type.
+inline bool fits_float(PixelType type) {
+  return size_of(type) <= 2 || type == PixelType::float32;
+}
+
 /// `View::columns`, for a type known only at run time.
 template <class Byte>
 BasicAnyView<Byte> columns_of(BasicAnyView<Byte> rows, Index first, Index count) {

@@ -100,7 +100,7 @@ CurvatureSummary map_frames(const Job& job, const Source& image, const Source* s
   }
   setup.past_cache = outgrows_cache(*operation.outputs.front().sink, setup.shape);
 
-  if (options.derivatives == CurvatureDerivatives::gaussian || !filters::fits_float(image.type()) ||
+  if (options.derivatives == CurvatureDerivatives::gaussian || !fits_float(image.type()) ||
       !fit_float(setup.steps)) {
     return map_precisely(job, setup, operation, options);
   }

@@ -8,7 +8,7 @@ namespace etendue::engine {
 /// Pixels are ordinary if they are finite, not zero, and between these. Work that loads each
 /// anyway can vouch that all are, which spares a search for those to change.
 inline constexpr float kLeastOrdinary = -98.5F;
-inline constexpr float kMostOrdinary = 9e9F;  ///< Above any count of 32 bits.
+inline constexpr float kMostOrdinary = 4e9F;  ///< Below the largest count of 32 bits, a fill value.
 
 class CheckedSource : public Source {
  public:

@@ -15,9 +15,4 @@ inline constexpr double kLeastLevelInReliefs = 4;
 std::vector<double> levels_of(const Job& job, const Source& image,
                               double least_ratio = kLeastLevelInReliefs);
 
-/// Whether float32 holds every value of the type.
-inline bool fits_float(PixelType type) {
-  return size_of(type) <= 2 || type == PixelType::float32;
-}
-
 }  // namespace etendue::filters

@@ -101,7 +101,7 @@ void true_gradient_angles(const Job& job, const Source& image, const sky::Bearin
       filters::gaussian_radius(std::max(work.sigma_y, std::ranges::max(work.sigmas_x)));
   engine::Input input = filters::filter_input(image, radius, edge_of(mode));
   std::vector<double> levels;
-  if (!filters::fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
+  if (!fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
   const Index bytes = 8 * kRowsOfOneKernel * round_up(shape.width, filters::kFilterStep) +
                       Index{sizeof(sky::Bearing)} * shape.width + filters::CpuFilter::bytes(radius);
   job.expect(static_cast<double>(shape.height * shape.frames));

@@ -2,26 +2,37 @@
 
 #include <fmt/format.h>
 
-#include "filters/missing/rule.hpp"
+#include "core/adapters/derived_source.hpp"
+#include "core/text.hpp"
 #include "io/fits/parts.hpp"
 
 namespace etendue::jobs {
 namespace {
 
 // Pipelines flag harmless pixels too, and each takes some 25 of a difference with it.
-constexpr double kMostFlagged = 0.02;
+constexpr double kMostFlagged = 0.01;
 
 struct Flagged {
   explicit Flagged(const Source& mask) {
-    const Image<double> rows = filters::rows_of(mask, 0, filters::judged_rows(mask.shape().height));
-    const std::span values(rows.data(), rows.size());
-    share =
-        1 - static_cast<double>(std::ranges::count(values, 0)) / static_cast<double>(rows.size());
-    only_ones = std::ranges::all_of(values, [](double value) { return value == 0 || value == 1; });
+    constexpr Index kRowsAtOnce = 16;
+    constexpr float kWhite = 255;
+    const Shape shape = mask.shape();
+    Index count = 0;
+    Index others = 0;
+    for (Index y = 0; y < shape.height; y += kRowsAtOnce) {
+      const Image<float> rows =
+          rows_as<float>(mask, 0, Rows{y, kRowsAtOnce}.grown(0, shape.height));
+      for (const float value : std::span(rows.data(), rows.size())) {
+        count += value != 0 ? 1 : 0;
+        others += value != 0 && value != 1 && value != kWhite ? 1 : 0;
+      }
+    }
+    share = static_cast<double>(count) / static_cast<double>(shape.width * shape.height);
+    has_bits = others > 0;
   }
 
   double share = 0;
-  bool only_ones = false;
+  bool has_bits = false;  // Values that are more than yes or no.
 };
 
 bool has_other_parts(const Session& session, const std::string& name, const ImageFile& image) {
@@ -36,10 +47,18 @@ std::unique_ptr<ImageFile> part_beside(const Session& session, const std::string
     quietly.warn = [](const std::string&) {};  // It is opened again.
     auto found = session.open_anew(name, part, quietly);
     const bool fits = found->shape() == image.shape() && found->part() != image.part();
-    return fits && !is_float(found->type()) ? std::move(found) : nullptr;
+    return fits ? std::move(found) : nullptr;
   } catch (const FileError&) {
     return nullptr;
   }
+}
+
+// A camera's file has a mask for each detector: "SCI,2" goes with "DQ,2".
+std::string mask_part_for(const std::string& mask_hdu, const std::string& image_part) {
+  const std::size_t comma = image_part.find(',');
+  const bool is_bare_name =
+      !mask_hdu.empty() && mask_hdu.find(',') == mask_hdu.npos && !parse_number<int>(mask_hdu);
+  return is_bare_name && comma != image_part.npos ? mask_hdu + image_part.substr(comma) : mask_hdu;
 }
 
 // As astropy's CCDData saves it.
@@ -53,7 +72,7 @@ bool is_saved_mask(const ImageFile& image, const ImageFile& mask) {
 std::string own_mask_part(const Session& session, const std::string& name, const ImageFile& image,
                           const std::function<void(const std::string&)>& warn) {
   const std::string& asked = session.flags().mask_hdu;
-  if (!asked.empty()) return asked == Session::kNoPart ? "" : asked;
+  if (!asked.empty()) return asked == Session::kNoPart ? "" : mask_part_for(asked, image.part());
   if (!has_other_parts(session, name, image)) return {};
   const std::string own = image.part();
   const std::string version = own.substr(std::min(own.find(','), own.size()));
@@ -64,7 +83,7 @@ std::string own_mask_part(const Session& session, const std::string& name, const
     if (kind == "MASK" && is_saved_mask(image, *mask)) return kind;
     const Flagged flagged(*mask);
     // The bits of a MASK such as Rubin's mark the stars as well.
-    if (kind == "MASK" && !flagged.only_ones) continue;
+    if (flagged.share == 0 || (kind == "MASK" && flagged.has_bits)) continue;
     if (flagged.share <= kMostFlagged) return kind + version;
     warn(fmt::format(
         "the HDU {0} flags {1:.0f}% of the pixels, and is not used: give --mask-hdu {0} or none",

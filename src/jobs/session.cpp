@@ -163,8 +163,9 @@ const ImageFile* Session::open_companion(const std::string& name, const std::str
                                          const std::string& image_part) {
   if (name.empty()) return nullptr;
   if (is_held(name) && !intake_.own_files.contains(name))
-    return &open_part(name, held_->part_of(name, part));
-  if (!part.empty()) return &open_part(name, same_detector(name, part, image_part));
+    return &open_part(name, held_->part_of(name, part == kNoPart ? "" : part));
+  if (!part.empty() && part != kNoPart)
+    return &open_part(name, same_detector(name, part, image_part));
   if (image_part.empty()) return &open_part(name, {});
   try {
     return &open_part(name, image_part);

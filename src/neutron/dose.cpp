@@ -10,6 +10,8 @@
 namespace etendue::neutron {
 namespace {
 
+constexpr double kLitSigmas = 4;  // A lower dose may be the noise of a closed shutter.
+
 // Two halves of the rectangle are unlike if they differ by both of these.
 constexpr double kShadedShare = 0.04;
 constexpr double kShadedSigmas = 6;
@@ -66,12 +68,14 @@ Dose dose_of(std::span<const DoseRow> rows) {
     down.push_back((left + right).ratio());
   }
   const BeamSums whole = sides[0] + sides[1];
-  if (!(whole.sample > 0)) return {std::nan("")};
+  const double root = std::sqrt(static_cast<double>(rows.size()));
+  if (!(whole.sample > 0) || whole.ratio() < kLitSigmas * noise_of_rows(down) / root)
+    return {std::nan("")};
   Dose dose{whole.ratio()};
   if (std::ssize(rows) < kLeastRowsToCompare) return dose;
   const auto compare = [&](const std::array<BeamSums, 2>& halves, double noise) {
     const double gap = std::abs(halves[0].ratio() - halves[1].ratio());
-    const double error = noise / std::sqrt(static_cast<double>(rows.size()));
+    const double error = noise / root;
     if (!(gap > kShadedShare * whole.ratio() && gap > kShadedSigmas * error)) return;
     dose = {std::max({dose.ratio, halves[0].ratio(), halves[1].ratio()}), true};
   };

@@ -208,8 +208,7 @@ class GpuWorker final : public FrameWorker {
     const Rows rows = setup_.rows_to_clean(tile.rows());
     const Index frames = tile.frames().count;
     launch(queue_, time_program_, "replace_hits",
-           {{frames * ceil_div(shape_.width, kStep), ceil_div(rows.count, kStep)},
-            {kSpan, kGroup / kSpan}},
+           {{frames * ceil_div(shape_.width, kStep), ceil_div(rows.count, kStep)}, {kSpan}},
            views_to_clean(tile, for_good),
            {{"changed", changed_},
             {"frames", frames},

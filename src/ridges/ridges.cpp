@@ -22,7 +22,7 @@ Device run_pass(const Job& job, const Source& image, const ridge::Pass& pass) {
       filters::filter_input(image, pass.scales.back().xx.radius, engine::Edge::reflect);
   input.factor = pass.options.polarity == RidgePolarity::bright ? 1 : -1;
   std::vector<double> levels;
-  if (!filters::fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
+  if (!fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
 
   double seconds = 0;
   for (const auto& scale : pass.scales) seconds += 4 * filters::filter_seconds(scale.xx);

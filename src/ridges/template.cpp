@@ -176,7 +176,7 @@ Device match_templates(const Job& job, const Source& image, const RidgeOutputs& 
   engine::Input input = filters::smoothing_input(image, largest.reach());
   input.factor = options.polarity == RidgePolarity::bright ? 1 : -1;
   std::vector<double> levels;
-  if (!filters::fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
+  if (!fits_float(image.type())) input.levels = levels = filters::levels_of(job, image);
 
   const Index planes = 8 * detail_pitch(largest, shape.width);
   const Index more_rows = 2 * largest.halo;

@@ -161,7 +161,7 @@ Device run_on_volume(const Job& job, const Source& volume, const Pass& pass) {
       filters::volume_input(volume, pass.scales.back().xx.radius, 2 * tubes.reach_z() + 1);
   tubes.input.factor = pass.options.polarity == RidgePolarity::bright ? 1 : -1;
   std::vector<double> levels;
-  if (!filters::fits_float(volume.type())) {
+  if (!fits_float(volume.type())) {
     tubes.input.levels = levels = filters::volume_levels(job, volume);
   }
   const auto voxels = static_cast<double>(shape.width * shape.height * shape.frames);

@@ -86,3 +86,33 @@ def test_smoothing_is_round_in_length(derivatives):
     maps = etendue.curvature(bump, "hessian", spacing=(2, 1), sigma=8, derivatives=derivatives)
     expected = -1e-3 * 10**2 / (10**2 + 8**2) ** 2
     assert_allclose([maps.dxx[60, 30], maps.dyy[60, 30]], expected, rtol=0.03)
+
+
+def with_gdal_items(tags, **roles):
+    items = "".join(f'<Item sample="0" role="{role}">{text}</Item>' for role, text in roles.items())
+    return {
+        "extratags": [*tags["extratags"], (42112, "s", 0, f"<GDALMetadata>{items}</GDALMetadata>")]
+    }
+
+
+def web_mercator_at_60_degrees():
+    tie = (33922, "d", 6, (0, 0, 0, 0, 6378137 * np.arccosh(2), 0))
+    return {"extratags": [*geotiff(1, 0.5, 3072, 0, 1, 3857)["extratags"], tie]}
+
+
+@pytest.mark.parametrize(
+    ("tags", "store"),
+    [
+        (geotiff(1, 0.25, 4099, 0, 1, 9002), lambda z: z / 0.3048),
+        (with_gdal_items(geotiff(1, 0.25), unittype="ft"), lambda z: z / 0.3048),
+        (
+            with_gdal_items(geotiff(1, 0.25), scale=1e-6, offset=30),
+            lambda z: np.rint((z - 30) * 1e6).astype("i4"),
+        ),
+        (web_mercator_at_60_degrees(), lambda z: z),
+    ],
+    ids=["feet by key", "feet by GDAL", "scaled", "Web Mercator"],
+)
+def test_a_geotiffs_heights_and_lengths_are_those_on_the_ground(tmp_path, tags, store):
+    tifffile.imwrite(tmp_path / "a.tif", store(ball(0.25, 0.5, 40)), **tags)
+    assert etendue.curvature(tmp_path / "a.tif")[MIDDLE] == pytest.approx(-1 / 40, rel=2e-3)

@@ -33,6 +33,7 @@ def tiff():
         for dtype in ("u2", "f4"):
             yield saved(tifffile.imwrite, RAMP.astype(dtype), resolution=(3, 3), **layout)
     place = [(33550, "d", 2, (1, 2)), (34735, "H", 2, (1, 1)), (42113, "s", 0, "7")]
+    place.append((42112, "s", 0, '<Item role="scale">2</Item><Item role="unittype">m</Item>'))
     yield saved(tifffile.imwrite, RAMP[0].astype("f4"), extratags=place)
     colours = np.dstack([*RAMP, RAMP[0]]).astype("u1")
     yield saved(tifffile.imwrite, colours, photometric="rgb")

@@ -277,16 +277,27 @@ def test_a_low_area_is_padding_only_far_below_noisy_data():
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("i2", -32768), ("i2", -9999), ("f4", -9999.9)])
-@pytest.mark.parametrize("roughness", [0, 5])
-def test_voids_of_any_size_in_a_terrain(dtype, value, roughness, device):
+@pytest.mark.parametrize(
+    ("level", "relief", "roughness"), [(300, 20, 0), (3000, 2900, 5), (-4000, 700, 5)]
+)
+def test_voids_of_any_size_in_a_terrain(dtype, value, level, relief, roughness, device):
     noise = roughness * np.random.default_rng(0).normal(size=X.shape)
-    terrain = (300 + 20 * np.sin(X / 30) * np.cos(Y / 25) + noise).astype(dtype)
+    terrain = (level + relief * np.sin(X / 30) * np.cos(Y / 25) + noise).astype(dtype)
     for void in np.s_[20:50, 30:60], np.s_[20:23, 30:34], np.s_[40, 40]:
         image, holed = terrain.copy(), terrain.astype("f4")
         image[void], holed[void] = value, np.nan
         with pytest.warns(UserWarning, match="padded with a value far"):
             found = etendue.curvature(image, sigma=1, device=device)
         assert_allclose(found, etendue.curvature(holed, sigma=1, device=device), atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [-99, -99.99, -999])
+def test_lone_fill_values_in_noise(value):
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    lone = (X % 9 == 0) & (Y % 9 == 0)
+    with pytest.warns(UserWarning, match="taken as missing"):
+        found = etendue.curvature(np.where(lone, value, noise))
+    assert_array_equal(found, etendue.curvature(np.where(lone, np.nan, noise)))
 
 
 def test_a_deep_source_may_pass_through_a_fill_value():
@@ -307,7 +318,7 @@ def test_a_high_area_is_padding_only_far_above_the_data():
     assert takes_for_padding(np.where(OUTSIDE, np.float32(1e30), columns))
     assert not takes_for_padding(columns)
     assert not takes_for_padding(np.clip(columns, 1e20, 1e22))
-    assert not takes_for_padding(np.where(OUTSIDE, 2**32 - 1, 50 + 3 * noise).astype("u4"))
+    assert takes_for_padding(np.where(OUTSIDE, 2**32 - 1, 50 + 3 * noise).astype("u4"))
 
 
 @pytest.mark.filterwarnings("ignore:.*padded with")

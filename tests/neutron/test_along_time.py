@@ -153,6 +153,14 @@ def test_small_frames_are_not_alike_by_chance():
     assert despeckle(frames.astype("u2")).summary["along_time"] == 0
 
 
+def test_a_gap_that_is_stuck_at_the_top_is_no_hit(device):
+    stack = CLEAN.astype("u2")
+    stack[:, 30:36] = 65535
+    spots = despeckle(stack, device).spots
+    assert not spots[:, 30:36].any()
+    assert spots[:, 27:39].mean() < 0.002
+
+
 def test_a_sinogram_is_cleaned():
     clean = np.random.default_rng(8).poisson(2000, (6, 1, 900)).repeat(2, 1)
     frames = clean.copy()

@@ -144,6 +144,15 @@ def test_a_sample_that_enters_the_dose_rectangle(device, shade):
     assert_allclose(result[:, 24:, 24:].mean((1, 2)), 1, atol=0.005)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_frame_behind_a_closed_shutter_has_no_dose(device, seed):
+    frames = counts(3200, 3)
+    frames[1] = np.random.default_rng(seed).normal(DARKS.mean(0), 15).round()
+    with pytest.warns(match="1 frames are NaN, as they have no beam"):
+        result = normalize(frames, dose_roi=(0, 0, 20, 20), device=device)
+    assert_allclose(result.mean((1, 2)), [1, np.nan, 1], atol=0.005)
+
+
 def test_scatter(device):
     y, x = np.indices((90, 120))
     passed = np.where((abs(x - 60) < 25) & (abs(y - 45) < 25), 0.1, 1)

@@ -217,7 +217,7 @@ def along_time(stack: Array, sigmas: float = 5) -> Array:
         sizes = [5 if abs(j - k) == 1 else 9 for j in near]
         drifted = np.min([ndimage.maximum_filter(others[i], sizes[i]) for i in range(2)], 0)
         drifted += 0.4 * np.maximum(drifted - high, 0)
-        known = np.isfinite(own + high)
+        known = np.isfinite(own + high) & (pixels[near[:2]] != own).any(0)
         seeds = known & (own - high > sigmas * noise) & (own - drifted > 0.6 * sigmas * noise)
         spoilt = known & ((own - high > 1.5 * noise) | (low - own > sigmas * noise))
         hits = ndimage.binary_dilation(seeds, SQUARE) & spoilt

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import etendue
-from tests.subtract.scenes import render
+from tests.subtract.scenes import grid_of_sources, render
 from tests.support import assert_one_line, assert_valid_fits
 from tests.survey.scenes import GAIN, PLACE, SHAPE, night, stars
 
@@ -130,13 +130,20 @@ def test_asinh_scaling_is_undone_once(tmp_path):
 @pytest.mark.parametrize("on_disk", [True, False])
 @pytest.mark.parametrize(
     ("name", "bit", "used"),
-    [("DQ", 16, True), ("BPM", 1, True), ("MASK", 1, True), ("MASK", 32, False)],
+    [
+        ("DQ", 16, True),
+        ("BPM", 1, True),
+        ("MASK", 1, True),
+        ("MASK", 255, True),
+        ("MASK", 32, False),
+    ],
 )
 def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, bit, used):
     def flagged(where):
         flags = np.zeros(SHAPE, "i2")
         flags[where] = bit
         parts = [fits.ImageHDU(night(1).pixels, name="SCI"), fits.ImageHDU(flags, name=name)]
+        parts[0].header["GAIN"] = GAIN
         hdus = fits.HDUList([fits.PrimaryHDU(), *parts])
         hdus.writeto(tmp_path / "a.fits", overwrite=True)
         return tmp_path / "a.fits" if on_disk else hdus
@@ -144,7 +151,8 @@ def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, 
     def is_masked(frame, **flags):
         found = etendue.subtract(frame, night(0).pixels, align=True, **flags).mask[85, 100] & 1
         count = etendue.coadd([frame], grid=night(1).pixels, **flags).count[85, 100]
-        assert found == 1 - count
+        aligned = etendue.align(night(1).pixels, frame, fill=0, **flags).reference[85, 100]
+        assert found == 1 - count == np.isnan(aligned)
         return found
 
     small = flagged(np.s_[80:92, 95:107])
@@ -153,6 +161,26 @@ def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, 
     if used:
         with pytest.warns(UserWarning, match=f"give --mask-hdu {name} or none"):
             assert not is_masked(flagged(np.s_[60:120, 70:130]))
+
+
+def test_an_empty_mask_does_not_hide_the_flags():
+    flags = np.zeros(SHAPE, "i2")
+    parts = [fits.ImageHDU(flags.copy(), name="MASK"), fits.ImageHDU(flags, name="DQ")]
+    flags[84:87, 99:102] = 4
+    assert etendue.coadd([fits.HDUList([night(1).hdu(), *parts])]).count[85, 100] == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_bad_pixels_leave_enough_stars(seed):
+    rng = np.random.default_rng(seed)
+    shape = (400, 400)
+    new = grid_of_sources(shape, 45)
+    new[:, 2] = 8000
+    field = stars(shape, 150)
+    lights = render(shape, np.r_[field, new], 3.6), render(shape, field, 2.8)
+    pair = [np.where(rng.random(shape) < 0.012, np.nan, rng.poisson(x + 300)) for x in lights]
+    found = etendue.subtract(*pair, align=True, positions=new[:, :2]).catalog["flux"][: len(new)]
+    assert np.nanmedian(found) == pytest.approx(8000, rel=0.06)
 
 
 def test_maps_are_taken_from_the_images_own_file(cli, tmp_path):
@@ -335,6 +363,32 @@ def test_the_variance_of_smoothed_frames_is_that_of_a_sum(store, count):
         assert scatter == pytest.approx(1, abs=0.15)
 
 
+PLAIN, BLURRED, BINNED = (0, 1), (1, 1), (1, 2)
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        [PLAIN] * 4 + [BLURRED],
+        [PLAIN] * 2 + [BLURRED] * 2,
+        [BLURRED] * 3 + [BINNED] * 2,
+        [BLURRED] + [BINNED] * 3,
+    ],
+)
+def test_frames_that_were_smoothed_unalike_each_count_for_their_own_noise(kinds):
+    rng = np.random.default_rng(0)
+    light = render((400, 430), stars((400, 430), 90), 5) + 500
+
+    def expose(sigma, side):
+        pixels = rng.poisson(light).reshape(-1, side, 430 // side, side).sum((1, 3))
+        return ndimage.gaussian_filter(pixels.astype("f4"), sigma)
+
+    found = etendue.coadd([expose(*kind) for kind in kinds], grid=expose(*PLAIN))
+    truth = np.sum(found.frames["weight"] ** 2) * light
+    assert 0.6 < np.nanmedian(found.variance / truth) < 1.4  # Binned frames come out a third low.
+    assert found.frames["weight"].max() < 2.2 / len(kinds)
+
+
 @pytest.mark.parametrize("weights", [[0.5, 0.5], [0.25, 0.5, 0.25]])
 @pytest.mark.parametrize(
     "widths", [(1.5, 1.55), (1.4, 1.8), np.linspace(1.4, 2, 11)], ids=["like", "unlike", "many"]
@@ -419,6 +473,7 @@ def test_a_clipped_sky_is_known_without_its_equal_values(disguise, fwhm):
     hot = (rng.random(shape) < 0.02) * rng.exponential(300, shape)
     warm = rng.lognormal(2, 1.2, shape)
     counts = [20.0 * rng.poisson(light / 20 + sky) for sky in (0.3, 2)]
+    counts.append(rng.gamma(rng.poisson(light / 20 + 1), 60) + rng.normal(500, 10, shape))
     for lopsided in *(pixels + each for each in (crowd, hot, warm, crowd + hot)), *counts:
         assert len(etendue.coadd([disguise(lopsided)], gain=1).frames) == 1
 

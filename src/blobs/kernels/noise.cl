@@ -77,9 +77,17 @@ KERNEL THREADS(GROUP, 1) void probe_noise(GLOBAL const FROM* RESTRICT pixels, i6
   const float own = pixel_anywhere(frame, x, y);
   const float near = (four_at(frame, x, y, 1, 0) + four_at(frame, x, y, 1, 1)) * 0.125f;
   const float far = (four_at(frame, x, y, 3, 0) + four_at(frame, x, y, 2, 2)) * 0.125f;
+  float least = near;
+  float most = near;
+  for (int i = 0; i < 9; ++i) {
+    const float value = i == 4 ? near : pixel_anywhere(frame, x + i % 3 - 1, y + i / 3 - 1);
+    least = fmin(least, value);
+    most = fmax(most, value);
+  }
+  const float rise = fmax(fabs(near - far), (most - least) * 0.125f);
   found[0] = make_float4(response_at(frame, x, y, fine, fine_radius),
                          response_at(frame, x, y, coarse, REACH), fabs(own), own - near);
-  found[1] = make_float4(near - far, as_float((u32)(turns >= 2 || bends >= 5)), as_float((u32)x),
+  found[1] = make_float4(rise, as_float((u32)(turns >= 2 || bends >= 5)), as_float((u32)x),
                          as_float((u32)y));
 }
 

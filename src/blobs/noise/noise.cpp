@@ -57,7 +57,7 @@ Sample sample_of(const Job& job, const engine::Input& image, Rows planes, const 
         sample.sums.push_back(spikes[j] + last[j]);
         sample.differences.push_back(spikes[j] - last[j]);
       }
-      if (std::abs(probe.rise) > noise) continue;
+      if (probe.rise > noise) continue;
       sample.quiet_ratios.push_back(spikes[j]);
       sample.quiet_spikes.push_back(probe.spike);
     }
@@ -263,6 +263,11 @@ Noise::Noise(const Job& job, const engine::Input& image, PixelType stored, Rows 
 // Bernstein's bound for a sum of terms with an exponential tail adds this times snr^2.
 double Noise::tail(Index scale, double sign) const {
   return std::max(tail_ * sign, 0.0) * scales_[scale].weight_at() / 2;
+}
+
+bool Noise::is_ruled_by_hot_pixels() const {
+  constexpr double kFarInNoises = 8;
+  return tail_ > kFarInNoises * map_.typical();
 }
 
 // Beside a mirror the same noise counts twice.

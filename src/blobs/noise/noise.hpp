@@ -23,6 +23,10 @@ class Noise {
 
   /// False if the image shows no noise, so that its rounding stands for it.
   bool measured() const { return measured_; }
+
+  /// Whether many lone pixels, far above the noise of the rest, set the threshold.
+  bool is_ruled_by_hot_pixels() const;
+
   const NoiseMap& map() const { return map_; }
 
   /// Whether neighbouring pixels share noise, along x, y and z.

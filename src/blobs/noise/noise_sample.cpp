@@ -91,10 +91,14 @@ void probe_band(const Job& job, const engine::Input& input, const ProbeFilters& 
         return (pixel[one] + pixel[-one]) + (pixel[other] + pixel[-other]);
       };
       const float near = (four(1, 0) + four(1, 1)) / 8;
+      const float* above = pixel - pixels.stride;
+      const float* below = pixel + pixels.stride;
+      const auto [least, most] = std::minmax(
+          {above[-1], above[0], above[1], pixel[-1], pixel[1], below[-1], below[0], below[1]});
       *next++ = {{responses[0].row(y)[x], responses[1].row(y)[x]},
                  std::abs(*pixel),
                  *pixel - near,
-                 near - (four(3, 0) + four(2, 2)) / 8,
+                 std::max(std::abs(near - (four(3, 0) + four(2, 2)) / 8), (most - least) / 8),
                  looks_noisy(pixel) ? 1 : 0,
                  static_cast<std::int32_t>(x),
                  static_cast<std::int32_t>(rows.first + y)};

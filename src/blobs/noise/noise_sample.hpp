@@ -17,7 +17,9 @@ struct Probe {
   std::array<float, 2> responses = {NAN, NAN};  ///< The second is NaN where there is nothing.
   float size = 0;                               ///< Of the pixel.
   float spike = 0;                              ///< The pixel less the mean of the 8 about it.
-  float rise = 0;                               ///< That mean less the mean of 8 that lie 3 away.
+  /// How far that mean is from the mean of 8 that lie 3 away; or an eighth of their range if that
+  /// is more, as on an edge or a line.
+  float rise = 0;
   std::int32_t noisy = 0;  ///< Its row turns up and down, as fills and clean shapes do not.
   std::int32_t x = 0;
   std::int32_t y = 0;

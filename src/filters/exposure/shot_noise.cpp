@@ -171,8 +171,8 @@ bool was_clipped(const Job& job, const Exposure& exposure, std::span<const Cutou
   // For each noise of depth. So much is clipped then that resampling's rings make a lower tail.
   constexpr double kSteepFall = 2.2;
   constexpr double kMedianError = 1.25;
-  constexpr double kScatter = 3.5;   // Of a median of roughnesses, allowing for their overlap.
-  constexpr double kOfCounts = 0.6;  // They have about 1, and a clipped sky 0.1 to 0.3.
+  constexpr double kScatter = 3.5;    // Of a median of roughnesses, allowing for their overlap.
+  constexpr double kOfCounts = 0.45;  // They have 0.4 to 1, and a clipped sky 0.15 to 0.3.
   constexpr Index kFewestPatches = 12;
   std::vector<double> falls;
   std::vector<double> depths;

@@ -22,6 +22,7 @@ struct PixelRule {
 #include "filters/missing/kernels/rule.cl"
 #undef FUNCTION
 #undef GLOBAL
+#undef NEARLY_AS_LOW
 
   static Plane plane_of(View<const PIXEL> view) {
     return {view.data, view.stride, static_cast<int>(view.width), static_cast<int>(view.height)};

@@ -1,6 +1,7 @@
 #include "filters/missing/rule.hpp"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "core/pixels.hpp"
@@ -34,6 +35,10 @@ constexpr double kNearlyZero = 0.05;
 constexpr double kLowEnd = 0.05;
 constexpr double kSpreadsToFloor = 10;
 
+// However wide the data's spread, the usual ones are such if that low end is well clear of them.
+constexpr std::array<double, 3> kAboveUsualFills = {-998, -9998, -32766};
+constexpr double kClearOfFill = 0.6;
+
 // A model may have flat areas far below the rest, such as air at -1000 in a CT phantom.
 constexpr double kFloorOfSmoothFrames = -9998;
 
@@ -48,7 +53,7 @@ constexpr double kSizesToTop = 100;
 class Census {
  public:
   Census(PixelType type, const MissingRule& rule)
-      : integers_(!is_float(type)), pixels_per_border_(rule.wary ? 0 : kLeastPixelsPerBorder) {}
+      : type_(type), pixels_per_border_(rule.wary ? 0 : kLeastPixelsPerBorder) {}
 
   void add(View<const double> rows, Index y) {
     const std::span row(rows.row(y), rows.width);
@@ -77,8 +82,11 @@ class Census {
     if (std::ssize(data_) < kLeastJudgedPixels) return {.needs_other_rows = thin};
     const bool noisy = share(repeats_) <= kMostRepeats && share(inflections_) >= kLeastInflections;
     const double low = quantile(data_, kLowEnd);
-    const double floor = std::min(low - kSpreadsToFloor * (median(data_) - low),
-                                  noisy ? kOrdinaryRange.floor : kFloorOfSmoothFrames);
+    double floor = low - kSpreadsToFloor * (median(data_) - low);
+    for (const double usual : kAboveUsualFills) {
+      if (low > kClearOfFill * usual) floor = std::max(floor, usual);
+    }
+    floor = std::min(floor, noisy ? kOrdinaryRange.floor : kFloorOfSmoothFrames);
     return {noisy && zeros_are_padding(width), {as_float32(floor), ceiling()}, thin, noisy};
   }
 
@@ -90,6 +98,7 @@ class Census {
   }
 
   double ceiling() const {
+    if (type_ == PixelType::uint32) return kOrdinaryRange.ceiling;  // Detectors mark gaps above.
     const double size = std::max(quantile(data_, 1 - kLowEnd), -quantile(data_, kLowEnd));
     const double far = std::max(kSizesToCeiling * size, kOrdinaryRange.ceiling);
     return as_float32(kSizesToTop * size < kTopOfFloats ? std::min(far, kTopOfFloats) : far);
@@ -126,7 +135,7 @@ class Census {
       const double bend = (run[i] - run[i - 1]) - (run[i - 1] - run[i - 2]);
       const bool single = run[i] == as_float32(run[i]);
       const double rounding = std::abs(run[i]) * (single ? kRounding : kRounding * kRounding);
-      if (std::abs(bend) <= (integers_ ? 1 : rounding)) continue;
+      if (std::abs(bend) <= (is_float(type_) ? rounding : 1)) continue;
       inflections_ += last_bend != 0 && (bend < 0) != (last_bend < 0) ? 1 : 0;
       last_bend = bend;
     }
@@ -148,7 +157,7 @@ class Census {
     soft_borders_ += std::abs(row[x]) <= kStepsToZero * step ? 1 : 0;
   }
 
-  bool integers_;
+  PixelType type_;
   Index pixels_per_border_;
   std::vector<double> data_;
   std::vector<double> borders_;

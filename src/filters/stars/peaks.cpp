@@ -236,6 +236,19 @@ WindowedMoments windowed_moments(const Cutout& cutout, double level, Point centr
           {sums.variance.x / sums.flux, sums.variance.y / sums.flux}};
 }
 
+// A lone bad pixel off the core takes its neighbours' mean. If one pixel in a hundred is bad,
+// nearly every star has one under its window.
+Cutout without_lone_holes(const Cutout& cutout) {
+  Cutout filled{cutout.side, cutout.pixels, {}};
+  for_square(cutout.half() - 1, [&](Index x, Index y) {
+    if (!std::isnan(cutout.about(x, y)) || std::max(std::abs(x), std::abs(y)) <= 1) return;
+    filled.about(x, y) = (cutout.about(x - 1, y) + cutout.about(x + 1, y) + cutout.about(x, y - 1) +
+                          cutout.about(x, y + 1)) /
+                         4;
+  });
+  return filled;
+}
+
 }  // namespace
 
 std::vector<Peak> find_peaks(const Job& job, const Exposure& exposure, const ExposureModel& model) {
@@ -258,6 +271,7 @@ std::vector<Peak> find_peaks(const Job& job, const Exposure& exposure, const Exp
 // half its variance, and its centroid shows half of its offset.
 std::optional<Centroid> centre_on(const Cutout& cutout, double level) {
   constexpr int kMostSteps = 30;
+  std::optional<Cutout> filled;
   constexpr double kStepGain = 1.8;  // Just under 2, which would overshoot a sharp star.
   constexpr double kSettledPlace = 1e-3;
   constexpr double kSettledWidth = 2e-3;
@@ -265,7 +279,9 @@ std::optional<Centroid> centre_on(const Cutout& cutout, double level) {
   Point centre;
   double sigma = 1.5;
   for (int step = 0; step < kMostSteps && std::hypot(centre.x, centre.y) < half / 2; ++step) {
-    const WindowedMoments moments = windowed_moments(cutout, level, centre, sigma);
+    WindowedMoments moments = windowed_moments(filled ? *filled : cutout, level, centre, sigma);
+    if (std::isnan(moments.flux) && !filled)
+      moments = windowed_moments(filled.emplace(without_lone_holes(cutout)), level, centre, sigma);
     const auto [narrow, wide] = std::minmax(moments.variance.x, moments.variance.y);
     if (!(moments.flux > 0 && wide < 4 * narrow)) break;
     centre = {centre.x + kStepGain * moments.mean.x, centre.y + kStepGain * moments.mean.y};

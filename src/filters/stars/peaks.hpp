@@ -25,7 +25,7 @@ struct Centroid {
   double flux = 0;   ///< Under the window: half of a Gaussian star's.
 };
 
-/// Empty if there is no round star near the middle, or a bad pixel under its window.
+/// Empty if there is no round star near the middle, or its core or much of its window is bad.
 std::optional<Centroid> centre_on(const Cutout& cutout, double level);
 
 }  // namespace etendue::filters

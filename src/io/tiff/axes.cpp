@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "io/card.hpp"
 #include "io/description.hpp"
+#include "io/tiff/geotiff.hpp"
 #include "io/tiff/imagej.hpp"
 #include "io/tiff/tags.hpp"
 
@@ -66,42 +67,6 @@ void name_from_letters(std::string_view text, std::vector<Axis>& axes) {
     if (std::string_view("tzc").find(letters[i]) != text.npos)
       axes[i].name = std::string(1, letters[i]);
   }
-}
-
-std::vector<double> listed_numbers(const Header& header, std::string_view keyword) {
-  const std::string text = header.text(keyword).value_or("");
-  std::vector<double> numbers;
-  for (const std::string_view word : split(text, ' ')) {
-    if (const auto number = parse_number<double>(word)) numbers.push_back(*number);
-  }
-  return numbers;
-}
-
-// OGC's GeoTIFF 1.1: the keys are rows of name, place, count and value, after a row of their own.
-std::optional<PixelSize> geotiff_size(const Header& header) {
-  enum { kModelKey = 1024, kLinearUnitKey = 3076 };
-  enum { kProjected = 1, kGeographic = 2, kMetre = 9001, kFoot = 9002, kSurveyFoot = 9003 };
-  std::vector<double> scale = listed_numbers(header, "GEOSCALE");
-  if (const auto matrix = listed_numbers(header, "GEOTRANS");
-      scale.size() < 2 && matrix.size() == 16) {
-    scale = {std::hypot(matrix[0], matrix[4]), std::hypot(matrix[1], matrix[5])};
-  }
-  if (scale.size() < 2) return {};
-  const std::vector<double> keys = listed_numbers(header, "GEOKEYS");
-  const auto key = [&](int name, int otherwise) {
-    for (std::size_t i = 4; i + 3 < keys.size(); i += 4) {
-      if (keys[i] == name && keys[i + 1] == 0)
-        return static_cast<int>(std::clamp(keys[i + 3], 0.0, 65535.0));
-    }
-    return otherwise;
-  };
-  const int model = key(kModelKey, 0);
-  const int length = key(kLinearUnitKey, model == kProjected ? kMetre : 0);
-  const char* unit = model == kGeographic                       ? "deg"
-                     : length == kMetre                         ? "m"
-                     : length == kFoot || length == kSurveyFoot ? "ft"
-                                                                : "";
-  return PixelSize{std::abs(scale[0]), std::abs(scale[1]), unit};
 }
 
 // Instruments give pixels in a centimetre. So do some programs for pictures, but then the number is

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/pixels.hpp"
 #include "core/text.hpp"
 #include "io/description.hpp"
 #include "io/formats.hpp"
 #include "io/tiff/axes.hpp"
+#include "io/tiff/geotiff.hpp"
 #include "io/tiff/imagej.hpp"
 #include "io/tiff/ome.hpp"
 #include "io/tiff/page.hpp"
@@ -109,7 +111,10 @@ class TiffImage final : public RasterFile {
     lay_out(cursor, series.ome ? series.ome->stack : Axes());
     store_tiff_axes(header_, axes(), series.ome ? &*series.ome : nullptr,
                     part == kAsChannels && !series.ome && pages_.front().channels > 1);
-    if (!cursor.text(kCardsTag).starts_with(kCardsTitle)) calibrate(description);
+    if (!cursor.text(kCardsTag).starts_with(kCardsTitle)) {
+      calibrate(description);
+      if (!calibration_) take_geo_values(cursor.text(kGdalMetadataTag));
+    }
     const TiffPage& first = pages_.front();
     from_colour_ = first.colour != TiffPage::Colour::grey;
     if (is_float(first.type) && first.format == SAMPLEFORMAT_UINT) {
@@ -160,6 +165,15 @@ class TiffImage final : public RasterFile {
     set_layout(axes(), calibration_->type);
     header_.set("DESCRIP", imagej_without(description, kImagejValueKeys));
     if (!calibration_->unit.empty()) header_.set("BUNIT", calibration_->unit);
+  }
+
+  void take_geo_values(std::string_view metadata) {
+    const TiffPage& page = pages_.front();
+    if (page.colour != TiffPage::Colour::grey || page.channels > 1) return;
+    geo_ = geotiff_values(header_, metadata);
+    if (!geo_.unit.empty()) header_.set("BUNIT", geo_.unit);
+    if (geo_.is_scaled())
+      set_layout(axes(), fits_float(page.type) ? PixelType::float32 : PixelType::float64);
   }
 
   // A series for each of the description's images that this file has planes of.
@@ -258,10 +272,17 @@ class TiffImage final : public RasterFile {
   }
 
   void decode(Index first, AnyView pixels) const override {
-    if (!calibration_) return read_stored(first, pixels);
+    if (!calibration_ && !geo_.is_scaled()) return read_stored(first, pixels);
     const AnyImage stored(pages_.front().type, pixels.width, pixels.height);
     read_stored(first, stored.view());
-    calibration_->apply(stored.view(), pixels);
+    if (calibration_) return calibration_->apply(stored.view(), pixels);
+    Image<double> row(pixels.width, 1);
+    for (Index y = 0; y < pixels.height; ++y) {
+      convert(stored.view().rows(y, 1), row.view());
+      for (double& value : std::span(row.data(), row.size()))
+        value = value * geo_.scale + geo_.offset;
+      convert(row.view(), pixels.rows(y, 1));
+    }
   }
 
   void read_stored(Index first, AnyView pixels) const {
@@ -298,6 +319,7 @@ class TiffImage final : public RasterFile {
 
   std::string part_;
   std::optional<ImagejCalibration> calibration_;
+  GeoValues geo_;
   std::vector<TiffPage> pages_;
   bool big_endian_ = false;
   Index hidden_frame_bytes_ = 0;  // Not 0 if the frames after the first have no pages.

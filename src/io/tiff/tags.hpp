@@ -41,7 +41,8 @@ inline constexpr std::array<TiffList, 5> kTiffLists = {{{33550, "GEOSCALE", TIFF
                                                         {34735, "GEOKEYS", TIFF_SHORT},
                                                         {34736, "GEOREALS", TIFF_DOUBLE}}};
 
-/// GDAL's tag for the value that marks a missing pixel, as text.
+/// GDAL's tags for its XML, and for the value that marks a missing pixel, as text.
+inline constexpr std::uint16_t kGdalMetadataTag = 42112;
 inline constexpr std::uint16_t kNoDataTag = 42113;
 
 /// MetaMorph's STK files have an entry here for each frame.

@@ -116,7 +116,10 @@ class BlobsCommand final : public Command {
     // A threshold must mean the same for a picture in colour as for its grey copy.
     if (!options_.full_scale) options_.full_scale = description.white;
     if (!options_.saturation && options_.fit) options_.saturation = description.saturation;
-    heed_largest_value(session);
+    if (options_.fit && !options_.saturation && !is_float(image_->type())) {
+      const filters::Summit top = filters::find_summit(Job(session.execution()), *image_);
+      if (top.clipped || filters::is_full_scale(top.value)) options_.saturation = top.value;
+    }
     options_.volume = volumes.exist();
     if (volumes.exist()) session.note("searching " + volumes.describe());
     // With a threshold, an image's blobs are scikit-image's, which knows no pixel size.
@@ -134,20 +137,6 @@ class BlobsCommand final : public Command {
       throw ArgumentError(
           fmt::format("there is no channel {}: they count from 0, and the image has {}", *channel_,
                       count_of(channels_.length, "channel")));
-    }
-  }
-
-  // It may be where the camera saturates, or how a counting detector marks gaps and bad pixels.
-  void heed_largest_value(Session& session) {
-    const bool may_saturate = options_.fit && !options_.saturation && !is_float(image_->type());
-    const bool may_mark = !options_.missing && image_->type() == PixelType::uint32;
-    if (!may_saturate && !may_mark) return;
-    const filters::Summit top = filters::find_summit(Job(session.execution()), *image_);
-    if (may_mark && top.value >= UINT32_MAX) {
-      options_.missing = UINT32_MAX;
-      session.note(fmt::format("pixels of {} are taken as missing", UINT32_MAX));
-    } else if (may_saturate && (top.clipped || filters::is_full_scale(top.value))) {
-      options_.saturation = top.value;
     }
   }
 

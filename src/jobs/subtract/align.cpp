@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "core/adapters/derived_source.hpp"
+#include "core/adapters/masked_source.hpp"
 #include "core/adapters/scaled_source.hpp"
 #include "filters/exposure/mended_pair.hpp"
 #include "filters/exposure/tiles.hpp"
@@ -13,6 +15,7 @@
 #include "io/observation.hpp"
 #include "io/provenance.hpp"
 #include "io/raster.hpp"
+#include "jobs/own_mask.hpp"
 #include "jobs/subtract/alignment.hpp"
 #include "sky/grid.hpp"
 #include "sky/keywords.hpp"
@@ -65,6 +68,7 @@ class AlignCommand final : public Command {
     arguments.writes_output("REF on the grid of SCI (default: REF's name with _align.fits)");
     arguments.draws_preview("SCI in orange and the aligned REF in blue: matched stars are white");
     arguments.reads_images();
+    arguments.reads_masks();
     arguments.option("--reference-hdu", "N|NAME", reference_hdu_,
                      "The HDU of REF (default: --hdu)");
     arguments.option("--variance-hdu", "N|NAME", variance_hdu_,
@@ -81,12 +85,14 @@ class AlignCommand final : public Command {
     const ImageFile& science = session.open(science_);
     const ImageFile* variance_file = open_variance(session, reference);
     const Source* variance = session.as_variance(variance_file);
+    const std::unique_ptr<Source> usable = usable_pixels_of(session, reference);
+    const MaskedSource unflagged(reference, usable.get());
     std::vector<Point> points = open_positions(session, points_, science.header());
     const auto file = session.create_output();
 
     const Execution& execution = session.execution();
     const Job job(execution);
-    const filters::MendedPair pair(job, {science}, {reference}, rule_.missing);
+    const filters::MendedPair pair(job, {science}, {unflagged.plainest()}, rule_.missing);
     const Alignment alignment =
         find_alignment(pair.science().image, pair.reference().image, execution,
                        sky::map_between(science.header(), reference.header(), execution.warn));
@@ -96,7 +102,7 @@ class AlignCommand final : public Command {
     const Index side = session.preview_side(2);
     const Session::Miniature miniature = session.miniature(image, science.shape(), side);
     const ExposureModel sky = filters::measure_sky(job, pair.reference(), "reference");
-    filters::Mended filled(job, reference,
+    filters::Mended filled(job, unflagged.plainest(),
                            filters::filling_sky(rule_.missing, rule_.fill, sky.noise));
     const Source& pixels = filled.source_for_cutouts();
     const Regridder regrid{job, alignment, science.shape(),
@@ -132,6 +138,18 @@ class AlignCommand final : public Command {
     Header header;
     double sum_ratio;
   };
+
+  // Null if its file flags none. The result has no such flags, so it must not have the pixels.
+  std::unique_ptr<Source> usable_pixels_of(Session& session, const ImageFile& reference) const {
+    const std::string part = own_mask_part(session, reference_, reference, [&](const auto& text) {
+      session.warn(fmt::format("{}: {}", reference_, text));
+    });
+    if (part.empty()) return nullptr;
+    const ImageFile& flags = session.open_part(reference_, part);
+    if (flags.shape() != reference.shape())
+      throw DataError("the mask must have the shape of the reference");
+    return each_pixel<std::uint8_t>(flags, [](double value) { return value == 0; });
+  }
 
   const ImageFile* open_variance(Session& session, const ImageFile& reference) const {
     if (no_variance_) return nullptr;

@@ -64,14 +64,6 @@ std::vector<std::string> maps_among(const std::vector<std::string>& names) {
   return found;
 }
 
-// A camera's file has a mask for each detector: "SCI,2" goes with "DQ,2".
-std::string mask_part_for(const std::string& mask_hdu, const std::string& image_part) {
-  const std::size_t comma = image_part.find(',');
-  const bool is_bare_name =
-      !mask_hdu.empty() && mask_hdu.find(',') == mask_hdu.npos && !parse_number<int>(mask_hdu);
-  return is_bare_name && comma != image_part.npos ? mask_hdu + image_part.substr(comma) : mask_hdu;
-}
-
 // The planes of a cube of bands, as the Legacy Surveys' cut-outs are, must not be mixed unasked.
 std::string filter_of_plane(const ImageFile& cube, Index plane) {
   if (auto band = cube.header().text(fmt::format("BAND{}", plane));
@@ -171,8 +163,7 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   const auto warn = [&](const std::string& text) {
     if (flags_.mask.empty()) frame.warnings.push_back(text);
   };
-  frame.mask_part = mask_part_for(own_mask_part(session_, name, *image, warn),
-                                  parse_number<int>(part) ? image->part() : part);
+  frame.mask_part = own_mask_part(session_, name, *image, warn);
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;

@@ -89,7 +89,9 @@ FUNCTION Comparison compare(Frames f, Witnesses w, int x, int y) {
   for (int i = 0; i < 4; ++i) v[i] = at(f, w.steps[i], x, y) * w.gains[i] + w.offsets[i];
   const float a = fmax(fmin(v[0], v[1]), fmin(v[2], v[3]));
   const float b = fmin(fmax(v[0], v[1]), fmax(v[2], v[3]));
-  const Comparison c = {at(f, 0, x, y), fmin(a, b), fmax(a, b)};
+  const float pixel = at(f, 0, x, y);
+  const bool stuck = (pixel == at(f, w.steps[0], x, y)) & (pixel == at(f, w.steps[1], x, y));
+  const Comparison c = {stuck ? MISSING : pixel, fmin(a, b), fmax(a, b)};
   return c;
 }
 
@@ -107,14 +109,14 @@ FUNCTION bool is_seed(Frames f, Witnesses w, GLOBAL const TimeRule* rule, float 
   return false;
 }
 
-// Of every fourth row from `top`, a bit for each whose pixel may be a seed. With no branch among
+// Of each row from `top`, a bit for each whose pixel may be a seed. With no branch among
 // four of them, their loads are under way at once. More would take too many registers.
 FUNCTION u64 find_suspects(Frames f, Witnesses w, float least, int x, int top, int end) {
   u64 suspects = 0;
 #pragma unroll 1
-  for (int part = 0; part < SPAN; part += 16) {
+  for (int part = 0; part < SPAN; part += 4) {
     u32 found = 0;
-    UNROLL for (int i = 0; i < 16; i += 4) {
+    UNROLL for (int i = 0; i < 4; ++i) {
       const int y = top + part + i;
       const int known_row = min(max(y, 0), min(end, f.height - 1));
       const Comparison c = compare(f, w, x, known_row);
@@ -138,8 +140,9 @@ FUNCTION void list_pixels(u64 rows, IN_SHARED u32* count, IN_SHARED u16* list) {
 }
 
 // `cleaned` and `spots` have been through despeckle.cl, for their hot pixels. Groups go through the
-// frames first, so that those which read the same pixels run together.
-KERNEL THREADS(SPAN, 4) void replace_hits(
+// frames first, so that those which read the same pixels run together. They are small, as their
+// lists are short and all their warps wait for those.
+KERNEL THREADS(SPAN, 1) void replace_hits(
     GLOBAL const PIXEL* RESTRICT pixels, i64 pixels_start, i64 pixels_pitch, i64 pixels_stride,
     GLOBAL PIXEL* RESTRICT cleaned, i64 cleaned_start, i64 cleaned_pitch, i64 cleaned_stride,
     GLOBAL u8* RESTRICT spots, i64 spots_start, i64 spots_pitch, i64 spots_stride,
@@ -154,7 +157,6 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
   const int left = GROUP_X / frames * (SPAN - 2) - 1;
   const int top = first + GROUP_Y * (SPAN - 2) - 1;
   const bool inside = rule->alike && left + THREAD_X >= 0 && left + THREAD_X < width;
-  const u32 thread = THREAD_Y * SPAN + THREAD_X;
   Witnesses w;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
@@ -162,16 +164,15 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     w.gains[i] = rule->gains[i];
     w.offsets[i] = rule->offsets[i];
   }
-  if (thread < 2 * SPAN) seeds[thread] = 0;
-  if (thread < 3) counts[thread] = 0;
+  seeds[THREAD_X] = seeds[SPAN + THREAD_X] = 0;
+  if (THREAD_X < 3) counts[THREAD_X] = 0;
   BARRIER();
   if (inside) {
     const float least = sigmas * rule->least_noise;
-    list_pixels(find_suspects(f, w, least, left + THREAD_X, top + THREAD_Y, end) << THREAD_Y,
-                counts, list);
+    list_pixels(find_suspects(f, w, least, left + THREAD_X, top, end), counts, list);
   }
   BARRIER();
-  for (u32 i = thread; i < counts[0]; i += GROUP) {
+  for (u32 i = THREAD_X; i < counts[0]; i += SPAN) {
     const int place = list[i];
     if (is_seed(f, w, rule, sigmas, left + place / SPAN, top + place % SPAN))
       atomic_or(&seeds[place / 32], 1u << place % 32);
@@ -180,11 +181,10 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
   if (inside && THREAD_X > 0 && THREAD_X < SPAN - 1) {
     IN_SHARED const u32* own = seeds + 2 * THREAD_X;
     const u64 beside = (u64)(own[-1] | own[1] | own[3]) << 32 | (own[-2] | own[0] | own[2]);
-    const u64 every_fourth = (u64)0x1111111111111111 << THREAD_Y;
-    list_pixels((beside | beside << 1 | beside >> 1) & every_fourth, counts + 1, list);
+    list_pixels(beside | beside << 1 | beside >> 1, counts + 1, list);
   }
   BARRIER();
-  for (u32 i = thread; i < counts[1]; i += GROUP) {
+  for (u32 i = THREAD_X; i < counts[1]; i += SPAN) {
     const int x = left + list[i] / SPAN;
     const int y = top + list[i] % SPAN;
     if (y == top || y == top + SPAN - 1 || y >= end) continue;
@@ -201,5 +201,5 @@ KERNEL THREADS(SPAN, 4) void replace_hits(
     if (spots) ROW_OF(spots, frame, y)[x] = 1;
   }
   BARRIER();
-  if (thread == 0 && counts[2]) atomic_add(&changed[frame * COUNT_STRIDE], counts[2]);
+  if (THREAD_X == 0 && counts[2]) atomic_add(&changed[frame * COUNT_STRIDE], counts[2]);
 }

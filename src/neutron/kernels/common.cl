@@ -1,4 +1,4 @@
-// What this family's kernels share. Every group has 256 threads.
+// What this family's kernels share. Most groups have 256 threads.
 #define FROM PIXEL
 #define TO float
 #include "engine/kernels/edge.cl"

@@ -98,7 +98,11 @@ class HitFinder {
     for (int i = 0; i < rule::kNeighbours; ++i) v[i] = levelled(read_.at(frames_[i + 1], x, y), i);
     const float a = std::max(std::min(v[0], v[1]), std::min(v[2], v[3]));
     const float b = std::min(std::max(v[0], v[1]), std::max(v[2], v[3]));
-    return {read_.at(frames_[0], x, y), std::min(a, b), std::max(a, b),
+    // A saturated pixel or a gap's marker does not follow the beam, and is left as a missing one
+    // is.
+    const float pixel = read_.at(frames_[0], x, y);
+    const bool stuck = pixel == read_.at(frames_[1], x, y) && pixel == read_.at(frames_[2], x, y);
+    return {stuck ? kMissing : pixel, std::min(a, b), std::max(a, b),
             rule_.noise.at(0.5F * a + 0.5F * b)};
   }
 

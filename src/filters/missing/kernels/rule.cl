@@ -34,20 +34,23 @@ FUNCTION bool is_blank(double value) {
 }
 
 // The huge values of either sign that programs write for none: NumPy's, many a model's, netCDF's
-// and the largest float32. No measurement hits them, so one such pixel is as sure a sign as a run.
+// and the largest float32 and uint32. No measurement hits them, so one such pixel is as sure a sign
+// as a run.
 FUNCTION bool is_usual_fill(double value) {
   const double size = fabs(value);
   return fabs(size - 1e20) < 1e13 || fabs(size - 1e30) < 1e23 || fabs(size - 9.96921e36) < 1e30 ||
-         fabs(size - 3.402823e38) < 1e32;
+         fabs(size - 3.402823e38) < 1e32 || value == 4294967295.0;
 }
 
-// -999, -9999.9 and their like, or the least of 16 bits.
+// -99, -9999.9 and their like, or the least of 16 bits.
 FUNCTION bool is_low_fill(double value) {
-  for (double power = 1e3; power <= 1e6; power *= 10) {
+  for (double power = 1e2; power <= 1e6; power *= 10) {
     if (value > -power && value <= 1 - power) return true;
   }
   return value == -32768 || value == -32767;
 }
+
+#define NEARLY_AS_LOW 0.6
 
 // Whether a pixel that lies far from the data needs no run to be padding. Data may pass through a
 // low fill value too, but not by one step.
@@ -57,9 +60,9 @@ FUNCTION bool is_lone_fill(Plane plane, int x, int y) {
   for (int i = 1; i < 9; i += 2) {
     const int u = x + i % 3 - 1;
     const int v = y + i / 3 - 1;
-    if (is_value(plane, u, v) && value_at(plane, u, v) != value &&
-        value_at(plane, u, v) < value / 3)
-      return false;
+    if (!is_value(plane, u, v)) continue;
+    const double near = value_at(plane, u, v);
+    if (near != value && near < value * NEARLY_AS_LOW && !is_low_fill(near)) return false;
   }
   return true;
 }
