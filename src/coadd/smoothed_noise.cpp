@@ -1,10 +1,9 @@
 #include "coadd/smoothed_noise.hpp"
 
 #include <array>
-#include <map>
 #include <numbers>
 #include <numeric>
-#include <ranges>
+#include <set>
 
 #include "filters/robust.hpp"
 
@@ -151,23 +150,23 @@ struct NoiseMeter {
   // those show a crowd, every frame needs its own noise.
   double measure_among(const Kind& kind) {
     constexpr Index kFewPairs = 4;
-    std::map<Index, double> ratios;
+    std::set<Index> done;
+    std::vector<double> ratios;
     bool crowded = false;
     const auto measure = [&](Index i) {
-      if (ratios.contains(i)) return;
+      if (!done.insert(i).second) return;
       const NoisyFrame& one = frames[kind[i - 1]];
       const auto [most, ratio] =
           noise_of_pair(job, one.aligned, frames[kind[i]].aligned, one.enlargement > kUnlikePixels);
       for (const Index each : {kind[i - 1], kind[i]})
         found[each].noise = std::min(found[each].noise, most);
       crowded |= std::isfinite(most);
-      ratios[i] = ratio;
+      ratios.push_back(ratio);
     };
     const Index count = std::ssize(kind);
     for (Index i = 1; i < count; i += ceil_div(count - 1, kFewPairs)) measure(i);
     for (Index i = 1; crowded && i <= count; i += 2) measure(std::min(i, count - 1));
-    const auto values = std::views::values(ratios);
-    return filters::median(std::vector(values.begin(), values.end()));
+    return filters::median(std::move(ratios));
   }
 
   // A frame of its own kind has what its difference from another has beyond that one's noise.

@@ -77,7 +77,7 @@ std::string own_mask_part(const Session& session, const std::string& name, const
   const std::string own = image.part();
   const std::string version = own.substr(std::min(own.find(','), own.size()));
   if (version.empty() && !image.chips().empty()) return {};  // It could be any chip's.
-  for (const std::string kind : {"MASK", "DQ", "BPM"}) {
+  for (std::string kind : {"MASK", "DQ", "BPM"}) {
     const auto mask = part_beside(session, name, image, kind + version);
     if (!mask) continue;
     if (kind == "MASK" && is_saved_mask(image, *mask)) return kind;
