@@ -161,6 +161,7 @@ def test_masks_and_variances_in_extensions(cli, tmp_path, pair):
     places, messages = masked(*files, "--science-mask", "one.fits")
     assert places == [[50, 60]]
     assert "its first image is used" in messages
+    assert masked(*files, "--science-mask", "masks.fits", "--mask-hdu", "none")[0] == [[70, 80]]
     save("others.fits", S1=first, S2=second)
     assert_one_line(
         cli("subtract", *files, "--science-mask", "others.fits", status=1), "no HDU 'N2'"
