@@ -74,17 +74,17 @@ std::string own_mask_part(const Session& session, const std::string& name, const
   const std::string& asked = session.flags().mask_hdu;
   if (!asked.empty()) return asked == Session::kNoPart ? "" : mask_part_for(asked, image.part());
   if (!has_other_parts(session, name, image)) return {};
-  const std::string own = image.part();
-  const std::string version = own.substr(std::min(own.find(','), own.size()));
-  if (version.empty() && !image.chips().empty()) return {};  // It could be any chip's.
-  for (std::string kind : {"MASK", "DQ", "BPM"}) {
-    const auto mask = part_beside(session, name, image, kind + version);
+  const bool has_version = image.part().find(',') != std::string::npos;
+  if (!has_version && !image.chips().empty()) return {};  // It could be any chip's.
+  for (const std::string kind : {"MASK", "DQ", "BPM"}) {
+    std::string part = mask_part_for(kind, image.part());
+    const auto mask = part_beside(session, name, image, part);
     if (!mask) continue;
-    if (kind == "MASK" && is_saved_mask(image, *mask)) return kind;
+    if (kind == "MASK" && is_saved_mask(image, *mask)) return part;
     const Flagged flagged(*mask);
     // The bits of a MASK such as Rubin's mark the stars as well.
     if (flagged.share == 0 || (kind == "MASK" && flagged.has_bits)) continue;
-    if (flagged.share <= kMostFlagged) return kind + version;
+    if (flagged.share <= kMostFlagged) return part;
     warn(fmt::format(
         "the HDU {0} flags {1:.0f}% of the pixels, and is not used: give --mask-hdu {0} or none",
         kind, 100 * flagged.share));

@@ -17,7 +17,6 @@
 #include "sky/geometry.hpp"
 
 namespace etendue::jobs {
-namespace {}  // namespace
 
 Execution execution_of(const SharedFlags& flags) {
   Execution execution;

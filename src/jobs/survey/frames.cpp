@@ -160,10 +160,8 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
-  const auto warn = [&](const std::string& text) {
-    if (flags_.mask.empty()) frame.warnings.push_back(text);
-  };
-  frame.mask_part = own_mask_part(session_, name, *image, warn);
+  const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
+  if (flags_.mask.empty()) frame.mask_part = own_mask_part(session_, name, *image, warn);
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
