@@ -1,0 +1,96 @@
+"""Bad pixels, and the masks and variances in an exposure's own file."""
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.nddata import CCDData
+from numpy.testing import assert_allclose, assert_array_equal
+
+import etendue
+from tests.subtract.scenes import grid_of_sources, render
+from tests.support import assert_one_line
+from tests.survey.scenes import GAIN, SHAPE, night, stars
+
+CPU = ("--device", "cpu", "-f")
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.parametrize(
+    ("name", "bit", "used"),
+    [
+        ("DQ", 16, True),
+        ("BPM", 1, True),
+        ("MASK", 1, True),
+        ("MASK", 255, True),
+        ("MASK", 32, False),
+    ],
+)
+def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, bit, used):
+    def flagged(where):
+        flags = np.zeros(SHAPE, "i2")
+        flags[where] = bit
+        parts = [fits.ImageHDU(night(1).pixels, name="SCI"), fits.ImageHDU(flags, name=name)]
+        parts[0].header["GAIN"] = GAIN
+        hdus = fits.HDUList([fits.PrimaryHDU(), *parts])
+        hdus.writeto(tmp_path / "a.fits", overwrite=True)
+        return tmp_path / "a.fits" if on_disk else hdus
+
+    def is_masked(frame, **flags):
+        found = etendue.subtract(frame, night(0).pixels, align=True, **flags).mask[85, 100] & 1
+        count = etendue.coadd([frame], grid=night(1).pixels, **flags).count[85, 100]
+        aligned = etendue.align(night(1).pixels, frame, fill=0, **flags).reference[85, 100]
+        assert found == 1 - count == np.isnan(aligned)
+        return found
+
+    small = flagged(np.s_[80:92, 95:107])
+    assert is_masked(small) == used
+    assert not is_masked(small, mask_hdu="none")
+    if used:
+        with pytest.warns(UserWarning, match=f"give --mask-hdu {name} or none"):
+            assert not is_masked(flagged(np.s_[60:120, 70:130]))
+
+
+def test_an_empty_mask_does_not_hide_the_flags():
+    flags = np.zeros(SHAPE, "i2")
+    parts = [fits.ImageHDU(flags.copy(), name="MASK"), fits.ImageHDU(flags, name="DQ")]
+    flags[84:87, 99:102] = 4
+    assert etendue.coadd([fits.HDUList([night(1).hdu(), *parts])]).count[85, 100] == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_bad_pixels_leave_enough_stars(seed):
+    rng = np.random.default_rng(seed)
+    shape = (400, 400)
+    new = grid_of_sources(shape, 45)
+    new[:, 2] = 8000
+    field = stars(shape, 150)
+    lights = render(shape, np.r_[field, new], 3.6), render(shape, field, 2.8)
+    pair = [np.where(rng.random(shape) < 0.012, np.nan, rng.poisson(x + 300)) for x in lights]
+    found = etendue.subtract(*pair, align=True, positions=new[:, :2]).catalog["flux"][: len(new)]
+    assert np.nanmedian(found) == pytest.approx(8000, rel=0.06)
+
+
+def test_maps_are_taken_from_the_images_own_file(cli, tmp_path):
+    science = night(0).pixels
+    reference = render(SHAPE, stars(), 2.2) + np.random.default_rng(1).normal(100, 5, SHAPE)
+    bad = np.zeros(SHAPE, "u1")
+    bad[80:95, 95:110] = 1
+    maps = {"DQ": 4 * bad, "VAR": science / GAIN, "ERR": np.sqrt(science / GAIN)}
+    maps["IVAR"] = GAIN / science
+    parts = [fits.ImageHDU(pixels, name=name) for name, pixels in maps.items()]
+    fits.HDUList([night(0).hdu(), *parts]).writeto(tmp_path / "s.fits")
+    fits.writeto(tmp_path / "r.fits", reference)
+    variances = []
+    for name in "VAR", "ERR", "IVAR":
+        cli(*f"subtract s.fits r.fits -o d.fits --mask-hdu DQ --variance-hdu {name}".split(), *CPU)
+        assert_array_equal(fits.getdata(tmp_path / "d.fits", "MASK") & 1, bad)
+        variances.append(fits.getdata(tmp_path / "d.fits", "VARIANCE"))
+    assert_allclose(variances[1:], [variances[0]] * 2, rtol=1e-3)
+    for line in "subtract s.fits r.fits", "hog s.fits r.fits", "rht s.fits":
+        assert_one_line(cli(*line.split(), "--mask-hdu", "BPM", status=1), "no HDU 'BPM'")
+
+    CCDData(science, unit="adu", mask=bad).write(tmp_path / "ccd.fits")
+    for flags, expected in ([], bad), (["--mask-hdu", "none"], 0):
+        cli("subtract", "ccd.fits", "r.fits", "-o", "d.fits", *flags, *CPU)
+        assert_array_equal(fits.getdata(tmp_path / "d.fits", "MASK") & 1, expected)
+    assert etendue.coadd([tmp_path / "ccd.fits"]).count[87, 102] == 0
