@@ -97,6 +97,7 @@ class BlobFinder {
         options_(options),
         full_scale_(options.full_scale.value_or(full_scale_of(image.type()))),
         mended_(job, image, {options.missing, options.fill}),
+        patched_(job, mended_.source()),
         search_{options, image.shape()} {
     if (!options.volume) search_.shape.frames = 1;
     search_.scales = scales_for(options, search_.shape.frames);
@@ -111,6 +112,7 @@ class BlobFinder {
                         ? filters::volume_input(source, search_.reach(), 2 * search_.reach_z() + 2)
                         : filters::filter_input(source, search_.reach(), engine::Edge::reflect);
     search_.input.levels = levels_;
+    if (drops_hot_pixels(options)) search_.input.source = &patched_;
     if (options.fit) unfilled_.emplace(job, image, filters::MissingRule{options.missing, 0});
   }
 
@@ -158,8 +160,10 @@ class BlobFinder {
   bool automatic() const { return has_automatic_threshold(options_); }
   Rows planes_of(Index frame) const { return {frame, search_.shape.frames}; }
 
-  Noise noise_of(Index frame, Noise::Use use) const {
-    return {job_, search_.input, image_.type(), planes_of(frame), search_.scales, use};
+  Noise noise_of(Index frame, Noise::Use use) {
+    const Rows planes = planes_of(frame);
+    NoiseMap map(job_, patched_, levels_, planes);
+    return {job_, search_.input, std::move(map), image_.type(), planes, search_.scales, use};
   }
 
   void finish(Index frame, const Noise* noise, const std::function<void(const BlobFrame&)>& found) {
@@ -180,10 +184,13 @@ class BlobFinder {
     std::vector<BlobFit> fits;
     if (unfilled_ && !list.empty()) {
       const double largest = is_float(image_.type()) ? INFINITY : full_scale_of(image_.type());
-      fits = fit_blobs(job_, unfilled_->source(), planes_of(frame),
-                       options_.saturation.value_or(largest), (noise ? *noise : *late).blurred(),
-                       list);
+      fits = fit_blobs(
+          job_,
+          {unfilled_->source(), planes_of(frame), options_.saturation.value_or(largest),
+           (noise ? *noise : *late).blurred(), drops_hot_pixels(options_) ? &patched_ : nullptr},
+          list);
     }
+    patched_.forget(planes_of(frame));
     for (Blob& blob : list) blob.response /= full_scale_;
     std::vector<double> levels(search_.scales.size());
     for (Index i = 0; i < std::ssize(levels); ++i) levels[i] = sieve.level(i) / full_scale_;
@@ -212,6 +219,7 @@ class BlobFinder {
   const BlobOptions& options_;
   double full_scale_;
   filters::Mended mended_;
+  PatchedImage patched_;
   std::optional<filters::Mended> unfilled_;  // A fit does better without a pixel than with a guess.
   std::vector<double> levels_;
   Search search_;

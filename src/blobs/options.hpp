@@ -19,6 +19,13 @@ inline bool has_automatic_threshold(const BlobOptions& options) {
 
 namespace spots {
 
+/// Scales below this are taken to be a search for single pixels.
+inline constexpr double kScaleOfPixel = 0.75;
+
+inline bool drops_hot_pixels(const BlobOptions& options) {
+  return has_automatic_threshold(options) && options.min_sigma >= kScaleOfPixel;
+}
+
 /// A sigma along each of x, y and z. In an image the last is 0.
 using Widths = std::array<double, 3>;
 

@@ -46,9 +46,6 @@ constexpr double kSlopeOfCorner = 0.15;
 // The noise right about a peak counts if it is so many times the map's, as at the rim of a cell.
 constexpr double kRougherThanMap = 1.45;
 
-// Scales below this are taken to be a search for single pixels.
-constexpr double kScaleOfPixel = 0.75;
-
 // What is left of a peak's slope, once that which both its sides share is taken off. A rim is level
 // on one side at least.
 double beyond_background(double slope, double before, double after) {
@@ -173,7 +170,7 @@ std::optional<Blob> Sieve::judge(Blob blob, const Peak& peak, const Form& form) 
     pixel_noise = noise_->map().at(blob.x, blob.y, blob.z);
     if (form.roughness > kRougherThanMap * pixel_noise) pixel_noise = form.roughness;
     bar = noise_->threshold(blob, pixel_noise, options_.snr);
-    if (options_.min_sigma >= kScaleOfPixel && is_spike(scale, peak, form, bar)) return {};
+    if (drops_hot_pixels(options_) && is_spike(scale, peak, form, bar)) return {};
   } else {
     bar = level(peak.scale);
   }

@@ -151,8 +151,7 @@ def test_spots_in_long_tailed_noise_and_among_hot_pixels():
     spots = grid_of_spots((300, 300), 25, 1.6, 25)
     light = draw_spots((300, 300), spots)
     assert_lists(etendue.blobs(amplified(rng, light + 0.3), max_sigma=4), spots, 1)
-    found = etendue.blobs(with_hot_pixels(rng, 2 * light), max_sigma=4)
-    assert np.isfinite(match(found, spots)[0]).mean() > 0.85
+    assert_lists(etendue.blobs(with_hot_pixels(rng, 2 * light), max_sigma=4), spots)
 
 
 def test_spots_survive_inside_a_cell_whose_rim_is_no_blob(device):

@@ -120,14 +120,6 @@ def test_false_colours_are_one_picture(tmp_path):
     assert len(etendue.blobs(path, max_sigma=3)) == len(PLACES)
 
 
-@pytest.mark.parametrize("value", [1e7, -3e30])
-def test_a_wild_pixel_hides_no_spot(device, value):
-    image = counts(2000).astype("f4")
-    image[32, 32] = value
-    found = etendue.blobs(image, max_sigma=3, device=device)
-    assert sorted(zip(found.y // 30, found.x // 30, strict=True)) == list(np.ndindex(3, 3))
-
-
 @pytest.mark.parametrize("flat", [np.s_[:, 28:34], np.s_[27:35], np.s_[:, [29, 60]]])
 def test_sharp_edges_are_not_taken_for_noise(flat, device):
     image = counts(1200).astype("u2")
@@ -139,12 +131,3 @@ def test_sharp_edges_are_not_taken_for_noise(flat, device):
         for dy in (-1, 0, 1)
         for dx in (-1, 0, 1)
     }
-
-
-def test_hot_pixels_that_raise_the_threshold_are_named(device):
-    image = counts(2000).astype("u2")
-    image[np.random.default_rng(1).random(image.shape) < 0.015] = 30000
-    with pytest.warns(UserWarning, match="make them NaN"):
-        etendue.blobs(image, max_sigma=3, device=device)
-    mended = np.where(image == 30000, np.nan, image)
-    assert len(etendue.blobs(mended, max_sigma=3, device=device)) == len(PLACES)

@@ -77,6 +77,22 @@ def pixel_noise(image):
     return np.maximum(total / count, 0.8 * means)
 
 
+def without_lone_pixels(image, least):
+    """Each pixel that is by `least` beyond most of its neighbours becomes the fourth nearest."""
+    padded = np.pad(image, 1, constant_values=np.nan)
+    result = image.copy()
+    for y, x in np.ndindex(image.shape):
+        square = padded[y : y + 3, x : x + 3]
+        for other in (lambda a: a[::-1, ::-1], lambda a: a[::-1]):
+            square = np.where(np.isnan(square), other(square), square)
+        ring = np.sort(np.delete(square, 4))
+        if image[y, x] > ring[4] + least:
+            result[y, x] = ring[4]
+        elif image[y, x] < ring[3] - least:
+            result[y, x] = ring[3]
+    return result
+
+
 def spot(shape, flux, place, widths):
     """A Gaussian, integrated over each pixel."""
     model = flux

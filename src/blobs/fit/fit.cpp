@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "blobs/disc_grid.hpp"
-#include "blobs/fit/gaussian_fit.hpp"
+#include "blobs/fit/lone_fit.hpp"
 #include "blobs/prune.hpp"
 #include "core/math.hpp"
 
@@ -19,14 +19,10 @@ constexpr double kSpotWidths = 3.5;  // Further out, a spot adds nothing to anot
 
 class Fitting {
  public:
-  Fitting(const Job& job, const Source& image, Rows planes, double saturation,
-          std::array<bool, 3> blurred, const std::vector<Blob>& blobs)
+  Fitting(const Job& job, const FitInput& input, const std::vector<Blob>& blobs)
       : job_(job),
-        image_(image),
-        planes_(planes),
-        sizes_{image.shape().width, image.shape().height, planes.count},
-        saturation_(saturation),
-        blurred_(blurred),
+        input_(input),
+        sizes_{input.image.shape().width, input.image.shape().height, input.planes.count},
         blobs_(blobs),
         states_(blobs.size()) {
     for (std::size_t i = 0; i < blobs.size(); ++i) {
@@ -69,7 +65,7 @@ class Fitting {
     if (!may_be_blurred()) return;
     measure_likeness();
     if (std::ranges::max(likeness_) < kLeastLikeness) return;
-    blurred_ = {};  // It is measured.
+    input_.blurred = {};  // It is measured.
     waiting.resize(blobs_.size());
     std::iota(waiting.begin(), waiting.end(), 0);
     fit_some(waiting);
@@ -109,7 +105,7 @@ class Fitting {
     std::array<double, 3> roughness = {NAN, NAN, NAN};  // Of the residuals.
   };
 
-  bool may_be_blurred() const { return std::ranges::max(blurred_); }
+  bool may_be_blurred() const { return std::ranges::max(input_.blurred); }
 
   // From the residuals, as in the image itself spots would add to it.
   void measure_likeness() {
@@ -125,7 +121,7 @@ class Fitting {
         inverses += 1 / state.roughness[axis];
       }
       const double roughness = count / inverses;
-      double& l = likeness_[axis] = blurred_[axis] && count > 0 ? kMostLikeness : 0;
+      double& l = likeness_[axis] = input_.blurred[axis] && count > 0 ? kMostLikeness : 0;
       while (l > 0 && 3 - l * (1 + l * (1 + l)) < roughness) l = std::max(l - kStep, 0.0);
     }
   }
@@ -246,21 +242,34 @@ class Fitting {
       }
       for (double& pixel : window.pixels) {
         if (!std::isfinite(pixel)) state.flags |= BlobFit::kIncomplete;
-        if (!std::isfinite(pixel) || pixel < saturation_) continue;
+        if (!std::isfinite(pixel) || pixel < input_.saturation) continue;
         state.flags |= BlobFit::kSaturated;
         pixel = NAN;
       }
       for (const Index other : state.neighbours) window.subtract(states_[other].spot);
-      state.fitted = fit_spot(window, state.spot);
+      state.fitted = fit_among_lone_pixels(window, state.spot, lone_in(window));
       if (!state.fitted || !may_be_blurred()) continue;
       window.subtract(state.fitted->values);
       state.roughness = window.roughness();
     }
   }
 
+  // As indices of the window's pixels.
+  std::vector<Index> lone_in(const Window& window) const {
+    std::vector<Index> lone;
+    const auto [x, y, z] = window.extent;
+    for (Index row = 0; input_.lone && row < y.count * z.count; ++row) {
+      const Index frame = input_.planes.first + z.first + row / y.count;
+      const Index start = (y.first + row % y.count) * sizes_[0] + x.first;
+      for (const auto& patch : input_.lone->patches(frame, {start, x.count}))
+        lone.push_back(row * x.count + patch.place - start);
+    }
+    return lone;
+  }
+
   void cut(std::vector<Window>& windows) const {
     constexpr Index kRowsAtOnce = 16;
-    RowReader reader(image_, PixelType::float64);
+    RowReader reader(input_.image, PixelType::float64);
     std::map<std::pair<Index, Index>, std::vector<Window*>> strips;
     for (Window& window : windows) {
       const auto [x, y, z] = window.extent;
@@ -280,7 +289,7 @@ class Fitting {
         end = std::max(end, std::min(window->extent[1].end(), strip.end()));
       }
       const auto rows =
-          reader.read(planes_.first + place.first, {first, end - first}).as<const double>();
+          reader.read(input_.planes.first + place.first, {first, end - first}).as<const double>();
       for (Window* window : takers) {
         const auto [x, y, z] = window->extent;
         for (Index row = std::max(y.first, first); row < std::min(y.end(), end); ++row) {
@@ -292,11 +301,8 @@ class Fitting {
   }
 
   const Job& job_;
-  const Source& image_;
-  Rows planes_;
+  FitInput input_;
   std::array<Index, 3> sizes_;
-  double saturation_;
-  std::array<bool, 3> blurred_;
   std::array<double, 3> likeness_ = {};
   const std::vector<Blob>& blobs_;
   std::vector<State> states_;
@@ -304,11 +310,10 @@ class Fitting {
 
 }  // namespace
 
-std::vector<BlobFit> fit_blobs(const Job& job, const Source& image, Rows planes, double saturation,
-                               std::array<bool, 3> blurred, std::vector<Blob>& blobs) {
+std::vector<BlobFit> fit_blobs(const Job& job, const FitInput& input, std::vector<Blob>& blobs) {
   std::vector<BlobFit> fits;
   if (blobs.empty()) return fits;
-  Fitting fitting(job, image, planes, saturation, blurred, blobs);
+  Fitting fitting(job, input, blobs);
   fitting.run();
   fits.reserve(blobs.size());
   for (Index i = 0; i < std::ssize(blobs); ++i) fits.push_back(fitting.result(i, blobs[i]));

@@ -1,15 +1,20 @@
 // The fits of all the blobs of a frame or a volume.
 #pragma once
 
-#include "core/rows.hpp"
+#include "blobs/noise/patched_image.hpp"
 #include "etendue/blobs.hpp"
 
 namespace etendue::spots {
 
-/// Sets the blobs' refined values too. Their responses are in pixel values. `planes` are the frames
-/// of `image` that they lie in, and pixels from `saturation` on are left out. `blurred` is
-/// `Noise::blurred`.
-std::vector<BlobFit> fit_blobs(const Job& job, const Source& image, Rows planes, double saturation,
-                               std::array<bool, 3> blurred, std::vector<Blob>& blobs);
+struct FitInput {
+  const Source& image;
+  Rows planes;                  ///< The frames that the blobs lie in.
+  double saturation;            ///< Pixels from this value on are left out.
+  std::array<bool, 3> blurred;  ///< As `Noise` gives it.
+  const PatchedImage* lone;     ///< Its patched pixels may be hot. Null if none are.
+};
+
+/// Sets the blobs' refined values too. Their responses are in pixel values.
+std::vector<BlobFit> fit_blobs(const Job& job, const FitInput& input, std::vector<Blob>& blobs);
 
 }  // namespace etendue::spots

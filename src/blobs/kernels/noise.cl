@@ -1,5 +1,6 @@
-// The probes of noise_sample.cpp and the cells of noise_map_simd.cpp, bit for bit, for an image
-// that lies on the device.
+// The probes of noise_sample.cpp, the cells of noise_map_simd.cpp and their lone pixels, bit for
+// bit, for an image that lies on the device.
+#include "blobs/kernels/lone.cl"
 #include "engine/kernels/edge.cl"
 
 // `weights` are a Laplacian's for the way down: smooth and second.
@@ -108,11 +109,39 @@ FUNCTION float sum_in_cell(float own, IN_SHARED float* parts) {
   return sum;
 }
 
+// Lists those of a cell's column, with the plane's rim beside it. Past `room` they are only
+// counted.
+FUNCTION void find_lone_pixels(Frame frame, int plane, int column, int top, float noise, u32 room,
+                               GLOBAL u32* count, GLOBAL float4* found) {
+  const int last_x = column + 2 == frame.width ? column + 1 : min(column, frame.width - 1);
+  const int last_y = top + CELL + 2 >= frame.height ? frame.height - 1 : top + CELL;
+#pragma unroll 1
+  for (int x = column == 1 ? 0 : column; x <= last_x; ++x) {
+#pragma unroll 1
+    for (int y = top == 0 ? 0 : top + 1; y <= last_y; ++y) {
+      float nine[9];
+      for (int i = 0; i < 9; ++i) {
+        const int u = x + i % 3 - 1;
+        const int v = y + i / 3 - 1;
+        const bool inside = u >= 0 && u < frame.width && v >= 0 && v < frame.height;
+        nine[i] = inside ? levelled(frame, raw_pixel(frame, u, v)) : NAN_F;
+      }
+      const float stand_in = stand_in_for(nine, noise);
+      if (isnan(stand_in)) continue;
+      const u32 at = atomic_add(count, 1u);
+      if (at >= room) continue;
+      found[at] = make_float4(as_float((u32)plane), as_float((u32)y), as_float((u32)x), stand_in);
+    }
+  }
+}
+
 // A thread takes a column of a cell.
 KERNEL THREADS(GROUP, 1) void measure_cells(GLOBAL const FROM* RESTRICT pixels, i64 start,
                                             i64 pitch, i64 frame_stride, int width, int height,
                                             double level, u32 groups_across, float cut,
-                                            float least_count, GLOBAL float* RESTRICT cells) {
+                                            float least_count, float suspect, float size_in_sigma,
+                                            GLOBAL float* RESTRICT cells, u32 room,
+                                            GLOBAL u32* lone_count, GLOBAL float4* RESTRICT lone) {
   SHARED float parts[GROUP];
   const int across = (width + CELL - 1) / CELL;
   const int down = (height + CELL - 1) / CELL;
@@ -154,7 +183,24 @@ KERNEL THREADS(GROUP, 1) void measure_cells(GLOBAL const FROM* RESTRICT pixels, 
     for (int y = 0; y < CELL; ++y) sum += fmin(sizes[y], cut * mean);
     mean = sum_in_cell(sum, parts) / count;
   }
-  if (THREAD_X % CELL == 0 && cell < across) {
-    cells[(i64)row * across + cell] = count < least_count ? NAN_F : mean / 6.0f;
-  }
+  float largest = 0.0f;
+#pragma unroll
+  for (int y = 0; y < CELL; ++y) largest = fmax(largest, sizes[y]);
+  const float size = count < least_count ? NAN_F : mean / 6.0f;
+  const float suspects = sum_in_cell(largest / 6.0f > suspect * size ? 1.0f : 0.0f, parts);
+  if (cell >= across) return;
+  if (THREAD_X % CELL == 0) cells[(i64)row * across + cell] = size;
+  if (suspects == 0.0f) return;
+  find_lone_pixels(frame, row / down, x + 1, top, size / size_in_sigma, room, lone_count, lone);
+}
+
+typedef struct {
+  i64 place;
+  double value;
+} Patch;
+
+KERNEL THREADS(GROUP, 1) void patch_pixels(GLOBAL const Patch* RESTRICT patches, i64 count,
+                                           GLOBAL FROM* RESTRICT pixels) {
+  const i64 i = (i64)GROUP_X * GROUP + THREAD_X;
+  if (i < count) pixels[patches[i].place] = (FROM)patches[i].value;
 }

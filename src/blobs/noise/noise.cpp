@@ -229,9 +229,9 @@ Findings findings_of(const Job& job, const Sample& sample) {
 
 }  // namespace
 
-Noise::Noise(const Job& job, const engine::Input& image, PixelType stored, Rows planes,
-             std::span<const Scale> scales, Use use)
-    : scales_(scales), shape_(image.source->shape()), map_(job, image, planes) {
+Noise::Noise(const Job& job, const engine::Input& image, NoiseMap map, PixelType stored,
+             Rows planes, std::span<const Scale> scales, Use use)
+    : scales_(scales), shape_(image.source->shape()), map_(std::move(map)) {
   constexpr double kRounding = 4e-6;  // A response below this part of the larger values may be so.
   constexpr std::size_t kPlacesForNoisyOne = 10;
   shape_.frames = planes.count;

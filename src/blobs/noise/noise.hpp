@@ -17,8 +17,9 @@ class Noise {
   /// To report only how strong blobs are, a smaller sample will do.
   enum class Use { threshold, report };
 
-  /// Of one frame of `image`, or of all the planes of a volume. The scales must outlive it.
-  Noise(const Job& job, const engine::Input& image, PixelType stored, Rows planes,
+  /// Of one frame of `image`, or of all the planes of a volume, which `map` is of too. The scales
+  /// must outlive it.
+  Noise(const Job& job, const engine::Input& image, NoiseMap map, PixelType stored, Rows planes,
         std::span<const Scale> scales, Use use);
 
   /// False if the image shows no noise, so that its rounding stands for it.

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "blobs/noise/noise_sample.hpp"
-#include "blobs/noise/wild_pixels.hpp"
 #include "core/math.hpp"
 #include "engine/reader.hpp"
 #include "filters/robust.hpp"
@@ -17,17 +16,22 @@ constexpr Index kCellWindow = kNoiseCell + 2;
 // What `measure_noise_cells` gives for Gaussian noise of 1.
 constexpr float kSizeInSigma = 0.792F;
 
+// A cell is searched for lone pixels if the mask somewhere has so many times its mean size. Noise
+// gives that in one cell of 5000.
+constexpr float kSuspectSize = 6.3F;
+
 // Beside quiet cells, a noisy one keeps this much of its own value.
 constexpr float kLeastPartOfOwn = 0.8F;
 
-void measure_on_host(const Job& job, const engine::Input& image, Rows planes, View<float> cells) {
-  const Shape shape = image.source->shape();
-  const engine::Input input{.source = image.source, .levels = image.levels};
+std::vector<LonePixel> measure_on_host(const Job& job, const engine::Input& input, Rows planes,
+                                       View<float> cells) {
+  const Shape shape = input.source->shape();
   const Index down = cells.height / planes.count;
   const Index rows = std::min(kCellWindow, shape.height);
   const Index workers =
       std::clamp<Index>(job.memory() / (2 * 8 * kCellWindow * shape.width), 1, job.threads());
   std::vector<std::optional<engine::Reader>> readers(workers);
+  std::vector<std::vector<LonePixel>> found(workers);
   job.parallel_apart(
       cells.height, static_cast<int>(workers), cells.height, [&](Index i, int worker) {
         auto& reader = readers[worker];
@@ -42,14 +46,28 @@ void measure_on_host(const Job& job, const engine::Input& image, Rows planes, Vi
           for (Index y = 0; y < rows; ++y) std::copy_n(pixels.row(y), shape.width, widened.row(y));
           pixels = widened.view();
         }
-        measure_noise_cells(pixels, {cells.row(i), cells.row(i) + cells.width});
+        std::vector<float> largest(cells.width);
+        measure_noise_cells(pixels, cells.row(i), largest);
+        for (Index x = 0; x < cells.width; ++x) {
+          const float size = cells.row(i)[x];
+          if (!(largest[x] > kSuspectSize * size)) continue;
+          const Rows columns{std::min(x * kNoiseCell, pixels.width - kCellWindow), kCellWindow};
+          find_lone_pixels(pixels, columns, {top, rows}, i / down, shape, size / kSizeInSigma,
+                           found[worker]);
+        }
       });
+  for (Index i = 1; i < workers; ++i) std::ranges::copy(found[i], std::back_inserter(found[0]));
+  return std::move(found[0]);
 }
 
-void measure_on_gpu(const Job& job, const gpu::ResidentPixels& image, double level, Rows planes,
-                    View<float> cells) {
+// It is done again if there are more lone pixels than `room`.
+std::vector<LonePixel> measure_on_gpu(const Job& job, const gpu::ResidentPixels& image,
+                                      double level, Rows planes, View<float> cells, Index room) {
   gpu::Queue queue(image.context, job);
   const gpu::Buffer found = queue.allocate<float>(cells.width * cells.height);
+  const gpu::Buffer lone = queue.allocate<LonePixel>(room);
+  const gpu::Buffer lone_count = queue.allocate<std::uint32_t>(1);
+  queue.fill(lone_count, 0);
   const Index across = ceil_div(cells.width * kNoiseCell, kNoiseGroup);
   queue.launch(noise_program(image.type), "measure_cells", {{across * cells.height}, {kNoiseGroup}},
                {{"pixels", image.buffer},
@@ -62,8 +80,25 @@ void measure_on_gpu(const Job& job, const gpu::ResidentPixels& image, double lev
                 {"groups_across", across},
                 {"cut", kNoiseCut},
                 {"least_count", kLeastNoisePixels},
-                {"cells", found}});
+                {"suspect", kSuspectSize},
+                {"size_in_sigma", kSizeInSigma},
+                {"cells", found},
+                {"room", room},
+                {"lone_count", lone_count},
+                {"lone", lone}});
+  const Index count = queue.download<std::uint32_t>(lone_count, 1)[0];
+  if (count > room) return measure_on_gpu(job, image, level, planes, cells, count);
   queue.download(cells.data, found, 4 * cells.width * cells.height);
+  return count > 0 ? queue.download<LonePixel>(lone, count) : std::vector<LonePixel>();
+}
+
+// Fills `cells` with the mask's mean size, and returns their lone pixels.
+std::vector<LonePixel> measure(const Job& job, const engine::Input& image, Rows planes,
+                               View<float> cells) {
+  const gpu::ResidentPixels* resident = gpu::resident_pixels(*image.source);
+  if (!resident) return measure_on_host(job, image, planes, cells);
+  return measure_on_gpu(job, *resident, image.level(planes.first), planes, cells,
+                        cells.width * cells.height);
 }
 
 }  // namespace
@@ -72,26 +107,25 @@ Index NoiseMap::bytes(const Shape& shape) {
   return 8 * ceil_div(shape.width, kNoiseCell) * ceil_div(shape.height, kNoiseCell) * shape.frames;
 }
 
-NoiseMap::NoiseMap(const Job& job, const engine::Input& image, Rows planes)
-    : across_(ceil_div(image.source->shape().width, kNoiseCell)),
-      down_(ceil_div(image.source->shape().height, kNoiseCell)),
+NoiseMap::NoiseMap(const Job& job, PatchedImage& image, std::span<const double> levels, Rows planes)
+    : across_(ceil_div(image.shape().width, kNoiseCell)),
+      down_(ceil_div(image.shape().height, kNoiseCell)),
       depth_(planes.count),
       cells_(across_ * down_ * depth_) {
   constexpr Index kCellsForMedian = 2048;
+  constexpr int kMostRounds = 4;  // The hottest pixels raise the noise, and so hide the next.
   const View<float> cells{cells_.data(), across_, down_ * depth_};
-  if (const gpu::ResidentPixels* resident = gpu::resident_pixels(*image.source)) {
-    measure_on_gpu(job, *resident, image.level(planes.first), planes, cells);
-  } else {
-    measure_on_host(job, image, planes, cells);
+  const engine::Input input{.source = &image, .levels = levels};
+  for (int round = 0; round < kMostRounds; ++round) {
+    std::vector<LonePixel> lone = measure(job, input, planes, cells);
+    if (lone.empty()) break;
+    image.patch(planes, input.level(planes.first), std::move(lone));
   }
   std::vector<float> some;
   const Index step = std::ssize(cells_) / kCellsForMedian | 1;
   for (Index i = 0; i < std::ssize(cells_); i += step) some.push_back(cells_[i]);
   const double middle = filters::median(std::move(some));
   typical_ = std::isnan(middle) ? 0 : static_cast<float>(middle) / kSizeInSigma;
-  for (Index z = 0; z < depth_; ++z)
-    discount_wild_pixels(job, *image.source, planes.first + z, typical_,
-                         cells.rows(z * down_, down_));
   smooth(job);
 }
 

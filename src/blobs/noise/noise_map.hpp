@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "blobs/noise/patched_image.hpp"
 #include "engine/input.hpp"
 
 namespace etendue::spots {
@@ -18,16 +19,17 @@ inline constexpr Index kNoiseCell = 16;
 inline constexpr float kNoiseCut = 3;
 inline constexpr float kLeastNoisePixels = 32;
 
-/// Each cell of a row of cells: the mean size of the mask, or NaN. `rows` are two more than a cell
-/// has, and at least as wide. The last cell is moved inward until it is whole.
-void measure_noise_cells(View<const float> rows, std::span<float> cells);
+/// Each cell of a row of cells: the mean size of the mask, or NaN, and the largest. `rows` are two
+/// more than a cell has, and at least as wide. The last cell is moved inward until it is whole.
+void measure_noise_cells(View<const float> rows, float* means, std::span<float> largest);
 
 class NoiseMap {
  public:
   static Index bytes(const Shape& shape);
 
-  /// Of these frames of the source, less its levels. One that lies on a GPU is measured there.
-  NoiseMap(const Job& job, const engine::Input& image, Rows planes);
+  /// Of these frames, less their `levels`. It patches their lone pixels, which are no noise. An
+  /// image that lies on a GPU is measured there.
+  NoiseMap(const Job& job, PatchedImage& image, std::span<const double> levels, Rows planes);
 
   /// 0 where nothing could be measured.
   float at(Index x, Index y, Index z) const { return *row(y / kNoiseCell, z, x / kNoiseCell); }

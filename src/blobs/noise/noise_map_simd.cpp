@@ -18,10 +18,11 @@ using namespace floats;
 using spots::kNoiseCell;
 
 // Sums go down the columns and then across, as in kernels/noise.cl.
-float measure_cell(const float* corner, Index pitch) {
+float measure_cell(const float* corner, Index pitch, float& largest) {
   HWY_ALIGN float sizes[kNoiseCell][kNoiseCell];
   HWY_ALIGN float sums[kNoiseCell];
   HWY_ALIGN float counts[kNoiseCell];
+  Floats most = all(0);
   for (Index x = 0; x < kNoiseCell; x += kLanes) {
     const auto along = [&](Index y) HWY_ATTR {
       const float* at = corner + y * pitch + x;
@@ -40,6 +41,7 @@ float measure_cell(const float* corner, Index pitch) {
           hn::And(hn::Lt(size, all(INFINITY)), hn::Gt(size + hn::Abs(own), all(0)));
       hn::Store(hn::IfThenElseZero(counted, size), kFloats, &sizes[y][x]);
       sum = sum + hn::IfThenElseZero(counted, size);
+      most = hn::Max(most, hn::IfThenElseZero(counted, size));
       count = count + hn::IfThenElseZero(counted, all(1));
       above = own;
       own = below;
@@ -47,6 +49,7 @@ float measure_cell(const float* corner, Index pitch) {
     hn::Store(sum, kFloats, sums + x);
     hn::Store(count, kFloats, counts + x);
   }
+  largest = hn::GetLane(hn::MaxOfLanes(kFloats, most)) / 6;
   const float count = std::accumulate(counts, counts + kNoiseCell, 0.0F);
   if (count < spots::kLeastNoisePixels) return NAN;
   const auto mean = [&] { return std::accumulate(sums, sums + kNoiseCell, 0.0F) / count; };
@@ -61,10 +64,10 @@ float measure_cell(const float* corner, Index pitch) {
   return mean() / 6;
 }
 
-void measure_cell_row(View<const float> rows, std::span<float> cells) {
-  for (Index i = 0; i < std::ssize(cells); ++i) {
+void measure_cell_row(View<const float> rows, float* means, std::span<float> largest) {
+  for (Index i = 0; i < std::ssize(largest); ++i) {
     const Index left = std::min(i * kNoiseCell, rows.width - 2 - kNoiseCell);
-    cells[i] = measure_cell(rows.data + left, rows.stride);
+    means[i] = measure_cell(rows.data + left, rows.stride, largest[i]);
   }
 }
 
@@ -77,8 +80,8 @@ namespace etendue {
 
 HWY_EXPORT(measure_cell_row);
 
-void spots::measure_noise_cells(View<const float> rows, std::span<float> cells) {
-  HWY_DYNAMIC_DISPATCH(measure_cell_row)(rows, cells);
+void spots::measure_noise_cells(View<const float> rows, float* means, std::span<float> largest) {
+  HWY_DYNAMIC_DISPATCH(measure_cell_row)(rows, means, largest);
 }
 
 }  // namespace etendue

@@ -1,0 +1,24 @@
+// Pixels that stand far from their neighbours, by the rule in kernels/lone.cl.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/rows.hpp"
+
+namespace etendue::spots {
+
+/// kernels/noise.cl writes the same words.
+struct LonePixel {
+  std::int32_t plane = 0;  ///< Counted from the first that was searched.
+  std::int32_t y = 0;
+  std::int32_t x = 0;
+  float stand_in = 0;  ///< Less the image's level.
+};
+
+/// Searches a noise cell's window, which has these `columns` and `rows` of a plane of `shape`. Its
+/// rim is left to other cells, unless that is the plane's. `band` holds those rows.
+void find_lone_pixels(View<const float> band, Rows columns, Rows rows, Index plane,
+                      const Shape& shape, float noise, std::vector<LonePixel>& found);
+
+}  // namespace etendue::spots
