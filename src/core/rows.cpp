@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/math.hpp"
 #include "core/platform.hpp"
@@ -22,6 +23,15 @@ void grow_buffer(AnyImage& buffer, PixelType type, Index width, Index rows) {
   buffer = AnyImage(type, width, rows);
 }
 
+// What the user must allow for a budget of `bytes`, if what is kept grows with the whole.
+Index limit_for(Index bytes, Index budget, Index kept) {
+  constexpr double kPartOfJob = 0.6;  // Job::memory() keeps back the rest.
+  const auto memory = static_cast<double>(std::max<Index>(budget + kept, 1));
+  const double growing = std::min(static_cast<double>(kept), memory / 2);
+  const double fixed = static_cast<double>(bytes + kept) - growing;
+  return std::lround(fixed / (1 - growing / memory) / kPartOfJob) + 5;
+}
+
 }  // namespace
 
 Rows Rows::grown(Index halo, Index height) const {
@@ -29,12 +39,11 @@ Rows Rows::grown(Index halo, Index height) const {
   return {top, std::clamp<Index>(end() + halo, top, height) - top};
 }
 
-std::vector<Rows> plan_strips(Index height, const StripCost& cost, Index budget) {
+std::vector<Rows> plan_strips(Index height, const StripCost& cost, Index budget, Index kept) {
   const Index step_bytes = std::max<Index>(cost.per_row * cost.step, 1);
   const Index steps_that_fit = (budget - cost.fixed) / step_bytes;
   if (steps_that_fit < 1) {
-    // Job::memory() keeps back two fifths of what the user allows.
-    const Index needed = (cost.fixed + step_bytes) / 3 * 5 + 5;
+    const Index needed = limit_for(cost.fixed + step_bytes, budget, kept);
     throw ArgumentError(fmt::format("too little memory for an image this wide: allow at least {}M",
                                     ceil_div(needed, 1 << 20)));
   }

@@ -29,8 +29,9 @@ struct StripCost {
 };
 
 /// The fewest strips that cover `height` rows within `budget` bytes each. The first is the
-/// highest. Throws `ArgumentError` if not even one step fits.
-std::vector<Rows> plan_strips(Index height, const StripCost& cost, Index budget);
+/// highest. Throws `ArgumentError` if not even one step fits, and names a limit that would do.
+/// `kept` is the rest of the job's memory: a fixed amount, a share of at most half, or both.
+std::vector<Rows> plan_strips(Index height, const StripCost& cost, Index budget, Index kept = 0);
 
 /// Calls `task(part, worker)` in parallel for parts of `rows` that are about a megabyte each.
 void for_each_chunk(const Job& job, Rows rows, Index row_bytes,

@@ -116,7 +116,7 @@ Tiling plan_tiles(const Operation& operation, const Job& job, const gpu::Context
                               cost.step};
   const Index allowed =
       std::min(room / tiling.workers + method.shared_bytes, bytes_for(with_shared, rows));
-  tiling.rows = plan_strips(height, with_shared, allowed).front().count;
+  tiling.rows = plan_strips(height, with_shared, allowed, job.memory() - budget).front().count;
   if (!context || tiling.rows < height) return tiling;
 
   const Index batch =

@@ -9,7 +9,7 @@ import pytest
 
 import etendue
 from tests.formats.test_accidents import limit
-from tests.robust.families import stars
+from tests.robust.families import OPERATIONS, outcome, stars
 from tests.support import assert_one_line, peak_memory
 
 pytestmark = pytest.mark.unsanitized
@@ -50,6 +50,20 @@ def test_a_size_past_its_limit(refusal, command):
         done = refusal(f"{command} --{flag} 1000001")
         assert_one_line(done, flag.replace("-", "_"))
         assert re.search(r"from \S+ to \d", done.stderr)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_the_memory_that_a_refusal_names_is_enough(operation):
+    stack, megabytes = stars((120, 3000)), 1
+    for _ in range(4):  # Each step of the work may ask for more.
+        try:
+            outcome(operation, stack, memory=f"{megabytes}M", device="cpu")
+            return
+        except ValueError as error:
+            named = int(re.search(r"at least (\d+)M", str(error))[1])
+        assert named > megabytes
+        megabytes = named
+    pytest.fail(f"refused again, with {megabytes}M")
 
 
 def test_results_of_hog_that_no_memory_could_hold(refusal, tmp_path):

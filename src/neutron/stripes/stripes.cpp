@@ -165,7 +165,8 @@ void remove_stripes(const Job& job, const Source& scan, Sink& result,
   const Network sorter = filters::sorting_network(static_cast<int>(shape.frames));
   const Index bytes = kSinogramBytes * round_up(shape.width, kStripeColumns) * shape.frames;
   // Too little memory for one is an `ArgumentError` that says how much it takes.
-  const Index fitting = plan_strips(job.threads(), {bytes}, job.memory() / 2).front().count;
+  const Index half = job.memory() / 2;
+  const Index fitting = plan_strips(job.threads(), {bytes}, half, half).front().count;
   std::vector<std::unique_ptr<Sinogram>> sinograms(fitting);
   job.parallel_for(shape.height, static_cast<int>(fitting), [&](Index row, int worker) {
     auto& sinogram = sinograms[worker];
