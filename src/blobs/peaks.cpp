@@ -82,10 +82,10 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
     }
   }
   const float* pixel = pixel_in(0);
-  constexpr Index kSide = 2 * Form::kRoughRadius + 1;
   double roughness = 0;
   for (Index y = -Form::kRoughRadius; y <= Form::kRoughRadius; ++y) {
     for (Index x = -Form::kRoughRadius; x <= Form::kRoughRadius; ++x) {
+      if (std::max(std::abs(x), std::abs(y)) <= Form::kOwnRadius) continue;
       const double masked = masked_at(pixel + y * pitch + x, pitch);
       roughness += masked * masked;
     }
@@ -105,7 +105,7 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
           total(11),
           total(12),
           masked_at(pixel, pitch),
-          static_cast<float>(std::sqrt(roughness) / kSide)};
+          static_cast<float>(std::sqrt(roughness / Form::kRoughPixels))};
 }
 
 }  // namespace etendue::spots

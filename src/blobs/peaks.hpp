@@ -26,8 +26,12 @@ struct Peak {
 
 /// How the image lies about a peak. kernels/form.cl writes the same words.
 struct Form {
-  /// Of the window in which `roughness` is measured.
+  /// Of the window in which `roughness` is measured, and of its middle, which is left out: a spot's
+  /// own shot noise says nothing against it.
   static constexpr Index kRoughRadius = 4;
+  static constexpr Index kOwnRadius = 2;
+  static constexpr Index kRoughPixels =
+      4 * (kRoughRadius - kOwnRadius) * (kRoughRadius + kOwnRadius + 1);
 
   /// Derivatives of the image smoothed at the peak's scale, in units of the scale's widths.
   float xx = 0, yy = 0, zz = 0, xy = 0, xz = 0, yz = 0, x = 0, y = 0;

@@ -46,7 +46,9 @@ class GpuSearch : public engine::Worker {
         .define("RUN", GpuFilter::kRun)
         .define("SPAN", kSpan)
         .define("CELL", kNoiseCell)
-        .define("ROUGH_RADIUS", Form::kRoughRadius);
+        .define("ROUGH_RADIUS", Form::kRoughRadius)
+        .define("OWN_RADIUS", Form::kOwnRadius)
+        .define("ROUGH_PIXELS", Form::kRoughPixels);
   }
 
   virtual void fill(Index scale) = 0;

@@ -154,6 +154,16 @@ def test_spots_in_long_tailed_noise_and_among_hot_pixels():
     assert_lists(etendue.blobs(with_hot_pixels(rng, 2 * light), max_sigma=4), spots)
 
 
+@pytest.mark.parametrize(("camera", "peak"), [(amplified, 16), (np.random.Generator.poisson, 6)])
+def test_a_dim_spots_own_shot_noise_does_not_hide_it(device, camera, peak):
+    spots = grid_of_spots((400, 400), 24, 1.3, peak)
+    image = camera(np.random.default_rng(0), draw_spots((400, 400), spots) + 0.5)
+    found = etendue.blobs(image, max_sigma=4, device=device)
+    hits = np.isfinite(match(found, spots)[0]).sum()
+    assert hits >= 0.88 * len(spots)
+    assert len(found) - hits <= 2
+
+
 def test_spots_survive_inside_a_cell_whose_rim_is_no_blob(device):
     y, x = np.indices((200, 220))
     away = np.hypot(y - 100, x - 110) * (1 + 0.04 * np.sin(7 * np.arctan2(y - 100, x - 110)))

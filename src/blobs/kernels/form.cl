@@ -73,9 +73,10 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   }
   GLOBAL const float* own = pixels + (at + z * frame_stride);
   if (THREAD_X == 0) totals[SHARPNESS] = masked_at(own, pitch);
-  if (THREAD_X < ROUGH_SIDE * ROUGH_SIDE) {
-    const i64 away = (THREAD_X / ROUGH_SIDE - ROUGH_RADIUS) * pitch + THREAD_X % ROUGH_SIDE;
-    const double masked = masked_at(own + away - ROUGH_RADIUS, pitch);
+  const int dx = THREAD_X % ROUGH_SIDE - ROUGH_RADIUS;
+  const int dy = THREAD_X / ROUGH_SIDE - ROUGH_RADIUS;
+  if (dy <= ROUGH_RADIUS && max(dx * dx, dy * dy) > OWN_RADIUS * OWN_RADIUS) {
+    const double masked = masked_at(own + dy * pitch + dx, pitch);
     totals[ROUGHNESS] = masked * masked;
   }
 #pragma unroll
@@ -85,5 +86,5 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   double total = 0;
   for (int i = 0; i < GROUP; ++i) total += parts[THREAD_X][i];
   forms[(i64)GROUP_X * FORM_WORDS + THREAD_X] =
-      (float)(THREAD_X == ROUGHNESS ? sqrt(total) / ROUGH_SIDE : total);
+      (float)(THREAD_X == ROUGHNESS ? sqrt(total / ROUGH_PIXELS) : total);
 }
