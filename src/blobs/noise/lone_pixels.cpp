@@ -1,7 +1,10 @@
 #include "blobs/noise/lone_pixels.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
+
+#include "blobs/noise/noise_map.hpp"
 
 namespace etendue::spots {
 namespace {
@@ -35,8 +38,14 @@ void find_lone_pixels(View<const float> band, Rows columns, Rows rows, Index pla
                       const Shape& shape, float noise, std::vector<LonePixel>& found) {
   const Rows across = less_rim(columns, shape.width);
   const Rows down = less_rim(rows, shape.height);
+  std::array<std::uint32_t, kNoiseCell + 2> doubtful = {};
+  doubtful.fill(~0U);
+  screen_cell(band.data + columns.first, band.stride, LEAST_IN_NOISE * noise, LEAST_IN_RELIEF,
+              &doubtful[1]);
+  const std::uint32_t searched = ((1U << across.count) - 1) << (across.first - columns.first);
   for (Index y = down.first; y < down.end(); ++y) {
-    for (Index x = across.first; x < across.end(); ++x) {
+    for (std::uint32_t bits = doubtful[y - rows.first] & searched; bits != 0; bits &= bits - 1) {
+      const Index x = columns.first + std::countr_zero(bits);
       std::array<float, 9> nine = {};
       for (Index i = 0; i < 9; ++i) {
         const Index u = x + i % 3 - 1;

@@ -16,6 +16,12 @@ struct LonePixel {
   float stand_in = 0;  ///< Less the image's level.
 };
 
+/// Screens the inner pixels of a noise cell's window, which starts at `corner`. Each row gets a bit
+/// for each column of the window, which is clear only if the rule with these bars would pass the
+/// pixel by.
+void screen_cell(const float* corner, Index pitch, float least, float least_in_relief,
+                 std::uint32_t* rows);
+
 /// Searches a noise cell's window, which has these `columns` and `rows` of a plane of `shape`. Its
 /// rim is left to other cells, unless that is the plane's. `band` holds those rows.
 void find_lone_pixels(View<const float> band, Rows columns, Rows rows, Index plane,
