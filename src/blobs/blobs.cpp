@@ -163,7 +163,14 @@ class BlobFinder {
   Noise noise_of(Index frame, Noise::Use use) {
     const Rows planes = planes_of(frame);
     NoiseMap map(job_, patched_, levels_, planes);
-    return {job_, search_.input, std::move(map), image_.type(), planes, search_.scales, use};
+    const bool has_many = drops_hot_pixels(options_) && map.has_many_lone_pixels();
+    Noise noise(job_, search_.input, std::move(map), image_.type(), planes, search_.scales, use);
+    if (has_many) {
+      engine::Input unpatched = search_.input;
+      unpatched.source = &mended_.source();
+      noise.allow_for_clumps(job_, unpatched, planes);
+    }
+    return noise;
   }
 
   void finish(Index frame, const Noise* noise, const std::function<void(const BlobFrame&)>& found) {

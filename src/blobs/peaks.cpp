@@ -83,11 +83,12 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
   }
   const float* pixel = pixel_in(0);
   double roughness = 0;
+  double grain = 0;
   for (Index y = -Form::kRoughRadius; y <= Form::kRoughRadius; ++y) {
     for (Index x = -Form::kRoughRadius; x <= Form::kRoughRadius; ++x) {
-      if (std::max(std::abs(x), std::abs(y)) <= Form::kOwnRadius) continue;
       const double masked = masked_at(pixel + y * pitch + x, pitch);
-      roughness += masked * masked;
+      const bool is_own = std::max(std::abs(x), std::abs(y)) <= Form::kOwnRadius;
+      (is_own ? grain : roughness) += masked * masked;
     }
   }
   const auto total = [&](int i) { return static_cast<float>(totals[i]); };
@@ -105,7 +106,8 @@ Form measure_form(const Scale& scale, const std::function<const float*(Index)>& 
           total(11),
           total(12),
           masked_at(pixel, pitch),
-          static_cast<float>(std::sqrt(roughness / Form::kRoughPixels))};
+          static_cast<float>(std::sqrt(roughness / Form::kRoughPixels)),
+          static_cast<float>(std::sqrt(grain) / Form::kOwnSide)};
 }
 
 }  // namespace etendue::spots

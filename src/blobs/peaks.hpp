@@ -26,12 +26,13 @@ struct Peak {
 
 /// How the image lies about a peak. kernels/form.cl writes the same words.
 struct Form {
-  /// Of the window in which `roughness` is measured, and of its middle, which is left out: a spot's
-  /// own shot noise says nothing against it.
+  /// Of the window in which noise is measured, and of its middle, which has a spot's own shot
+  /// noise.
   static constexpr Index kRoughRadius = 4;
   static constexpr Index kOwnRadius = 2;
+  static constexpr Index kOwnSide = 2 * kOwnRadius + 1;
   static constexpr Index kRoughPixels =
-      4 * (kRoughRadius - kOwnRadius) * (kRoughRadius + kOwnRadius + 1);
+      (2 * kRoughRadius + 1) * (2 * kRoughRadius + 1) - kOwnSide * kOwnSide;
 
   /// Derivatives of the image smoothed at the peak's scale, in units of the scale's widths.
   float xx = 0, yy = 0, zz = 0, xy = 0, xz = 0, yz = 0, x = 0, y = 0;
@@ -42,9 +43,11 @@ struct Form {
   /// As `zz`, of the background about it.
   float zz_about = 0;
 
-  /// The mask of noise_map.hpp: what it gives at the peak, and its root mean square about it.
+  /// The mask of noise_map.hpp: what it gives at the peak, and its root mean square outside the
+  /// middle and in it.
   float sharpness = 0;
   float roughness = 0;
+  float grain = 0;
 };
 
 /// `pixel_in(dz)` is the peak's pixel in a plane so far from its own, amid enough others.

@@ -19,7 +19,7 @@ using Arguments = std::vector<gpu::Argument>;
 constexpr Index kPixelsPerPeak = 8;
 constexpr Index kMostPeaks = 1 << 19;
 constexpr Index kBytesPerPeak = sizeof(Peak) + sizeof(Form);
-static_assert(sizeof(Peak) == 18 * sizeof(float) && sizeof(Form) == 15 * sizeof(float));
+static_assert(sizeof(Peak) == 18 * sizeof(float) && sizeof(Form) == 16 * sizeof(float));
 
 constexpr Index kMostPoints = Index{1} << 31;  // The count of peaks is one word.
 

@@ -74,6 +74,16 @@ bool is_spike(const Scale& scale, const Peak& peak, const Form& form, double bar
   return too_sharp(0, double{box[3]} + box[5]) || too_sharp(1, double{box[1]} + box[7]);
 }
 
+// Whether it is that of a few amplified photons. They are far grainier than a spot that is as
+// strong.
+bool is_clump(const Scale& scale, const Peak& peak, const Form& form, double pixel_noise) {
+  constexpr double kLeastOverSinglePixel = 1.5;  // A spot of n photons gives half the root of n.
+  const double excess = std::pow(form.grain, 2) - std::pow(kRougherThanMap * pixel_noise, 2);
+  const double as_single_pixel =
+      scale.weight_at() * Form::kOwnSide * std::sqrt(std::max(excess, 0.0));
+  return peak.box[4] < kLeastOverSinglePixel * as_single_pixel;
+}
+
 // What a peak's response owes to planes that are brighter than the next, all about it. Other spots
 // may pass for that, so it is no more than leaves what the peak's shape within the plane implies.
 double share_of_layer(const Peak& peak, const Form& form, double bar) {
@@ -170,7 +180,9 @@ std::optional<Blob> Sieve::judge(Blob blob, const Peak& peak, const Form& form) 
     pixel_noise = noise_->map().at(blob.x, blob.y, blob.z);
     if (form.roughness > kRougherThanMap * pixel_noise) pixel_noise = form.roughness;
     bar = noise_->threshold(blob, pixel_noise, options_.snr);
-    if (drops_hot_pixels(options_) && is_spike(scale, peak, form, bar)) return {};
+    if (drops_hot_pixels(options_) &&
+        (is_spike(scale, peak, form, bar) || is_clump(scale, peak, form, pixel_noise)))
+      return {};
   } else {
     bar = level(peak.scale);
   }

@@ -126,6 +126,13 @@ def test_noise_of_any_kind_is_not_blobs(name):
     assert len(etendue.blobs(frames, max_sigma=4, missing="none")) <= 3
 
 
+def test_chance_clumps_of_amplified_photons_are_seldom_blobs(device):
+    rng = np.random.default_rng(0)
+    photons = rng.poisson(0.05, (16, 500, 500))
+    frames = (rng.gamma(photons, 160) + rng.normal(300, 8, photons.shape)).astype("u2")
+    assert len(etendue.blobs(frames, max_sigma=4, device=device)) < 5e-6 * frames.size
+
+
 def grid_of_spots(shape, apart, sigma, peak):
     places = np.mgrid[apart : shape[1] - 9 : apart, apart : shape[0] - 9 : apart].reshape(2, -1).T
     places = places + np.random.default_rng(0).uniform(-2, 2, places.shape)

@@ -103,8 +103,8 @@ def test_amplified_photons_are_light():
     found = etendue.blobs(image, max_sigma=3, fit=True)
     assert_allclose(len(found), len(PLACES), atol=2)
     every_pixel = etendue.blobs(image, max_sigma=3, fit=True, threshold=400, keep="stronger")
-    fluxes = [np.nansum(one.flux[one.flux > 15000]) for one in (found, every_pixel)]
-    assert_allclose(*fluxes, rtol=0.02)
+    fluxes = [one.flux[one.flux > 15000].mean() for one in (found, every_pixel)]
+    assert_allclose(*fluxes, rtol=0.01)
 
 
 def test_a_given_threshold_sees_the_pixels_as_they_are(device):

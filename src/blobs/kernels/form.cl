@@ -2,9 +2,10 @@
 #include "blobs/kernels/peak.cl"
 #include "filters/kernels/mirror.cl"
 
-#define FORM_WORDS 15
+#define FORM_WORDS 16
 #define SHARPNESS 13
 #define ROUGHNESS 14
+#define GRAIN 15
 #define TABLES 6
 #define ROUGH_SIDE (2 * ROUGH_RADIUS + 1)
 
@@ -75,9 +76,11 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   if (THREAD_X == 0) totals[SHARPNESS] = masked_at(own, pitch);
   const int dx = THREAD_X % ROUGH_SIDE - ROUGH_RADIUS;
   const int dy = THREAD_X / ROUGH_SIDE - ROUGH_RADIUS;
-  if (dy <= ROUGH_RADIUS && max(dx * dx, dy * dy) > OWN_RADIUS * OWN_RADIUS) {
+  if (dy <= ROUGH_RADIUS) {
     const double masked = masked_at(own + dy * pitch + dx, pitch);
-    totals[ROUGHNESS] = masked * masked;
+    const bool is_own = max(dx * dx, dy * dy) <= OWN_RADIUS * OWN_RADIUS;
+    totals[ROUGHNESS] = is_own ? 0 : masked * masked;
+    totals[GRAIN] = is_own ? masked * masked : 0;
   }
 #pragma unroll
   for (int i = 0; i < FORM_WORDS; ++i) parts[i][THREAD_X] = totals[i];
@@ -85,6 +88,7 @@ KERNEL THREADS(GROUP, 1) void measure_forms(GLOBAL const float* RESTRICT pixels,
   if (THREAD_X >= FORM_WORDS) return;
   double total = 0;
   for (int i = 0; i < GROUP; ++i) total += parts[THREAD_X][i];
-  forms[(i64)GROUP_X * FORM_WORDS + THREAD_X] =
-      (float)(THREAD_X == ROUGHNESS ? sqrt(total / ROUGH_PIXELS) : total);
+  if (THREAD_X == ROUGHNESS) total = sqrt(total / ROUGH_PIXELS);
+  if (THREAD_X == GRAIN) total = sqrt(total) / (2 * OWN_RADIUS + 1);
+  forms[(i64)GROUP_X * FORM_WORDS + THREAD_X] = (float)total;
 }

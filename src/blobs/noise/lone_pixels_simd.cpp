@@ -36,7 +36,7 @@ HWY_INLINE auto may_be_lone(const float* at, Index pitch, Floats least, Floats i
     valley = hn::Min(valley, hn::Max(one, other));
   }
   const auto hot = hn::Or(own > highest, own - ridge > in_relief * (ridge - lowest));
-  const auto dead = hn::Or(own < lowest, valley - own > in_relief * (highest - valley));
+  const auto dead = hn::Or(own<lowest, valley - own> in_relief * (highest - valley));
   const auto beside_missing = hn::Not(hn::Abs(sum) < all(INFINITY));
   return hn::Or(hn::Or(hn::And(hot, own - lower > least), hn::And(dead, upper - own > least)),
                 beside_missing);

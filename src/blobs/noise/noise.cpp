@@ -260,6 +260,16 @@ Noise::Noise(const Job& job, const engine::Input& image, NoiseMap map, PixelType
   }
 }
 
+void Noise::allow_for_clumps(const Job& job, const engine::Input& unpatched, Rows planes) {
+  // Hot pixels leave no tail once they are patched. Amplified photons leave one as long as the
+  // noise.
+  constexpr double kGrowthPerNoise = 5;
+  if (!(tail_ > 0)) return;
+  const double most = tail_ * (1 + kGrowthPerNoise * tail_ / map_.typical());
+  const Sample sample = sample_of(job, unpatched, planes, map_, Use::threshold);
+  tail_ = std::clamp(moments_of(sample.quiet_spikes).tail, tail_, most);
+}
+
 // Bernstein's bound for a sum of terms with an exponential tail adds this times snr^2.
 double Noise::tail(Index scale, double sign) const {
   return std::max(tail_ * sign, 0.0) * scales_[scale].weight_at() / 2;

@@ -22,6 +22,10 @@ class Noise {
   Noise(const Job& job, const engine::Input& image, NoiseMap map, PixelType stored, Rows planes,
         std::span<const Scale> scales, Use use);
 
+  /// Where lone pixels were the end of the noise's own tail, those that fell side by side are left.
+  /// This lengthens the tail again, to that of the image before it was patched.
+  void allow_for_clumps(const Job& job, const engine::Input& unpatched, Rows planes);
+
   /// False if the image shows no noise, so that its rounding stands for it.
   bool measured() const { return measured_; }
 

@@ -119,6 +119,7 @@ NoiseMap::NoiseMap(const Job& job, PatchedImage& image, std::span<const double> 
   for (int round = 0; round < kMostRounds; ++round) {
     std::vector<LonePixel> lone = measure(job, input, planes, cells);
     if (lone.empty()) break;
+    lone_ += std::ssize(lone);
     image.patch(planes, input.level(planes.first), std::move(lone));
   }
   std::vector<float> some;

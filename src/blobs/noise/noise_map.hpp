@@ -31,6 +31,9 @@ class NoiseMap {
   /// image that lies on a GPU is measured there.
   NoiseMap(const Job& job, PatchedImage& image, std::span<const double> levels, Rows planes);
 
+  /// Whether it patched more than a pixel in each cell, on average.
+  bool has_many_lone_pixels() const { return lone_ > std::ssize(cells_); }
+
   /// 0 where nothing could be measured.
   float at(Index x, Index y, Index z) const { return *row(y / kNoiseCell, z, x / kNoiseCell); }
   const float* row(Index cell_row, Index z, Index cell = 0) const {
@@ -50,6 +53,7 @@ class NoiseMap {
   Index down_;
   Index depth_;
   std::vector<float> cells_;
+  Index lone_ = 0;
   float typical_ = 0;
 };
 
