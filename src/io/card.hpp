@@ -33,7 +33,8 @@ std::string printable(std::string_view text);
 /// Undoes those escapes.
 std::string unescape(std::string_view text);
 
-/// The value in lower case and without blanks about it. Empty if there is no such card.
+/// The value without blanks about it, and the same in lower case. Empty if there is no such card.
+std::string text_under(const Header& header, std::string_view keyword);
 std::string word_of(const Header& header, std::string_view keyword);
 
 /// A card's name and value, as formats with named attributes hold them.

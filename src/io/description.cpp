@@ -9,7 +9,7 @@
 
 #include "core/text.hpp"
 #include "io/card.hpp"
-#include "io/observation.hpp"
+#include "io/observation/beam_history.hpp"
 #include "io/raster.hpp"
 #include "sky/units.hpp"
 

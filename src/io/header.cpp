@@ -101,8 +101,12 @@ void Header::add_comment(std::string_view text) {
   for (const std::string& card : io::format_commentary("COMMENT", text)) cards_.push_back(card);
 }
 
+std::string io::text_under(const Header& header, std::string_view keyword) {
+  return std::string(trim(header.text(keyword).value_or("")));
+}
+
 std::string io::word_of(const Header& header, std::string_view keyword) {
-  return lower_case(trim(header.text(keyword).value_or("")));
+  return lower_case(text_under(header, keyword));
 }
 
 std::vector<io::Attribute> io::attributes_of(const Header& header) {

@@ -11,7 +11,7 @@
 #include "core/text.hpp"
 #include "filters/saturation.hpp"
 #include "io/card.hpp"
-#include "io/exposure_cards.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "io/raster.hpp"
 #include "sky/channels.hpp"
 

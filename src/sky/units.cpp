@@ -1,5 +1,6 @@
 #include "sky/units.hpp"
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -79,6 +80,15 @@ std::string standard_unit(std::string_view unit) {
 std::optional<double> degrees_in(std::string_view unit) {
   const Spellings* known = find_among(kUnits, folded_unit(unit));
   return known && known->degrees > 0 ? std::optional(known->degrees) : std::nullopt;
+}
+
+bool is_surface_brightness(const std::string& unit) {
+  std::string words = lower_case(unit);
+  std::ranges::replace_if(
+      words, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
+  return std::ranges::any_of(split(words, ' '), [](std::string_view word) {
+    return is_among(word, "sr ster steradian beam arcsec arcmin deg k mk uk kelvin kcmb rayleigh");
+  });
 }
 
 }  // namespace etendue::sky

@@ -16,4 +16,8 @@ std::string standard_unit(std::string_view unit);
 /// Empty unless the unit is an angle.
 std::optional<double> degrees_in(std::string_view unit);
 
+/// Whether the unit is a temperature or is per solid angle, as "K km/s", "MJy/sr" and "Jy beam-1"
+/// are.
+bool is_surface_brightness(const std::string& unit);
+
 }  // namespace etendue::sky

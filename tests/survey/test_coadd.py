@@ -65,6 +65,26 @@ def test_frames_of_any_shape_turn_and_pixel_size_go_onto_the_grid():
     assert abs(np.nanmedian(found.image)) < 4
 
 
+@pytest.mark.parametrize("fine", [1, 3])
+def test_a_binned_frame_is_not_the_grid_of_finer_ones(fine):
+    binned = night(4).pixels[:, :-1].reshape(95, 2, -1, 2).sum((1, 3))
+    found = etendue.coadd([binned, *(night(i).pixels for i in range(fine))])
+    assert found.image.shape == SHAPE
+    assert len(found.frames) == fine + 1
+
+
+def test_a_mask_for_all_frames_adds_to_the_flags_of_each(tmp_path, device):
+    hits, detector = np.zeros((2, *SHAPE), np.uint8)
+    hits[70:82, 70:82] = detector[100:140, 100:140] = 1
+    for i in range(3):
+        parts = [night(i).hdu(), fits.ImageHDU(hits * (i == 0), name="DQ")]
+        fits.HDUList(parts).writeto(tmp_path / f"n{i}.fits")
+    how = {"mask": detector, "grid": tmp_path / "n0.fits", "device": device}
+    found = etendue.coadd(tmp_path, **how)
+    assert (found.count[76, 76], found.count[120, 120]) == (2, 0)
+    assert etendue.coadd(tmp_path, mask_hdu="none", **how).count[76, 76] == 3
+
+
 def test_masks_come_from_one_file_or_from_each_frames_own(tmp_path):
     mask = np.zeros(SHAPE, np.uint8)
     mask[50:100, 50:100] = 1

@@ -11,14 +11,14 @@
 #include "filters/exposure/tiles.hpp"
 #include "filters/resampling/warp.hpp"
 #include "filters/robust.hpp"
-#include "io/exposure_cards.hpp"
-#include "io/observation.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "io/raster.hpp"
 #include "jobs/own_mask.hpp"
 #include "jobs/subtract/alignment.hpp"
 #include "sky/grid.hpp"
 #include "sky/keywords.hpp"
+#include "sky/units.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -106,7 +106,7 @@ class AlignCommand final : public Command {
                            filters::filling_sky(rule_.missing, rule_.fill, sky.noise));
     const Source& pixels = filled.source_for_cutouts();
     const Regridder regrid{job, alignment, science.shape(),
-                           io::is_surface_brightness(reference.description().unit)};
+                           sky::is_surface_brightness(reference.description().unit)};
     const Device device = regrid(pixels, *image, Resampling::flux);
     if (!no_variance_) {
       const double ratio = io::sum_ratio_of((variance_file ? *variance_file : reference).header());
@@ -182,7 +182,7 @@ class AlignCommand final : public Command {
     Description description = describe(header, {});
     const double area = alignment.scale * alignment.scale;
     auto& changed =
-        io::is_surface_brightness(description.unit) ? description.gain : description.saturation;
+        sky::is_surface_brightness(description.unit) ? description.gain : description.saturation;
     if (changed) *changed *= area;
     for (const char* keyword : {"PIXAR_SR", "PIXAR_A2"}) {
       if (const auto own = header.number(keyword)) header.set(keyword, *own * area);

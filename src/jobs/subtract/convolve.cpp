@@ -7,7 +7,7 @@
 #include "filters/convolution/convolution.hpp"
 #include "filters/convolution/kernel_shape.hpp"
 #include "filters/stars/stars.hpp"
-#include "io/exposure_cards.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "jobs/beam.hpp"
 #include "jobs/command.hpp"

@@ -4,8 +4,8 @@
 
 #include "core/text.hpp"
 #include "filters/exposure/pair.hpp"
-#include "io/exposure_cards.hpp"
-#include "io/observation.hpp"
+#include "io/observation/exposure_cards.hpp"
+#include "io/observation/filter_names.hpp"
 
 namespace etendue::jobs {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "io/exposure_cards.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "io/provenance.hpp"
 #include "jobs/subtract/kernel_file.hpp"
 

@@ -10,7 +10,7 @@
 #include "detect/score.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/mended_pair.hpp"
-#include "io/exposure_cards.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "jobs/command.hpp"
 #include "jobs/mosaic/joined_chips.hpp"
 #include "jobs/mosaic/mosaic.hpp"

@@ -5,15 +5,18 @@
 #include <set>
 
 #include "coadd/options.hpp"
+#include "core/adapters/derived_source.hpp"
 #include "core/text.hpp"
 #include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
 #include "filters/exposure/pair.hpp"
-#include "io/exposure_cards.hpp"
 #include "io/formats.hpp"
+#include "io/observation/exposure_cards.hpp"
+#include "io/observation/filter_names.hpp"
 #include "io/provenance.hpp"
 #include "io/stacks/stack.hpp"
 #include "jobs/own_mask.hpp"
+#include "sky/units.hpp"
 
 namespace etendue::jobs {
 namespace {
@@ -24,6 +27,18 @@ std::shared_ptr<const Source> plane_of(std::shared_ptr<const Source> stack, Inde
   const auto both = std::make_shared<std::pair<std::shared_ptr<const Source>, engine::FrameSource>>(
       stack, engine::FrameSource(*stack, plane));
   return {both, &both->second};
+}
+
+std::shared_ptr<const Source> either_flags(const std::shared_ptr<const Source>& own,
+                                           const std::shared_ptr<const Source>& common) {
+  require_matching_shape(*own, *common, "the given mask");
+  return std::make_shared<DerivedSource<std::uint8_t>>(
+      own->shape(), [=](Index frame, Rows rows, std::span<std::uint8_t> flags) {
+        const Image<float> one = rows_as<float>(*own, frame, rows);
+        const Image<float> other = rows_as<float>(*common, frame, rows);
+        for (Index i = 0; i < one.size(); ++i)
+          flags[i] = one.data()[i] != 0 || other.data()[i] != 0 ? 1 : 0;
+      });
 }
 
 bool is_same_file(const std::string& one, const std::string& other) {
@@ -160,8 +175,12 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
-  const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
-  if (flags_.mask.empty()) frame.mask_part = own_mask_part(session_, name, *image, warn);
+  if (flags_.mask.empty()) {
+    const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
+    frame.mask_part = own_mask_part(session_, name, *image, warn);
+  } else if (session_.flags().mask_hdu.empty()) {  // It would name a part of the mask's file.
+    frame.mask_part = own_mask_part(session_, name, *image, quietly.warn);
+  }
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
@@ -280,9 +299,10 @@ OpenFrame FrameList::open(const Frame& frame, const Execution& execution) const 
   };
   OpenFrame open{part(frame.part)};
   if (is_listed(frame)) open.mask = mask_;
-  if (mask_ || frame.mask_part.empty()) return open;
+  if (frame.mask_part.empty()) return open;
   try {
-    open.mask = part(frame.mask_part);
+    const auto own = part(frame.mask_part);
+    open.mask = open.mask ? loaded(either_flags(own, open.mask), execution) : own;
   } catch (const FileError&) {
     if (is_listed(frame)) throw;  // A template seldom has one.
   }
@@ -293,7 +313,7 @@ FieldOptions FrameList::options_for(const Frame& frame) const {
   FieldOptions options =
       is_listed(frame) ? flags_.field : FieldOptions{.missing = flags_.field.missing};
   const Description stated = describe(frame.header, {});
-  options.surface_brightness = io::is_surface_brightness(stated.unit);
+  options.surface_brightness = sky::is_surface_brightness(stated.unit);
   if (!options.gain) options.gain = stated.gain;
   if (!options.saturation) options.saturation = stated.saturation;
   return options;

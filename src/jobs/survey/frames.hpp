@@ -6,7 +6,7 @@
 
 #include "etendue/star_field.hpp"
 #include "gpu/context.hpp"
-#include "io/observation.hpp"
+#include "io/observation/dates.hpp"
 #include "jobs/command.hpp"
 
 namespace etendue::jobs {

@@ -6,7 +6,7 @@
 #include "detect/options.hpp"
 #include "filters/resampling/warp.hpp"
 #include "io/formats.hpp"
-#include "io/observation.hpp"
+#include "io/observation/filter_names.hpp"
 #include "io/provenance.hpp"
 #include "jobs/survey/curve_run.hpp"
 #include "jobs/survey/references.hpp"

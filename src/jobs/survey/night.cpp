@@ -3,7 +3,7 @@
 #include "filters/convolution/kernel_shape.hpp"
 #include "filters/resampling/warp.hpp"
 #include "filters/robust.hpp"
-#include "io/exposure_cards.hpp"
+#include "io/observation/exposure_cards.hpp"
 #include "sky/grid.hpp"
 
 namespace etendue::jobs {

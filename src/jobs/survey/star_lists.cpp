@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "io/observation.hpp"
+#include "io/observation/filter_names.hpp"
 #include "jobs/subtract/catalog.hpp"
 
 namespace etendue::jobs {

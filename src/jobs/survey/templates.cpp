@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include "io/description.hpp"
-#include "io/exposure_cards.hpp"
-#include "io/observation.hpp"
+#include "io/observation/dates.hpp"
+#include "io/observation/exposure_cards.hpp"
+#include "io/observation/filter_names.hpp"
 #include "sky/grid.hpp"
 
 namespace etendue::jobs {
@@ -96,6 +97,7 @@ Frame& first_that_matches(const FrameList& list, const std::vector<Frame*>& cand
                           const std::vector<Frame*>& others) {
   constexpr Index kMostTried = 12;
   constexpr Index kMostWitnesses = 5;
+  constexpr double kCoarser = 1.2;  // A binned frame's stars are narrow only in its own pixels.
   list.require_usable();
   if (candidates.empty()) throw DataError("no frame can give the grid");
   Frame* best = candidates.front();
@@ -108,7 +110,8 @@ Frame& first_that_matches(const FrameList& list, const std::vector<Frame*>& cand
     Index matched = 0;
     for (Index i = 0; i < witnesses && 2 * matched < witnesses; ++i) {
       const Frame& witness = *rest[(2 * i + 1) * std::ssize(rest) / (2 * witnesses)];
-      matched += trial_alignment(list, *candidate, witness) ? 1 : 0;
+      const auto alignment = trial_alignment(list, *candidate, witness);
+      matched += alignment && alignment->scale < kCoarser ? 1 : 0;
     }
     if (2 * matched >= witnesses) return *candidate;
     if (matched > most) best = candidate;

@@ -16,8 +16,9 @@ void leave_out_copies(FrameList& list);
 /// Those that have been measured already are passed over.
 void measure_frames(const FrameList& list, std::vector<Frame*> frames);
 
-/// The first of the measured `candidates` whose stars match those of others: a frame of noise, or
-/// of another field, must not be the grid. Throws `DataError` if there is no candidate.
+/// The first of the measured `candidates` whose stars match those of others: a frame of noise, of
+/// another field or of larger pixels than most must not be the grid. Throws `DataError` if there is
+/// no candidate.
 Frame& first_that_matches(const FrameList& list, const std::vector<Frame*>& candidates,
                           const std::vector<Frame*>& others);
 

@@ -1,4 +1,4 @@
-#include "io/observation.hpp"
+#include "io/observation/dates.hpp"
 
 #include <fmt/format.h>
 
@@ -21,10 +21,6 @@ constexpr std::string_view kMjdCards = "MJD-OBS MJD-BEG MJD_OBS OBSMJD MJD EXPST
 constexpr std::string_view kDateCards = "DATE-OBS DATE-BEG DATE_OBS DATE-AVG";
 constexpr std::string_view kTimeCards =
     "TIME-OBS TIME_OBS UTSTART UT-START UT-STR UTC-OBS UT UTC TAIHMS";
-
-std::string text_under(const Header& header, std::string_view keyword) {
-  return std::string(trim(header.text(keyword).value_or("")));
-}
 
 // "2013-08-09", "2013/08/09" or the last century's "09/08/98". NaN for anything else.
 double mjd_of_day(std::string_view text) {
@@ -117,24 +113,6 @@ std::optional<Date> date_along(const Header& header, const Axis& axis, Index num
   return date;
 }
 
-// Each line has the cards of one kind of instrument's wheels. The first that a header has counts.
-constexpr std::array<std::string_view, 9> kFilterWheels = {
-    "FILTER,PUPIL",
-    "FILTNAM",
-    "FILTNAME",
-    "FPA.FILTER",
-    "BAND",
-    "FILTNAM1,FILTNAM2",
-    "FILTER1,FILTER2,FILTER3",
-    "FILTER01,FILTER02,FILTER03",
-    "ESO INS FILT NAME,ESO INS FILT1 NAME,ESO INS FILT2 NAME,ESO INS FILT3 NAME"};
-
-bool is_empty_slot(const std::string& name) {
-  const std::string word = lower_case(name);
-  return word.starts_with("clear") || word.starts_with("open") ||
-         is_among(word, "air empty free none n/a");
-}
-
 }  // namespace
 
 // Cards often hold the day alone, so the first that has a time of that day counts.
@@ -203,69 +181,6 @@ void forget_date(Header& header) {
     }
   }
   for (const std::string& keyword : dated) header.erase(keyword);
-}
-
-std::string filter_of(const Header& header) {
-  for (const std::string_view wheels : kFilterWheels) {
-    std::string first;
-    std::string all;
-    for (const std::string_view keyword : split(wheels, ',')) {
-      const std::string name = text_under(header, keyword);
-      // Webb's pupil wheels hold filters, such as F470N.
-      if (name.empty() || (keyword == "PUPIL" && !name.starts_with('F'))) continue;
-      if (first.empty()) first = name;
-      if (is_empty_slot(name) || std::ranges::count(split(all, '+'), name) > 0) continue;
-      all += (all.empty() ? "" : "+") + name;
-    }
-    if (!first.empty()) return all.empty() ? first : all;
-  }
-  return {};
-}
-
-void set_filter(Header& header, const std::string& name) {
-  if (filter_of(header) != name) {
-    for (const std::string_view wheels : kFilterWheels) {
-      for (const std::string_view keyword : split(wheels, ',')) header.erase(keyword);
-    }
-  }
-  header.set("FILTER", name);
-}
-
-std::string band_of(std::string filter) {
-  std::ranges::replace_if(
-      filter, [](unsigned char c) { return std::isalnum(c) == 0; }, ' ');
-  std::string band = filter;
-  for (std::string_view word : split(filter, ' ')) {
-    if (is_among(word, "zg zr zi")) word.remove_prefix(1);
-    if (word.size() == 2 && is_among(word.substr(1), "p s c 2")) word.remove_suffix(1);
-    if (is_among(lower_case(word), "u b g v r i z y j h k")) band = word;
-  }
-  return band;
-}
-
-// "HISTORY AIPS   CLEAN BMAJ=  1.3889E-03 BMIN=  1.3889E-03 BPA=   0.00", in degrees.
-std::optional<Beam> beam_in_history(const Header& header) {
-  std::optional<Beam> last;
-  for (const std::string_view card : header.cards()) {
-    if (!card.starts_with("HISTORY AIPS") || card.find("CLEAN BMAJ=") == card.npos) continue;
-    const auto after = [&](std::string_view name) {
-      const std::size_t at = card.find(name);
-      const std::string_view rest = at == card.npos ? "" : trim(card.substr(at + name.size()));
-      return parse_card_number(rest.substr(0, rest.find(' '))).value_or(0);
-    };
-    const Beam beam{after("BMAJ="), after("BMIN="), after("BPA=")};
-    if (beam.major > 0 && beam.minor > 0) last = beam;
-  }
-  return last;
-}
-
-bool is_surface_brightness(const std::string& unit) {
-  std::string words = lower_case(unit);
-  std::ranges::replace_if(
-      words, [](unsigned char c) { return std::isalpha(c) == 0; }, ' ');
-  return std::ranges::any_of(split(words, ' '), [](std::string_view word) {
-    return is_among(word, "sr ster steradian beam arcsec arcmin deg k mk uk kelvin kcmb rayleigh");
-  });
 }
 
 }  // namespace etendue::io
