@@ -1,8 +1,9 @@
 """A coadd against SWarp, and light curves from files to a table."""
 
+import multiprocessing
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -31,15 +32,16 @@ def flux_on(night: int) -> float:
     return 3e4 * float(np.exp(-(((night - 25) / 6) ** 2)))
 
 
-def write_nights(folder: Path, count: int, threads: int) -> list[Path]:
+def write_night(number: int, path: Path) -> None:
+    night = scenes.night.__wrapped__(number, flux_on(number), SHAPE, STARS)
+    night.hdu(**scenes.sky_cards(night.shift)).writeto(path)
+
+
+def write_nights(folder: Path, count: int, workers: int) -> list[Path]:
     paths = [folder / f"n{i:02}.fits" for i in range(count)]
-
-    def write(number: int) -> None:
-        night = scenes.night.__wrapped__(number, flux_on(number), SHAPE, STARS)
-        night.hdu(**scenes.sky_cards(night.shift)).writeto(paths[number])
-
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(write, range(count)))
+    # Stars are drawn one by one, so threads would only contend for the interpreter.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(write_night, range(count), paths))
     return paths
 
 
