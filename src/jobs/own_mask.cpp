@@ -92,4 +92,22 @@ std::string own_mask_part(const Session& session, const std::string& name, const
   return {};
 }
 
+std::string own_part_beside_mask(const Session& session, const std::string& name,
+                                 const ImageFile& image) {
+  if (!session.flags().mask_hdu.empty()) return {};  // It names a part of the mask's file.
+  return own_mask_part(session, name, image, [](const std::string&) {});
+}
+
+std::shared_ptr<const Source> either_flags(const std::shared_ptr<const Source>& own,
+                                           const std::shared_ptr<const Source>& given) {
+  require_matching_shape(*own, *given, "the given mask");
+  return std::make_shared<DerivedSource<std::uint8_t>>(
+      own->shape(), [=](Index frame, Rows rows, std::span<std::uint8_t> flags) {
+        const Image<float> one = rows_as<float>(*own, frame, rows);
+        const Image<float> other = rows_as<float>(*given, frame, rows);
+        for (Index i = 0; i < one.size(); ++i)
+          flags[i] = one.data()[i] != 0 || other.data()[i] != 0 ? 1 : 0;
+      });
+}
+
 }  // namespace etendue::jobs

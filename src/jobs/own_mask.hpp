@@ -10,4 +10,12 @@ namespace etendue::jobs {
 std::string own_mask_part(const Session& session, const std::string& name, const ImageFile& image,
                           const std::function<void(const std::string&)>& warn);
 
+/// The same where the user gives a mask as well. It does not warn, as they have chosen one.
+std::string own_part_beside_mask(const Session& session, const std::string& name,
+                                 const ImageFile& image);
+
+/// 1 where one of the two is not 0.
+std::shared_ptr<const Source> either_flags(const std::shared_ptr<const Source>& own,
+                                           const std::shared_ptr<const Source>& given);
+
 }  // namespace etendue::jobs

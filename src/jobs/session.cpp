@@ -208,7 +208,7 @@ const Source* Session::as_variance(const ImageFile* map) {
   const auto convert = [=](double x) {
     return (deviations ? x * std::abs(x) : inverse ? 1 / x : x) / ratio;
   };
-  return variances_.emplace_back(each_pixel<double>(*map, convert)).get();
+  return keep(each_pixel<double>(*map, convert));
 }
 
 std::string Session::output_path(std::string_view extension) const {

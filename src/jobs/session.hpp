@@ -112,6 +112,11 @@ class Session {
   /// those of sums.
   const Source* as_variance(const ImageFile* map);
 
+  /// Holds what is derived from inputs for as long as they are held.
+  const Source* keep(std::shared_ptr<const Source> derived) {
+    return derived_.emplace_back(std::move(derived)).get();
+  }
+
   // Inputs stay open for as long as the session.
 
   /// An image to work on, at `part` or else at --hdu. Throws `DataError` if its last two axes
@@ -240,7 +245,7 @@ class Session {
   std::vector<std::string> last_notes_;
   RunFiles files_{flags_.history};
   std::map<NameAndPart, std::unique_ptr<ImageFile>> opened_;
-  std::vector<std::unique_ptr<Source>> variances_;
+  std::vector<std::shared_ptr<const Source>> derived_;
   std::unique_ptr<io::Draft> preview_;
   Drawing drawing_;
   std::atomic<bool> drawing_now_ = false;

@@ -50,6 +50,25 @@ def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, 
             assert not is_masked(flagged(np.s_[60:120, 70:130]))
 
 
+@pytest.mark.parametrize("side", ["science", "reference"])
+def test_a_given_mask_adds_to_an_exposures_own_flags(side, device):
+    hits, detector = np.zeros((2, *SHAPE), np.uint8)
+    hits[70:78, 70:78] = detector[100:110, 100:110] = 1
+    pair = {"science": night(1).hdu(), "reference": night(0).hdu()}
+    pair[side] = fits.HDUList([pair[side], fits.ImageHDU(4 * hits, name="DQ")])
+    dx, dy = np.rint(night(1).shift).astype(int) * (side == "reference")
+
+    def bad(mask, **flags):
+        flags[f"{side}_mask"] = mask
+        found = etendue.subtract(*pair.values(), align=True, device=device, **flags)
+        return [bool(found.mask[at + dy, at + dx] & 3) for at in (74, 105)]
+
+    assert bad(detector) == [True, True]
+    assert bad(detector, mask_hdu="none") == [False, True]
+    with pytest.raises(etendue.DataError, match="but the image is"):
+        bad(detector[1:])
+
+
 def test_an_empty_mask_does_not_hide_the_flags():
     flags = np.zeros(SHAPE, "i2")
     parts = [fits.ImageHDU(flags.copy(), name="MASK"), fits.ImageHDU(flags, name="DQ")]

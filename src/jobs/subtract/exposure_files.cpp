@@ -6,6 +6,24 @@
 #include "jobs/own_mask.hpp"
 
 namespace etendue::jobs {
+namespace {
+
+// `given` may be null, and so may the result.
+const Source* with_own_flags(Session& session, const std::string& name, const ImageFile& image,
+                             const Source* given) {
+  const auto warn = [&](const std::string& text) {
+    session.warn(fmt::format("{}: {}", name, text));
+  };
+  const std::string part = given ? own_part_beside_mask(session, name, image)
+                                 : own_mask_part(session, name, image, warn);
+  if (part.empty()) return given;
+  const Source* own = &session.open_part(name, part);
+  if (!given) return own;
+  const std::shared_ptr<void> no_owner;
+  return session.keep(either_flags({no_owner, own}, {no_owner, given}));
+}
+
+}  // namespace
 
 Exposure ExposureFiles::open(Session& session, const std::string& chosen,
                              const std::string& variance_hdu) {
@@ -19,13 +37,8 @@ Exposure ExposureFiles::open(Session& session, const std::string& chosen,
     return session.open_companion(path, part, hdu);
   };
   image = &session.open(image_path, hdu);
-  const ImageFile* mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
-  if (!mask && session.flags().mask_hdu.empty()) {
-    const std::string saved = own_mask_part(
-        session, image_path, *image,
-        [&](const std::string& text) { session.warn(fmt::format("{}: {}", image_path, text)); });
-    if (!saved.empty()) mask = &session.open_part(image_path, saved);
-  }
+  const Source* mask = companion(mask_path, session.flags().mask_hdu, "--mask-hdu");
+  if (session.flags().mask_hdu.empty()) mask = with_own_flags(session, image_path, *image, mask);
   const ImageFile* variance = companion(variance_path, variance_hdu, "--variance-hdu");
   return {*image, mask, session.as_variance(variance)};
 }

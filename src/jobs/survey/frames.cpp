@@ -5,7 +5,6 @@
 #include <set>
 
 #include "coadd/options.hpp"
-#include "core/adapters/derived_source.hpp"
 #include "core/text.hpp"
 #include "engine/frame_source.hpp"
 #include "engine/scratch.hpp"
@@ -27,18 +26,6 @@ std::shared_ptr<const Source> plane_of(std::shared_ptr<const Source> stack, Inde
   const auto both = std::make_shared<std::pair<std::shared_ptr<const Source>, engine::FrameSource>>(
       stack, engine::FrameSource(*stack, plane));
   return {both, &both->second};
-}
-
-std::shared_ptr<const Source> either_flags(const std::shared_ptr<const Source>& own,
-                                           const std::shared_ptr<const Source>& common) {
-  require_matching_shape(*own, *common, "the given mask");
-  return std::make_shared<DerivedSource<std::uint8_t>>(
-      own->shape(), [=](Index frame, Rows rows, std::span<std::uint8_t> flags) {
-        const Image<float> one = rows_as<float>(*own, frame, rows);
-        const Image<float> other = rows_as<float>(*common, frame, rows);
-        for (Index i = 0; i < one.size(); ++i)
-          flags[i] = one.data()[i] != 0 || other.data()[i] != 0 ? 1 : 0;
-      });
 }
 
 bool is_same_file(const std::string& one, const std::string& other) {
@@ -175,12 +162,9 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   session_.files().add_linked(*image);
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
-  if (flags_.mask.empty()) {
-    const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
-    frame.mask_part = own_mask_part(session_, name, *image, warn);
-  } else if (session_.flags().mask_hdu.empty()) {  // It would name a part of the mask's file.
-    frame.mask_part = own_mask_part(session_, name, *image, quietly.warn);
-  }
+  const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
+  frame.mask_part = flags_.mask.empty() ? own_mask_part(session_, name, *image, warn)
+                                        : own_part_beside_mask(session_, name, *image);
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
