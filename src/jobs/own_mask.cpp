@@ -70,9 +70,10 @@ bool is_saved_mask(const ImageFile& image, const ImageFile& mask) {
 }  // namespace
 
 std::string own_mask_part(const Session& session, const std::string& name, const ImageFile& image,
-                          const std::function<void(const std::string&)>& warn) {
+                          bool is_mask_given, const std::function<void(const std::string&)>& warn) {
   const std::string& asked = session.flags().mask_hdu;
-  if (!asked.empty()) return asked == Session::kNoPart ? "" : mask_part_for(asked, image.part());
+  if (!asked.empty())
+    return is_mask_given || asked == Session::kNoPart ? "" : mask_part_for(asked, image.part());
   if (!has_other_parts(session, name, image)) return {};
   const bool has_version = image.part().find(',') != std::string::npos;
   if (!has_version && !image.chips().empty()) return {};  // It could be any chip's.
@@ -85,17 +86,12 @@ std::string own_mask_part(const Session& session, const std::string& name, const
     // The bits of a MASK such as Rubin's mark the stars as well.
     if (flagged.share == 0 || (kind == "MASK" && flagged.has_bits)) continue;
     if (flagged.share <= kMostFlagged) return part;
+    if (is_mask_given) continue;  // The user has chosen already.
     warn(fmt::format(
         "the HDU {0} flags {1:.0f}% of the pixels, and is not used: give --mask-hdu {0} or none",
         kind, 100 * flagged.share));
   }
   return {};
-}
-
-std::string own_part_beside_mask(const Session& session, const std::string& name,
-                                 const ImageFile& image) {
-  if (!session.flags().mask_hdu.empty()) return {};  // It names a part of the mask's file.
-  return own_mask_part(session, name, image, [](const std::string&) {});
 }
 
 std::shared_ptr<const Source> either_flags(const std::shared_ptr<const Source>& own,

@@ -112,7 +112,7 @@ class Session {
   /// those of sums.
   const Source* as_variance(const ImageFile* map);
 
-  /// Holds what is derived from inputs for as long as they are held.
+  /// Holds what is derived from inputs for as long as the session.
   const Source* keep(std::shared_ptr<const Source> derived) {
     return derived_.emplace_back(std::move(derived)).get();
   }

@@ -141,9 +141,10 @@ class AlignCommand final : public Command {
 
   // Null if its file flags none. The result has no such flags, so it must not have the pixels.
   std::unique_ptr<Source> usable_pixels_of(Session& session, const ImageFile& reference) const {
-    const std::string part = own_mask_part(session, reference_, reference, [&](const auto& text) {
+    const auto warn = [&](const std::string& text) {
       session.warn(fmt::format("{}: {}", reference_, text));
-    });
+    };
+    const std::string part = own_mask_part(session, reference_, reference, false, warn);
     if (part.empty()) return nullptr;
     const ImageFile& flags = session.open_part(reference_, part);
     if (flags.shape() != reference.shape())

@@ -14,8 +14,7 @@ const Source* with_own_flags(Session& session, const std::string& name, const Im
   const auto warn = [&](const std::string& text) {
     session.warn(fmt::format("{}: {}", name, text));
   };
-  const std::string part = given ? own_part_beside_mask(session, name, image)
-                                 : own_mask_part(session, name, image, warn);
+  const std::string part = own_mask_part(session, name, image, given != nullptr, warn);
   if (part.empty()) return given;
   const Source* own = &session.open_part(name, part);
   if (!given) return own;

@@ -163,8 +163,7 @@ std::vector<Frame> FrameList::frames_in(const std::string& name, const std::stri
   const Shape shape = image->shape();
   Frame frame{name, name, part, 0, io::result_header(*image), {shape.width, shape.height}};
   const auto warn = [&](const std::string& text) { frame.warnings.push_back(text); };
-  frame.mask_part = flags_.mask.empty() ? own_mask_part(session_, name, *image, warn)
-                                        : own_part_beside_mask(session_, name, *image);
+  frame.mask_part = own_mask_part(session_, name, *image, !flags_.mask.empty(), warn);
   frame.filter = io::filter_of(frame.header);
   frame.date = io::date_of(frame.header);
   frame.rows_run_upward = image->description().rows_run_upward;
