@@ -9,8 +9,10 @@
 namespace etendue::jobs {
 namespace {
 
-// Pipelines flag harmless pixels too, and each takes some 25 of a difference with it.
-constexpr double kMostFlagged = 0.01;
+// Pipelines flag harmless pixels too, and each can take some 25 of a difference with it.
+constexpr double kManyFlagged = 0.01;
+// Beyond this the flags mean something else, such as 1 for a good pixel.
+constexpr double kMostFlagged = 0.5;
 
 struct Flagged {
   explicit Flagged(const Source& mask) {
@@ -85,11 +87,16 @@ std::string own_mask_part(const Session& session, const std::string& name, const
     const Flagged flagged(*mask);
     // The bits of a MASK such as Rubin's mark the stars as well.
     if (flagged.share == 0 || (kind == "MASK" && flagged.has_bits)) continue;
-    if (flagged.share <= kMostFlagged) return part;
-    if (is_mask_given) continue;  // The user has chosen already.
-    warn(fmt::format(
-        "the HDU {0} flags {1:.0f}% of the pixels, and is not used: give --mask-hdu {0} or none",
-        kind, 100 * flagged.share));
+    const std::string found =
+        fmt::format("the HDU {} flags {:.0f}% of the pixels", kind, 100 * flagged.share);
+    if (flagged.share > kMostFlagged) {
+      if (!is_mask_given)
+        warn(fmt::format("{}, and is not used: give --mask-hdu {} or none", found, kind));
+      continue;
+    }
+    if (flagged.share > kManyFlagged)
+      warn(found + ", which are left out: give --mask-hdu none if they are sound");
+    return part;
   }
   return {};
 }

@@ -46,8 +46,31 @@ def test_the_flags_of_an_exposures_own_file_are_heeded(tmp_path, on_disk, name, 
     assert is_masked(small) == used
     assert not is_masked(small, mask_hdu="none")
     if used:
+        with pytest.warns(UserWarning, match="9% of the pixels, which are left out"):
+            assert is_masked(flagged(np.s_[60:120, 70:130]))
         with pytest.warns(UserWarning, match=f"give --mask-hdu {name} or none"):
-            assert not is_masked(flagged(np.s_[60:120, 70:130]))
+            assert not is_masked(flagged(np.s_[20:170, 20:200]))
+
+
+@pytest.mark.parametrize("given", [None, np.zeros((400, 400), "u1")])
+def test_many_flagged_hot_pixels_do_not_spoil_fluxes(given):
+    rng = np.random.default_rng(0)
+    shape = (400, 400)
+    new = grid_of_sources(shape, 45)
+    new[:, 2] = 8000
+    field = stars(shape, 150)
+    hot = rng.random(shape) < 0.03
+    science = rng.poisson(render(shape, np.r_[field, new], 3.6) + 300)
+    science = science + hot * rng.exponential(6000, shape)
+    parts = [fits.PrimaryHDU(science), fits.ImageHDU(16 * hot.astype("i2"), name="DQ")]
+    reference = rng.poisson(render(shape, field, 2.8) + 300)
+    with pytest.warns(UserWarning, match="3% of the pixels"):
+        found = etendue.subtract(
+            fits.HDUList(parts), reference, science_mask=given, positions=new[:, :2]
+        )
+    fluxes = found.catalog["flux"][: len(new)]
+    assert np.isfinite(fluxes).mean() > 0.9
+    assert np.sqrt(np.nanmean((fluxes / 8000 - 1) ** 2)) < 0.05
 
 
 @pytest.mark.parametrize("side", ["science", "reference"])
