@@ -1,6 +1,7 @@
 """`coadd` on files."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -92,7 +93,8 @@ def test_masks_come_from_one_file_or_from_each_frames_own(tmp_path):
         parts = [night(i).hdu(), fits.ImageHDU(mask * (i == 1), name="DQ")]
         fits.HDUList(parts).writeto(tmp_path / f"n{i}.fits")
     assert etendue.coadd(tmp_path, mask_hdu="DQ").count[75, 75] == 2
-    assert etendue.coadd(tmp_path, mask=mask).count[75, 75] == 0
+    with pytest.warns(UserWarning, match="DQ flags 6%"):
+        assert etendue.coadd(tmp_path, mask=mask).count[75, 75] == 0
     with pytest.raises(etendue.DataError, match=r"no frame can be used.*BPM"):
         etendue.coadd(tmp_path, mask_hdu="BPM")
 
@@ -112,7 +114,9 @@ def test_a_chip_takes_its_own_mask(tmp_path):
         write(f"n{i}.fits", SCI=[night(i).pixels] * 2, DQ=masks)
     bad = {"mask": tmp_path / "bad.fits"}
     for hdu, flags in ("SCI,2", bad), ("SCI,2", bad | {"mask_hdu": "DQ"}), (2, {"mask_hdu": "DQ"}):
-        count = etendue.coadd(str(tmp_path / "n*.fits"), hdu=hdu, **flags).count
+        is_unasked = "mask_hdu" not in flags
+        with pytest.warns(UserWarning, match="DQ flags 2%") if is_unasked else nullcontext():
+            count = etendue.coadd(str(tmp_path / "n*.fits"), hdu=hdu, **flags).count
         assert (count[45, 45], count[115, 115]) == (3, 0)
 
 
